@@ -1,0 +1,1 @@
+"""The queue itself. It knows nothing of Celery."""

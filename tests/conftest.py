@@ -1,0 +1,39 @@
+import contextlib
+import itertools
+
+import pytest
+
+from tests.support.processes import Process
+from tests.support.servers import RedisServer
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_redis_url(redis_server):
+    """Call it for the URL of an empty database. Fixtures of any scope may use it."""
+    databases = itertools.cycle(range(1024))
+
+    def new():
+        db = next(databases)
+        with redis_server.client(db) as client:
+            client.flushdb()
+        return redis_server.url(db)
+
+    return new
+
+
+@pytest.fixture
+def redis_url(new_redis_url):
+    return new_redis_url()
+
+
+@pytest.fixture
+def spawn():
+    """Start `python ARGS...`. It is killed, and its output shown, when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **options: stack.enter_context(Process(*args, **options))
