@@ -1,0 +1,145 @@
+"""Stand-ins for objects that are only known later, such as the current app."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+
+class _Forwarded(str):
+    """A class's own `__doc__` or `__module__`, which an instance takes from the real object instead."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, proxy: "Proxy | None", owner: type) -> Any:
+        return str(self) if proxy is None else getattr(proxy._get_current_object(), self.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+class Proxy:
+    __doc__ = _Forwarded("Behaves as whatever `local(*args, **kwargs)` returns at each use.")
+    __module__ = _Forwarded(__name__)
+
+    def __init__(
+        self,
+        local: Callable[..., Any],
+        args: tuple[Any, ...] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        __doc__: str | None = None,
+    ) -> None:
+        state = object.__getattribute__(self, "__dict__")
+        state["_proxy_call"] = (local, args or (), kwargs or {})
+        if name is not None:
+            state["__name__"] = name
+        if __doc__ is not None:
+            state["__doc__"] = __doc__
+
+    def _get_current_object(self) -> Any:
+        local, args, kwargs = self._proxy_call
+        return local(*args, **kwargs)
+
+    def __getattribute__(self, name: str) -> Any:
+        # `isinstance` reads `__class__`, and `mock.patch` reads `__dict__`: both must see the real object's.
+        if name in ("__class__", "__dict__"):
+            return getattr(self._get_current_object(), name)
+        return object.__getattribute__(self, name)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._get_current_object(), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._get_current_object(), name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._get_current_object(), name)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._get_current_object()(*args, **kwargs)
+
+    def __enter__(self) -> Any:
+        return self._get_current_object().__enter__()
+
+    def __exit__(self, *exc_info: object) -> Any:
+        return self._get_current_object().__exit__(*exc_info)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._get_current_object().__reduce_ex__(protocol)
+
+
+def _forward(name: str, operation: Callable[..., Any]) -> None:
+    def method(self: Proxy, *args: Any) -> Any:
+        return operation(self._get_current_object(), *args)
+
+    setattr(Proxy, f"__{name}__", method)
+
+
+_OPERATORS = (
+    "lt le eq ne gt ge getitem setitem delitem contains add sub mul floordiv truediv mod pow "
+    "lshift rshift and xor or neg pos abs invert index"
+)
+for _name in _OPERATORS.split():
+    _forward(_name, getattr(operator, f"__{_name}__"))
+for _builtin in (repr, str, bool, dir, hash, len, iter, int, float, complex, divmod, format, math.trunc):
+    _forward(_builtin.__name__, _builtin)
+
+
+class PromiseProxy(Proxy):
+    __doc__ = _Forwarded("A proxy that makes its object once, at first use.")
+    __module__ = _Forwarded(__name__)
+
+    def _get_current_object(self) -> Any:
+        state = object.__getattribute__(self, "__dict__")
+        if "_proxy_object" not in state:
+            state["_proxy_object"] = Proxy._get_current_object(self)
+            for callback, args, kwargs in state.pop("_proxy_waiting", ()):
+                callback(*args, **kwargs)
+        return state["_proxy_object"]
+
+    def __evaluated__(self) -> bool:
+        return "_proxy_object" in object.__getattribute__(self, "__dict__")
+
+    def __evaluate__(self) -> Any:
+        return self._get_current_object()
+
+    __maybe_evaluate__ = __evaluate__
+
+    def __then__(self, fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Call `fun` once the object exists."""
+        if self.__evaluated__():
+            return fun(*args, **kwargs)
+        object.__getattribute__(self, "__dict__").setdefault("_proxy_waiting", []).append((fun, args, kwargs))
+        return None
+
+
+def maybe_evaluate(obj: Any) -> Any:
+    return obj.__evaluate__() if issubclass(type(obj), PromiseProxy) else obj
+
+
+def try_import(module: str, default: Any = None) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        return default
+
+
+class class_property:
+    """A property of the class, which its instances share."""
+
+    def __init__(self, getter: Any = None, setter: Any = None) -> None:
+        self._getter = getattr(getter, "__func__", getter)
+        self._setter = getattr(setter, "__func__", setter)
+        self.__doc__ = self._getter.__doc__
+
+    def __get__(self, obj: object, owner: type | None = None) -> Any:
+        return self._getter(owner or type(obj))
+
+    def __set__(self, obj: object, value: Any) -> None:
+        self._setter(type(obj), value)
+
+    def setter(self, setter: Any) -> "class_property":
+        return type(self)(self._getter, setter)

@@ -1,0 +1,43 @@
+"""The states of a task, and their order."""
+
+from typing import Final
+
+PENDING: Final = "PENDING"
+RECEIVED: Final = "RECEIVED"
+STARTED: Final = "STARTED"
+SUCCESS: Final = "SUCCESS"
+FAILURE: Final = "FAILURE"
+REVOKED: Final = "REVOKED"
+REJECTED: Final = "REJECTED"
+RETRY: Final = "RETRY"
+IGNORED: Final = "IGNORED"
+
+PROPAGATE_STATES: frozenset[str] = frozenset({FAILURE, REVOKED})
+EXCEPTION_STATES = PROPAGATE_STATES | {RETRY}
+READY_STATES = PROPAGATE_STATES | {SUCCESS}
+UNREADY_STATES: frozenset[str] = frozenset({PENDING, RECEIVED, STARTED, REJECTED, RETRY})
+ALL_STATES = (READY_STATES | UNREADY_STATES) - {REJECTED}
+
+# Highest first. None stands for every custom state.
+PRECEDENCE = [SUCCESS, FAILURE, None, REVOKED, STARTED, RECEIVED, REJECTED, RETRY, PENDING]
+
+
+def precedence(state: str | None) -> int:
+    """The state's place in `PRECEDENCE`: a lower number outranks a higher one."""
+    return PRECEDENCE.index(state if state in PRECEDENCE else None)
+
+
+class state(str):
+    """A state that compares by rank, so that `state(SUCCESS) > state(PENDING)`."""
+
+    def __gt__(self, other: str) -> bool:
+        return precedence(self) < precedence(other)
+
+    def __ge__(self, other: str) -> bool:
+        return precedence(self) <= precedence(other)
+
+    def __lt__(self, other: str) -> bool:
+        return precedence(self) > precedence(other)
+
+    def __le__(self, other: str) -> bool:
+        return precedence(self) >= precedence(other)
