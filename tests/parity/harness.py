@@ -1,0 +1,49 @@
+"""What a parity test imports. The same module runs on real Celery and, through the alias, on shim.compat."""
+
+import json
+import os
+
+import redis
+from celery import Celery
+
+from tests.support.waiting import wait_until
+
+SHIM = os.environ["PARITY_SIDE"] == "shim"
+SERVER = os.environ["PARITY_REDIS"]
+WAIT = 60  # Seconds. It only bounds a failure.
+
+_scratch = redis.Redis.from_url(f"{SERVER}/0")
+
+
+def differs(*, celery, shim):
+    """The expected value where shim deliberately differs. Each use has a row in docs/differences.md."""
+    return shim if SHIM else celery
+
+
+def url_for(name):
+    """A database of its own for each name, the same in the test's process and in its workers."""
+    _scratch.hsetnx("databases", name, _scratch.hlen("databases") + 1)
+    return f"{SERVER}/{int(_scratch.hget('databases', name))}"
+
+
+def make_app(name, **settings):
+    """An app apart from the shared one. Declare its tasks with `shared=False`."""
+    made = Celery(name, broker=url_for(name), backend=url_for(name), set_as_current=False)
+    made.conf.update(settings)
+    return made
+
+
+def note(key, value):
+    """Leave a trace from any process, and return how many the key now has."""
+    return _scratch.rpush(f"notes:{key}", json.dumps(value, default=repr))
+
+
+def notes(key, count=0):
+    """The traces under `key`, once there are at least `count`."""
+    wait_until(lambda: _scratch.llen(f"notes:{key}") >= count, WAIT, lambda: f"only noted {notes(key)}")
+    return [json.loads(item) for item in _scratch.lrange(f"notes:{key}", 0, -1)]
+
+
+app = make_app("parity")
+app.set_current()
+app.set_default()

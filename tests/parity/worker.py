@@ -1,0 +1,18 @@
+"""A worker of the side under test: `python -m tests.parity.worker MODULE:APP FLAGS...`."""
+
+import json
+import os
+import pkgutil
+import sys
+from importlib import import_module
+
+if __name__ == "__main__":
+    if os.environ["PARITY_SIDE"] == "shim":
+        from shim.compat import alias
+
+        alias()
+    for module in json.loads(os.environ["PARITY_MODULES"]):
+        import_module(module)
+    quick = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
+    os.environ["C_FORCE_ROOT"] = "1"
+    pkgutil.resolve_name(sys.argv[1]).worker_main(["worker", "-l", "info", "-c", "1", *quick, *sys.argv[2:]])
