@@ -46,6 +46,9 @@ class DictAttribute(MutableMapping[str, Any]):
         except AttributeError:
             raise KeyError(key) from None
 
+    def get(self, key: str, default: Any = None) -> Any:
+        return getattr(self.obj, key, default)
+
     __setitem__ = __setattr__
 
     def __delitem__(self, key: str) -> None:
@@ -59,7 +62,8 @@ class DictAttribute(MutableMapping[str, Any]):
 
 
 def force_mapping(m: Any) -> Mapping[str, Any]:
-    return m if isinstance(m, Mapping) else DictAttribute(m)
+    # By its type: `isinstance` would wake a lazy object, such as Django's settings.
+    return m if issubclass(type(m), Mapping) else DictAttribute(m)
 
 
 class LimitedSet:
