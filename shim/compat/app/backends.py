@@ -1,0 +1,73 @@
+"""Finds the class that the `result_backend` setting names."""
+
+from typing import Any
+
+from kombu.utils.imports import symbol_by_name
+
+from shim.compat.backends.stored_errors import compat_name
+from shim.compat.exceptions import ImproperlyConfigured
+from shim.compat.table import check_settings
+
+_HOME = "shim.compat.backends"
+BACKEND_ALIASES: dict[str, Any] = {
+    **dict.fromkeys(("redis", "rediss", "socket", "unix"), f"{_HOME}.redis:RedisBackend"),
+    **dict.fromkeys(("db", "database"), f"{_HOME}.database:DatabaseBackend"),
+    **dict.fromkeys(("cache", "memory"), f"{_HOME}.cache:CacheBackend"),
+    "sentinel": f"{_HOME}.redis:SentinelBackend",
+    "rpc": f"{_HOME}.rpc:RPCBackend",
+    "file": f"{_HOME}.filesystem:FilesystemBackend",
+    "disabled": f"{_HOME}.base:DisabledBackend",
+}
+
+
+def by_url(backend: Any = None, loader: Any = None) -> tuple[type[Any], str | None]:
+    """The class and the URL to give it. `name+url` names the class apart from the URL's own scheme."""
+    url = None
+    if isinstance(backend, str) and "://" in backend:
+        url = backend.strip()
+        backend, plus, _ = url.partition("://")[0].partition("+")
+        if plus:
+            url = url.partition("+")[2]
+    return by_name(backend, loader), url
+
+
+def by_name(
+    backend: Any = None, loader: Any = None, extension_namespace: str = "celery.result_backends"
+) -> type[Any]:
+    """The class for an alias, an installed add-on's name, or an import path."""
+    name = (backend.strip() if isinstance(backend, str) else backend) or "disabled"
+    found = {**BACKEND_ALIASES, **_overrides(loader)}.get(name) or _installed(name, extension_namespace)
+    if found is None:
+        check_settings({"result_backend": name})
+        found = name
+    try:
+        cls = symbol_by_name(compat_name(found)) if isinstance(found, str) else found
+    except (ImportError, AttributeError, ValueError) as error:
+        raise _unusable(name, f"cannot be loaded: {error}") from error
+    if not isinstance(cls, type):
+        raise _unusable(name, "is not a class")
+    if any(base.__module__.startswith("celery.") for base in cls.__mro__):
+        raise ImproperlyConfigured(
+            f"The result backend {cls.__module__}.{cls.__name__} extends real Celery's. Swap its imports, "
+            "or if it is not yours, call shim.compat.alias() first or start the program with `shim exec`."
+        )
+    return cls
+
+
+def _overrides(loader: Any) -> dict[str, Any]:
+    if loader is None:
+        return {}
+    return {**(loader.app.conf.get("override_backends") or {}), **(loader.override_backends or {})}
+
+
+def _installed(name: Any, group: str) -> str | None:
+    from importlib.metadata import entry_points
+
+    return next((point.value for point in entry_points(group=group, name=name)), None)
+
+
+def _unusable(name: object, problem: str) -> ImproperlyConfigured:
+    return ImproperlyConfigured(
+        f"The result backend {name!r} {problem}. Use a URL that starts with one of "
+        f"{', '.join(sorted(BACKEND_ALIASES))}, or a class as 'module:Class'."
+    )

@@ -1,0 +1,1 @@
+"""Where results are stored, in the formats that Celery reads and writes."""

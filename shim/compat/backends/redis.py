@@ -1,0 +1,204 @@
+"""Results in Redis: the key `celery-task-meta-<id>`, published on the channel of the same name."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Generator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import redis
+from kombu.utils.encoding import ensure_bytes
+from kombu.utils.functional import retry_over_time
+
+from shim.compat import states
+from shim.compat.backends import redis_params
+from shim.compat.backends.keyvalue import BaseKeyValueStoreBackend
+from shim.compat.backends.redis_params import Params
+from shim.compat.backends.redis_watch import FAILURES, is_outage, logger, watch
+from shim.compat.backends.waiting import Round
+from shim.compat.exceptions import BackendStoreError, ImproperlyConfigured
+from shim.core.effects import Write
+from shim.core.store import Store
+
+if TYPE_CHECKING:
+    from redis import Redis
+
+MAX_VALUE_BYTES = 512 * 1024 * 1024  # Redis's own limit.
+_SUCCEEDED = b'{"status": "SUCCESS"'
+# The queue makes the write only if a subclass has left all of these alone.
+_STORING = (
+    *("store_result", "_store_result", "_set_with_state", "set", "_set"),
+    *("mark_as_done", "mark_as_failure", "mark_as_retry", "mark_as_revoked"),
+)
+
+
+class RedisBackend(BaseKeyValueStoreBackend):
+    redis = redis
+    supports_autoexpire = True
+    supports_native_join = True
+    supports_result_compression = True
+    is_async = True
+    thread_safe = True
+    retry_policy: dict[str, Any] = {
+        "max_retries": 20,
+        "interval_start": 0,
+        "interval_step": 1,
+        "interval_max": 1,
+    }
+
+    def __init__(
+        self,
+        host: str | None = None,
+        port: int | None = None,
+        db: int | None = None,
+        password: str | None = None,
+        max_connections: int | None = None,
+        url: str | None = None,
+        connection_pool: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        if host and "://" in host:
+            url, host = host, None
+        conf = kwargs["app"].conf
+        given = {
+            "host": host,
+            "port": port,
+            "db": db,
+            "password": password,
+            "max_connections": max_connections,
+        }
+        params = redis_params.from_settings(conf) | {name: value for name, value in given.items() if value}
+        self.app = kwargs["app"]
+        self.connparams = self._params_from_url(url, params) if url else params
+        self.ConnectionPool = connection_pool or self.redis.ConnectionPool
+        if self.connparams.get("decode_responses"):
+            self.supports_result_compression = False
+        super().__init__(url=url, expires_type=math.ceil, **kwargs)
+        failures = conf.result_failure_expires
+        self.failure_expires = self.expires if failures is None else self.prepare_expires(failures, math.ceil)
+        self.retry_policy = self.retry_policy | self._transport_options.get("retry_policy", {})
+
+    @property
+    def _transport_options(self) -> dict[str, Any]:
+        return self.app.conf.result_backend_transport_options or {}
+
+    def _params_from_url(self, url: str, defaults: Params) -> Params:
+        return redis_params.from_url(url, defaults)
+
+    @cached_property
+    def client(self) -> Redis:
+        return self._create_client(**redis_params.for_pool(self.connparams))
+
+    def _create_client(self, **params: Any) -> Redis:
+        return self._get_client()(connection_pool=self._get_pool(**params))
+
+    def _get_client(self) -> type[Redis]:
+        return self.redis.Redis
+
+    def _get_pool(self, **params: Any) -> Any:
+        return self.ConnectionPool(**params)
+
+    def get(self, key: bytes) -> Any:
+        return self.client.get(key)
+
+    def mget(self, keys: Sequence[bytes]) -> Any:
+        return self.client.mget(keys)
+
+    def delete(self, key: bytes) -> None:
+        self.client.delete(key)
+
+    def expire(self, key: bytes, value: int) -> Any:
+        return self.client.expire(key, value)
+
+    def set(self, key: bytes, value: Any, expires: int | None = None, **retry_policy: Any) -> None:
+        self.ensure(self._set, (key, value) if expires is None else (key, value, expires), **retry_policy)
+
+    def _set(self, key: bytes, value: Any, expires: int | None = None) -> None:
+        self.client.set(key, value, ex=(self.expires if expires is None else expires) or None)
+        self.client.publish(key, value)
+
+    def _set_with_state(self, key: bytes, value: Any, state: str) -> None:
+        if state == states.FAILURE and self.failure_expires != self.expires:
+            self.set(key, value, expires=self.failure_expires)
+        else:
+            self.set(key, value)
+
+    def _has_succeeded(self, task_id: str) -> bool:
+        return bool(self.ensure(super()._has_succeeded, (task_id,)))
+
+    def _record(self, task_id: str, result: Any, state: str, traceback: str | None, request: Any) -> Any:
+        record = super()._record(task_id, result, state, traceback, request)
+        if len(record) > MAX_VALUE_BYTES:
+            problem = "The result is over Redis's limit of 512 MB. Store it elsewhere and return a reference."
+            raise BackendStoreError(problem, state=state, task_id=task_id)
+        return record
+
+    def ensure(self, fun: Callable[..., Any], args: tuple[Any, ...], **policy: Any) -> Any:
+        """Call `fun(*args)`, trying again by `retry_policy` while Redis is unreachable."""
+
+        def report(error: Exception, intervals: Any, retries: int) -> float:
+            if not is_outage(error):
+                raise error
+            pause: float = next(intervals)
+            logger.warning("The result backend is unreachable (%s). Retrying in %.1f s.", error, pause)
+            return pause
+
+        return retry_over_time(fun, FAILURES, args, errback=report, **self.retry_policy | policy)
+
+    def exception_safe_to_retry(self, exc: Exception) -> bool:
+        return is_outage(exc)
+
+    def result_effect(
+        self, task_id: str, result: Any, state: str, traceback: str | None = None, request: Any = None
+    ) -> Write | None:
+        if not self._queue_can_write:
+            return None
+        key = self.get_key_for_task(task_id).decode()
+        record = self._record(task_id, self.encode_result(result, state), state, traceback, request)
+        ttl = self.failure_expires if state == states.FAILURE else self.expires
+        return Write(key, ensure_bytes(record), ttl or None)
+
+    @cached_property
+    def _queue_can_write(self) -> bool:
+        return (
+            all(getattr(type(self), name).__module__.startswith(f"{__package__}.") for name in _STORING)
+            # The script must be able to recognise a stored success by its first bytes.
+            and ensure_bytes(self.encode({"status": states.SUCCESS})).startswith(_SUCCEEDED)
+            and self.app.native.store.can_write_to(self._store.address)
+        )
+
+    @cached_property
+    def _store(self) -> Store:
+        return Store(redis_params.address(self.connparams, self._transport_options))
+
+    def _watch(self, pending: Collection[str], pause: Callable[[], float]) -> Generator[Round]:
+        return watch(self, pending, pause)
+
+    def __reduce__(self, args: tuple[Any, ...] = (), kwargs: Params | None = None) -> tuple[Any, ...]:
+        return super().__reduce__(args, {"expires": self.expires, **(kwargs or {})})
+
+
+class SentinelBackend(RedisBackend):
+    """`sentinel://a:26379;sentinel://b:26379`, with `master_name` in `result_backend_transport_options`."""
+
+    def _params_from_url(self, url: str, defaults: Params) -> Params:
+        if not self._transport_options.get("master_name"):
+            raise ImproperlyConfigured(
+                "A sentinel:// result_backend needs result_backend_transport_options = {'master_name': ...}."
+            )
+        parts = [part for part in url.split(";") if part.strip()]
+        hosts = [redis_params.from_url(part, {**defaults, "port": 26379}) for part in parts]
+        return {**hosts[0], "host": None, "port": None, "hosts": hosts}
+
+    def _get_pool(self, **params: Any) -> Any:
+        options = self._transport_options
+        sentinels = redis.Sentinel(  # type: ignore[no-untyped-call]
+            [(host["host"], host["port"]) for host in params.pop("hosts")],
+            min_other_sentinels=options.get("min_other_sentinels", 0),
+            sentinel_kwargs=options.get("sentinel_kwargs"),
+            socket_timeout=params["socket_timeout"],
+            socket_connect_timeout=params.get("socket_connect_timeout", 5),
+        )
+        tls = params.pop("connection_class", None) is not None
+        return redis.SentinelConnectionPool(options["master_name"], sentinels, ssl=tls, **params)  # type: ignore[no-untyped-call]

@@ -1,0 +1,1 @@
+"""Optional parts: test helpers, Django integration and abortable tasks."""

@@ -1,0 +1,75 @@
+"""What single results and sets share, and the guard against waiting inside a task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from shim.compat import _state
+
+if TYPE_CHECKING:
+    from shim.compat.result.single import AsyncResult
+
+
+class ResultBase:
+    parent: Any = None
+
+    def _leaves(self) -> Iterator[AsyncResult[Any]]:
+        """The single results that this one stands for."""
+        raise NotImplementedError
+
+    def _forgotten_with(self) -> Iterable[ResultBase]:
+        raise NotImplementedError
+
+    def _forget_own(self) -> None:
+        """Drop what is stored for this node alone."""
+
+    def forget(self) -> None:
+        """Remove the stored result, and those of its members and parents."""
+        # Members often share one large parent, which must be visited once.
+        stack: list[ResultBase] = [self]
+        seen = {id(self)}
+        while stack:
+            node = stack.pop()
+            node._forget_own()
+            for other in node._forgotten_with():
+                if id(other) not in seen:
+                    seen.add(id(other))
+                    stack.append(other)
+
+    def __reduce_args__(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # `app.AsyncResult` is a subclass made at run time, which pickle cannot find by name.
+        importable = next(cls for cls in type(self).__mro__ if vars(cls).get("app") is None)
+        return importable, self.__reduce_args__()
+
+
+def assert_will_not_block() -> None:
+    if _state.task_join_will_block():
+        raise RuntimeError(
+            "Never call result.get() within a task! It can deadlock the worker. Use a chain or a chord, "
+            "or accept the risk with get(disable_sync_subtasks=False)."
+        )
+
+
+def allow_join_result() -> AbstractContextManager[None]:
+    """Let a task wait for other tasks inside this block."""
+    return _join_will_block(False)
+
+
+def denied_join_result() -> AbstractContextManager[None]:
+    """Refuse to wait for results inside this block."""
+    return _join_will_block(True)
+
+
+@contextmanager
+def _join_will_block(blocks: bool) -> Iterator[None]:
+    before = _state.task_join_will_block()
+    _state._set_task_join_will_block(blocks)
+    try:
+        yield
+    finally:
+        _state._set_task_join_will_block(before)

@@ -1,0 +1,293 @@
+"""The handle on one task's outcome."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, Self, cast
+
+from shim.compat import _state, exceptions, states
+from shim.compat.result.base import ResultBase, assert_will_not_block
+from shim.compat.result.children import WithChildren
+from shim.compat.result.gathering import arrivals, refresh
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    from shim.compat.app.base import Celery
+    from shim.compat.backends.base import Backend
+
+    R = TypeVar("R", covariant=True, default=Any)
+else:
+    from typing import TypeVar
+
+    R = TypeVar("R", covariant=True)
+
+Meta = dict[str, Any]
+
+
+def _stored(field: str) -> Any:
+    return property(lambda self: self._get_task_meta().get(field))
+
+
+class AsyncResult(WithChildren, ResultBase, Generic[R]):
+    """Asks the result backend about a task id. An id that it does not know is PENDING."""
+
+    TimeoutError = exceptions.TimeoutError
+
+    app: Celery = None  # type: ignore[assignment]
+    id: str = None  # type: ignore[assignment]
+    ignored = False
+    _cache: Meta | None = None
+
+    def __init__(
+        self,
+        id: str,
+        backend: Backend | None = None,
+        task_name: str | None = None,
+        app: Celery | None = None,
+        parent: ResultBase | None = None,
+    ) -> None:
+        if id is None:
+            raise ValueError(f"AsyncResult requires valid id, not {type(id)}")
+        self.id = id
+        self.app = app or self.app or _state.get_current_app()
+        self.parent = parent
+        if backend is not None:
+            self.backend = backend
+
+    @cached_property
+    def backend(self) -> Backend:
+        backend: Backend = self.app.backend
+        return backend
+
+    @property
+    def task_id(self) -> str:
+        return self.id
+
+    @task_id.setter
+    def task_id(self, id: str) -> None:
+        self.id = id
+
+    @property
+    def state(self) -> str:
+        return cast(str, self._get_task_meta()["status"])
+
+    status = state
+    result: Any = _stored("result")
+    info: Any = result
+    traceback: str | None = _stored("traceback")
+    # Stored only with `result_extended`.
+    name: str | None = _stored("name")
+    args: Any = _stored("args")
+    kwargs: Any = _stored("kwargs")
+    worker: str | None = _stored("worker")
+    retries: int | None = _stored("retries")
+    queue: str | None = _stored("queue")
+
+    @property
+    def date_done(self) -> datetime | None:
+        done: datetime | str | None = self._get_task_meta().get("date_done")
+        return datetime.fromisoformat(done) if isinstance(done, str) else done
+
+    @property
+    def children(self) -> list[Any] | None:
+        """The results of the tasks that this one sent."""
+        stored = self._get_task_meta().get("children")
+        return stored and [result_from_tuple(child, self.app) for child in stored]
+
+    @property
+    def supports_native_join(self) -> bool:
+        return self.backend.supports_native_join
+
+    def exists(self) -> bool:
+        """Whether anything is stored for this id, which PENDING alone does not tell."""
+        return self.backend.task_result_exists(self.id)
+
+    def ready(self) -> bool:
+        return self.state in self.backend.READY_STATES
+
+    def successful(self) -> bool:
+        return self.state == states.SUCCESS
+
+    def failed(self) -> bool:
+        return self.state == states.FAILURE
+
+    def get(
+        self,
+        timeout: float | None = None,
+        propagate: bool = True,
+        interval: float = 0.5,
+        no_ack: bool = True,
+        follow_parents: bool = True,
+        callback: Callable[[str, Any], object] | None = None,
+        on_message: Callable[[Meta], object] | None = None,
+        on_interval: Callable[[], object] | None = None,
+        disable_sync_subtasks: bool = True,
+    ) -> R:
+        """Wait for the task, then return its value or raise its exception (or that of a failed parent)."""
+        if self.ignored:
+            return cast(R, None)
+        if disable_sync_subtasks:
+            assert_will_not_block()
+        wait: dict[str, Any] = {
+            "timeout": timeout,
+            "interval": interval,
+            "on_message": on_message,
+            "on_interval": on_interval,
+        }
+        if self.parent is not None and follow_parents and propagate:
+            self._wait_behind_parents(wait)
+        if self._cache is None:
+            self.backend.wait_for_pending(self, no_ack=no_ack, propagate=False, **wait)
+        return cast(R, self.maybe_throw(propagate, callback))
+
+    wait = get
+
+    def _wait_behind_parents(self, wait: dict[str, Any]) -> None:
+        earlier = [leaf for parent in reversed(list(self._parents())) for leaf in parent._leaves()]
+        if self._cache is None:
+            for arrived in arrivals([*earlier, self], **wait):
+                if arrived is self:
+                    break
+                arrived.maybe_throw()
+        # A failure that only echoes a parent's is reported as the parent's.
+        if not self.successful():
+            refresh(earlier)
+        for result in earlier:
+            if result._cache is not None:
+                result.maybe_throw()
+
+    def _parents(self) -> Iterator[Any]:
+        node = self.parent
+        while node is not None:
+            yield node
+            node = node.parent
+
+    def maybe_throw(
+        self, propagate: bool = True, callback: Callable[[str, Any], object] | None = None
+    ) -> Any:
+        """Raise the task's exception if it has failed. Otherwise return what is stored, without waiting."""
+        meta = self._get_task_meta()
+        value = meta["result"]
+        if propagate and meta["status"] in states.PROPAGATE_STATES:
+            error = value if isinstance(value, BaseException) else Exception(value)
+            if meta.get("traceback") and self.app and self.app.conf.task_remote_tracebacks:
+                from billiard.einfo import RemoteTraceback
+
+                error.__cause__ = RemoteTraceback(f"\n{meta['traceback']}")
+            self.throw(error)
+        if callback is not None:
+            callback(self.id, value)
+        return value
+
+    maybe_reraise = maybe_throw
+
+    def throw(self, exc: BaseException) -> None:
+        if "on_ready" in vars(self):
+            self.on_ready.throw(exc, propagate=False)
+        raise exc
+
+    @cached_property
+    def on_ready(self) -> Any:
+        from vine import promise
+
+        fulfilled = promise()
+        if self._cache is not None:
+            fulfilled(self)
+        return fulfilled
+
+    def then(self, callback: Callable[..., object], on_error: Any = None, weak: bool = False) -> Any:
+        """Call `callback(self)` once this result is seen to be ready. Under gevent, a greenlet watches."""
+        from kombu.utils.compat import detect_environment
+
+        chained = self.on_ready.then(callback, on_error)
+        if self._cache is None and detect_environment() != "default":
+            threading.Thread(target=lambda: list(arrivals([self])), daemon=True).start()
+        return chained
+
+    def revoke(
+        self,
+        connection: Any = None,
+        terminate: bool = False,
+        signal: str | int | None = None,
+        wait: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        self.app.control.revoke(self.id, terminate=terminate, signal=signal, reply=wait, timeout=timeout)
+
+    def revoke_by_stamped_headers(
+        self,
+        headers: dict[str, Any],
+        connection: Any = None,
+        terminate: bool = False,
+        signal: str | int | None = None,
+        wait: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        self.app.control.revoke_by_stamped_headers(
+            headers, terminate=terminate, signal=signal, reply=wait, timeout=timeout
+        )
+
+    def as_tuple(self) -> tuple[Any, Any]:
+        """A form that JSON can carry, for `result_from_tuple`."""
+        return (self.id, None if self.parent is None else self.parent.as_tuple()), None
+
+    def as_list(self) -> list[str]:
+        """This id, then the ids of its parents."""
+        return [self.id, *(parent.id for parent in self._parents())]
+
+    def _get_task_meta(self) -> Meta:
+        return self._cache or self._maybe_set_cache(self.backend.get_task_meta(self.id))
+
+    def _maybe_set_cache(self, meta: Meta) -> Meta:
+        if meta["status"] in states.READY_STATES and self._cache is None:
+            self._cache = meta
+            if "on_ready" in vars(self):
+                self.on_ready(self)
+        return meta
+
+    def _leaves(self) -> Iterator[AsyncResult[Any]]:
+        yield self
+
+    def _forgotten_with(self) -> list[ResultBase]:
+        return [] if self.parent is None else [self.parent]
+
+    def _forget_own(self) -> None:
+        self._cache = None
+        self.backend.forget(self.id)
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.id}>"
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, AsyncResult):
+            return other.id == self.id
+        return other == self.id if isinstance(other, str) else NotImplemented
+
+    def __copy__(self) -> Self:
+        return type(self)(self.id, self.backend, None, self.app, self.parent)
+
+    def __reduce_args__(self) -> tuple[Any, ...]:
+        return self.id, self.backend, None, None, self.parent
+
+
+def result_from_tuple(r: Sequence[Any] | ResultBase, app: Celery | None = None) -> Any:
+    """The inverse of `as_tuple`."""
+    if isinstance(r, ResultBase):
+        return r
+    app = app or _state.get_current_app()
+    head, members = r
+    id, parent = head if isinstance(head, list | tuple) else (head, None)
+    parent = result_from_tuple(parent, app) if parent else None
+    if members is None:
+        return app.AsyncResult(id, parent=parent)
+    return app.GroupResult(id, [result_from_tuple(member, app) for member in members], parent=parent)
