@@ -1,0 +1,28 @@
+"""For each of Celery's names, options, settings and flags: it works, cannot matter here, or is refused.
+
+The refusals at run time, `shim scan` and docs/compatibility.md all read this table.
+After changing it, run `python -m shim.compat.table.page > docs/compatibility.md`.
+"""
+
+from shim.compat.table.absent import explain_absences, why_absent
+from shim.compat.table.checks import (
+    check_call_options,
+    check_command,
+    check_flag,
+    check_remote_command,
+    check_settings,
+    check_task_options,
+    refused_settings,
+)
+
+__all__ = [
+    "check_call_options",
+    "check_command",
+    "check_flag",
+    "check_remote_command",
+    "check_settings",
+    "check_task_options",
+    "explain_absences",
+    "refused_settings",
+    "why_absent",
+]

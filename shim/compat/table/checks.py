@@ -1,0 +1,69 @@
+"""The refusals at run time. Names that the table lacks pass, because applications invent their own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from shim.compat.table.entry import Rows, Verdict
+from shim.compat.table.options import CALL_OPTIONS, TASK_OPTIONS
+from shim.compat.table.settings import SETTINGS
+from shim.core.errors import ConfigError
+
+
+def _refusable(rows: Rows) -> Rows:
+    return {name: entry for name, entry in rows.items() if entry.verdict is Verdict.REFUSED}
+
+
+_SETTINGS = _refusable(SETTINGS)
+_TASK_OPTIONS = _refusable(TASK_OPTIONS)
+_CALL_OPTIONS = _refusable(CALL_OPTIONS)
+
+
+def _refusals(kind: str, rows: Rows, given: Mapping[str, Any]) -> list[str]:
+    # The value stays out of the message: a URL may hold a password.
+    return [
+        entry.explain(f"this value of the {kind} {name}" if entry.when else f"the {kind} {name}")
+        for name, entry in rows.items()
+        if name in given and entry.refuses(given[name])
+    ]
+
+
+def _raise(refusals: list[str]) -> None:
+    if refusals:
+        raise ConfigError("\n".join(refusals))
+
+
+def refused_settings(settings: Mapping[str, Any]) -> list[str]:
+    """One message, with its fix, for each refused setting. The keys are Celery's lower-case names."""
+    return _refusals("setting", _SETTINGS, settings)
+
+
+def check_settings(settings: Mapping[str, Any]) -> None:
+    _raise(refused_settings(settings))
+
+
+def check_task_options(options: Mapping[str, Any]) -> None:
+    _raise(_refusals("task option", _TASK_OPTIONS, options))
+
+
+def check_call_options(options: Mapping[str, Any]) -> None:
+    _raise(_refusals("call option", _CALL_OPTIONS, options))
+
+
+def check_command(command: str) -> None:
+    from shim.compat.table.commands import COMMANDS
+
+    _raise(_refusals("command", COMMANDS, {command: True}))
+
+
+def check_remote_command(command: str) -> None:
+    from shim.compat.table.commands import REMOTE_COMMANDS
+
+    _raise(_refusals("remote command", REMOTE_COMMANDS, {command: True}))
+
+
+def check_flag(command: str, flag: str, value: object) -> None:
+    """`flag` is spelt as typed, such as `--pool`. A value of None or False means that it was not given."""
+    from shim.compat.table.commands import FLAGS
+
+    if value is not None and value is not False:
+        _raise(_refusals("flag", FLAGS.get(command, {}), {flag: value}))

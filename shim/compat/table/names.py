@@ -1,0 +1,44 @@
+"""Celery's modules and public names, without the `celery.` prefix."""
+
+from shim.compat.table import reasons
+from shim.compat.table.entry import Entry, Rows, Verdict, refused, works
+from shim.compat.table.offered import OFFERED
+from shim.compat.table.withheld import INTERNAL_MODULES, INTERNAL_NAMES
+
+_INTERNAL = ("It is part of Celery's own machinery, not of its user API.", "Use the documented API instead.")
+
+
+def _within(module: str, names: str) -> str:
+    return " ".join(f"{module}.{name}".lstrip(".") for name in names.split())
+
+
+MODULES: Rows = {
+    "": Entry(Verdict.WORKS),
+    **works(" ".join(OFFERED)),
+    **refused(INTERNAL_MODULES, *_INTERNAL),
+    **refused(_within("backends", f"{reasons.ABSENT_BACKENDS} filesystem gcs"), *reasons.OTHER_BACKENDS),
+    **refused("concurrency.eventlet", *reasons.OTHER_POOLS),
+    **refused("contrib.migrate", "It moves messages between kombu brokers.", "Use `shim drain`."),
+    **refused("events.cursesmon", "There is no curses monitor.", "Use `shim status --watch`."),
+}
+
+NAMES: Rows = {
+    **works(" ".join(_within(module, names) for module, names in OFFERED.items())),
+    **refused(" ".join(_within(module, names) for module, names in INTERNAL_NAMES.items()), *_INTERNAL),
+}
+
+# The public attributes that a working class lacks.
+MEMBERS: Rows = {}
+
+
+def look_up(path: str) -> Entry | None:
+    """The row for a dotted path: that of the name or module that it is, or of the name that it is part of."""
+    parts = path.split(".")
+    for end in range(1, len(parts) + 1):
+        prefix = ".".join(parts[:end])
+        module = MODULES.get(prefix)
+        if module is None:
+            return NAMES.get(prefix)
+        if module.verdict is Verdict.REFUSED:
+            break
+    return module

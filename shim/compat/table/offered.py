@@ -1,0 +1,214 @@
+"""The modules and names that work, without the `celery.` prefix."""
+
+OFFERED = {
+    "": """
+        Celery SERIES Signature Task VERSION VERSION_BANNER bugreport chain chord chunks current_app
+        current_task execute group log maybe_patch_concurrency maybe_signature messaging registry
+        shared_task signature subtask uuid version_info version_info_t xmap xstarmap
+    """,
+    "_state": """
+        app_or_default connect_on_app_finalize current_app current_task get_current_app get_current_task
+        get_current_worker_task set_default_app
+    """,
+    "app": """
+        AppPickler Celery app_or_default bugreport default_app disable_trace enable_trace pop_current_task
+        push_current_task shared_task
+    """,
+    "app.amqp": "AMQP Queues task_message",
+    "app.annotations": "MapAnnotation prepare resolve_all",
+    "app.autoretry": "",
+    "app.backends": "BACKEND_ALIASES by_name by_url",
+    "app.base": "Celery",
+    "app.builtins": "",
+    "app.control": "Control Inspect flatten_reply",
+    "app.defaults": "NAMESPACES Option find flatten",
+    "app.events": "",
+    "app.log": "Logging TaskFormatter",
+    "app.registry": "TaskRegistry",
+    "app.routes": "MapRoute Router expand_router_string prepare",
+    "app.task": "Context Task",
+    "app.trace": """
+        TraceInfo build_tracer reset_worker_optimizations setup_worker_optimizations trace_task
+    """,
+    "app.utils": """
+        Settings appstr bugreport filter_hidden_settings find_app sanitize_url
+    """,
+    "apps": "",
+    "apps.beat": "Beat",
+    "apps.worker": "Worker",
+    "backends": "",
+    "backends.asynchronous": "AsyncBackendMixin BaseResultConsumer Drainer register_drainer",
+    "backends.base": """
+        Backend BaseBackend BaseDictBackend BaseKeyValueStoreBackend DisabledBackend KeyValueStoreBackend
+        SyncBackendMixin
+    """,
+    "backends.cache": "CacheBackend",
+    "backends.database": "DatabaseBackend",
+    "backends.database.models": "Task TaskExtended TaskSet",
+    "backends.database.session": "SessionManager",
+    "backends.redis": "RedisBackend SentinelBackend",
+    "backends.rpc": "BacklogLimitExceeded RPCBackend",
+    "beat": """
+        BeatLazyFunc BeatPidbox EmbeddedService PersistentScheduler ScheduleEntry Scheduler SchedulingError
+        Service _evaluate_entry_args _evaluate_entry_kwargs event_t reraise
+    """,
+    "bin": "",
+    "bin.base": "",
+    "bin.beat": "",
+    "bin.call": "",
+    "bin.celery": "celery main",
+    "bin.control": "",
+    "bin.events": "",
+    "bin.purge": "",
+    "bin.result": "",
+    "bin.shell": "",
+    "bin.worker": "",
+    "bootsteps": "Blueprint ConsumerStep StartStopStep Step",
+    "canvas": """
+        Signature StampingVisitor chain chord chunks group maybe_signature signature subtask xmap xstarmap
+    """,
+    "concurrency": "get_available_pool_names get_implementation",
+    "concurrency.base": "BasePool apply_target",
+    "concurrency.gevent": "TaskPool",
+    "concurrency.prefork": "TaskPool process_destructor process_initializer",
+    "concurrency.solo": "TaskPool",
+    "concurrency.thread": "TaskPool",
+    "contrib": "",
+    "contrib.abortable": "AbortableAsyncResult AbortableTask",
+    "contrib.django": "",
+    "contrib.django.task": "DjangoTask",
+    "contrib.pytest": "pytest_configure",
+    "contrib.rdb": "CELERY_RDB_HOST CELERY_RDB_PORT DEFAULT_PORT Rdb debugger set_trace",
+    "contrib.sphinx": "TaskDirective TaskDocumenter autodoc_skip_member_handler setup",
+    "contrib.testing": "",
+    "contrib.testing.app": "TestApp Trap UnitLogging set_trap setup_default_app",
+    "contrib.testing.manager": "Manager ManagerMixin Sentinel",
+    "contrib.testing.tasks": "",
+    "contrib.testing.worker": "TestWorkController setup_app_for_worker start_worker",
+    "events": """
+        Event EventDispatcher EventReceiver event_exchange get_exchange group_from
+    """,
+    "events.dispatcher": "EventDispatcher",
+    "events.dumper": "Dumper evdump",
+    "events.event": "Event event_exchange get_exchange group_from",
+    "events.receiver": "EventReceiver",
+    "events.snapshot": "Polaroid evcam",
+    "events.state": "State Task Worker heartbeat_expires",
+    "exceptions": """
+        AlreadyRegistered AlwaysEagerIgnored BackendError BackendGetMetaError BackendStoreError
+        CDeprecationWarning CPendingDeprecationWarning CeleryCommandException CeleryError CeleryWarning
+        ChordError DuplicateNodenameWarning DuplicateTaskNameWarning FixupWarning Ignore
+        ImproperlyConfigured IncompleteStream InvalidTaskError MaxRetriesExceededError NotConfigured
+        NotRegistered OperationalError QueueNotFound Reject Retry SecurityError SecurityWarning
+        SoftTimeLimitExceeded TaskError TaskPredicate TaskRevokedError Terminated TimeLimitExceeded
+        TimeoutError WorkerLostError WorkerShutdown WorkerTerminate reraise
+    """,
+    "fixups": "",
+    "fixups.django": "DjangoFixup fixup",
+    "loaders": "get_loader_cls",
+    "loaders.app": "AppLoader",
+    "loaders.base": "BaseLoader",
+    "loaders.default": "DEFAULT_CONFIG_MODULE Loader",
+    "local": "PromiseProxy Proxy maybe_evaluate try_import",
+    "platforms": """
+        DaemonContext EX_FAILURE EX_OK EX_UNAVAILABLE EX_USAGE IS_WINDOWS IS_macOS LockFailed Pidfile SIGMAP
+        SYSTEM close_open_fds create_pidlock detached fd_by_path get_errno_name get_fdmax ignore_errno
+        initgroups isatty maybe_drop_privileges parse_gid parse_uid pyimplementation set_mp_process_title
+        set_process_title setgid setgroups setuid signal_name signals
+    """,
+    "result": """
+        AsyncResult EagerResult GroupResult ResultBase ResultSet allow_join_result denied_join_result
+        result_from_tuple
+    """,
+    "schedules": """
+        BaseSchedule ParseException crontab crontab_parser maybe_schedule schedstate schedule solar
+    """,
+    "security": "setup_security",
+    "security.certificate": "CertStore Certificate FSCertStore",
+    "security.key": "PrivateKey",
+    "security.serialization": "SecureSerializer register_auth",
+    "security.utils": "get_digest_algorithm reraise_errors",
+    "signals": """
+        after_setup_logger after_setup_task_logger after_task_publish beat_embedded_init beat_init
+        before_task_publish celeryd_after_setup celeryd_init eventlet_pool_apply eventlet_pool_postshutdown
+        eventlet_pool_preshutdown eventlet_pool_started heartbeat_sent setup_logging task_failure
+        task_internal_error task_postrun task_prerun task_received task_rejected task_retry task_revoked
+        task_success task_unknown worker_before_create_process worker_init worker_process_init
+        worker_process_shutdown worker_ready worker_shutdown worker_shutting_down
+    """,
+    "states": """
+        ALL_STATES EXCEPTION_STATES FAILURE IGNORED PENDING PRECEDENCE PROPAGATE_STATES READY_STATES
+        RECEIVED REJECTED RETRY REVOKED STARTED SUCCESS UNREADY_STATES precedence state
+    """,
+    "utils": """
+        LOG_LEVELS cached_property chunks gen_task_name gen_unique_id get_cls_by_name get_full_cls_name
+        import_from_cwd instantiate memoize nodename nodesplit noop uuid worker_direct
+    """,
+    "utils.abstract": "CallableSignature CallableTask",
+    "utils.collections": """
+        AttributeDict AttributeDictMixin BufferMap ChainMap ConfigurationView DictAttribute Evictable
+        LimitedSet Messagebuffer OrderedDict force_mapping lpmerge
+    """,
+    "utils.debug": "blockdetection cry humanbytes mem_rss memdump ps sample sample_mem",
+    "utils.deprecated": "Callable Property warn",
+    "utils.dispatch": "Signal",
+    "utils.dispatch.signal": "Signal",
+    "utils.functional": """
+        LRUCache chunks dictfilter first firstmethod fun_accepts_kwargs head_from_fun is_list lazy
+        mattrgetter maybe maybe_evaluate maybe_list memoize mlazy noop padlist regen uniq
+    """,
+    "utils.graph": "CycleError DOT DependencyGraph GraphFormatter",
+    "utils.imports": """
+        NotAPackage cwd_in_path find_module gen_task_name import_from_cwd instantiate module_file qualname
+        reload_from_cwd symbol_by_name
+    """,
+    "utils.iso8601": "parse_iso8601",
+    "utils.log": """
+        ColorFormatter LOG_LEVELS LoggingProxy base_logger get_logger get_multiprocessing_logger
+        get_task_logger in_sighandler mlevel reset_multiprocessing_logger set_in_sighandler
+    """,
+    "utils.nodenames": """
+        anon_nodename default_nodename gethostname host_format node_format nodename nodesplit worker_direct
+    """,
+    "utils.objects": "Bunch FallbackContext getitem_property mro_lookup",
+    "utils.saferepr": "reprstream saferepr",
+    "utils.serialization": """
+        UnpickleableExceptionWrapper create_exception_cls find_pickleable_exception get_pickleable_etype
+        get_pickleable_exception get_pickled_exception strtobool subclass_exception
+    """,
+    "utils.sysinfo": """
+        AUTO_CONCURRENCY CpuBudget available_cpu_count cgroup_cpu_quota cpu_budget df is_auto_concurrency
+        load_average
+    """,
+    "utils.term": "colored",
+    "utils.text": """
+        abbr abbrtask dedent dedent_initial ensure_newlines ensure_sep fill_paragraphs indent join pluralize
+        pretty simple_format str_to_list truncate
+    """,
+    "utils.threads": """
+        Local LocalManager LocalStack bgThread bound_open_broker_sockets default_socket_timeout get_ident
+    """,
+    "utils.time": """
+        LocalTimezone add_seconds_to_datetime adjust_timestamp delta_resolution ffwd
+        get_exponential_backoff_interval humanize_seconds is_naive localize make_aware maybe_iso8601
+        maybe_make_aware maybe_timedelta rate remaining subtract_datetimes timezone to_utc utcoffset weekday
+    """,
+    "worker": "WorkController",
+    "worker.autoscale": "Autoscaler WorkerComponent",
+    "worker.consumer": "Agent Connection Consumer Control Events Gossip Heart Mingle Tasks",
+    "worker.consumer.connection": "Connection",
+    "worker.consumer.consumer": "Consumer Evloop dump_body",
+    "worker.consumer.control": "Control",
+    "worker.consumer.events": "Events",
+    "worker.consumer.gossip": "Gossip",
+    "worker.consumer.heart": "Heart",
+    "worker.consumer.mingle": "Mingle",
+    "worker.consumer.tasks": "Tasks",
+    "worker.control": "Panel control_command inspect_command nok ok",
+    "worker.request": "Request",
+    "worker.state": """
+        Persistent SOFTWARE_INFO active_requests maybe_shutdown merge_revoked reserved_requests revoked
+        scheduled_requests task_accepted task_ready task_reserved task_scheduled total_count
+    """,
+    "worker.worker": "WorkController",
+}

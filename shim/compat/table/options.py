@@ -1,0 +1,35 @@
+"""The options of `@app.task`, and of `apply_async`, `send_task` and `retry`."""
+
+from shim.compat.table import reasons
+from shim.compat.table.entry import Rows, moot, other_than, refused, works
+
+TASK_OPTIONS: Rows = {
+    **works("""
+        Request abstract acks_late acks_on_failure acks_on_failure_or_timeout acks_on_timeout after_return
+        autoretry_for backend base before_start bind compression default_retry_delay dont_autoretry_for
+        exchange expires filter ignore_result lazy max_retries name on_failure on_retry on_success priority
+        pydantic pydantic_context pydantic_dump_kwargs pydantic_strict queue rate_limit reject_on_worker_lost
+        resultrepr_maxsize retry_backoff retry_backoff_max retry_jitter retry_kwargs retry_on_worker_lost
+        routing_key send_events serializer shared soft_time_limit store_eager_result
+        store_errors_even_if_ignored throws time_limit track_started trail typing
+    """),
+    **refused(
+        "Strategy",
+        reasons.NO_CONSUMER,
+        "Use a `Request` class or the `task_received` signal instead.",
+        other_than("celery.worker.strategy:default"),
+    ),
+}
+
+CALL_OPTIONS: Rows = {
+    **works("""
+        add_to_parent args argsrepr chain chord compression countdown eta exc exchange exchange_type expires
+        group_id group_index headers ignore_result kwargs kwargsrepr link link_error max_retries name
+        parent_id priority queue replaced_task_nesting reply_to result_cls retries retry retry_policy root_id
+        route_name router routing_key serializer shadow soft_time_limit task_id task_type throw time_limit
+    """),
+    **moot("connection producer publisher", "Every send uses the app's own pool of Redis connections."),
+    **moot("delivery_mode", "Every job is as durable as the Redis that holds it."),
+    **moot("confirm_timeout declare immediate mandatory timeout", reasons.AMQP_ONLY),
+    **moot("event_dispatcher", "The app sends the `task-sent` event itself."),
+}
