@@ -1,0 +1,95 @@
+"""Checks the names that a module takes from Celery: imported, reached with dots, or written in strings."""
+
+import ast
+import re
+from collections.abc import Iterator
+from importlib import import_module
+
+from shim.compat.table.addons import ADDON_MODULES, ADDONS, AGENTS
+from shim.compat.table.entry import PAGE
+from shim.compat.table.names import MEMBERS, MODULES, look_up
+from shim.migrate import references
+from shim.migrate.findings import Finding, Status, judge
+from shim.migrate.references import COMPAT, inside
+from shim.migrate.syntax import Syntax, in_celery
+
+_CLASS_PATH = re.compile(r"celery(\.[a-z_]\w*)*\.[A-Z]\w*[a-z]\w*(\.\w+)*")
+_APP_METHODS = {
+    path.removeprefix("Celery."): entry for path, entry in MEMBERS.items() if path.startswith("Celery.")
+}
+
+
+def check(syntax: Syntax) -> Iterator[Finding]:
+    for line, dotted in syntax.imports:
+        yield from _check_path(line, dotted)
+    for addon, line in {
+        _addon(dotted): line for line, dotted in sorted(syntax.imports, reverse=True)
+    }.items():
+        yield from judge(line, f"The add-on {addon}", ADDONS.get(addon))
+
+    failed_already = {dotted for _, dotted in syntax.imports if list(_check_path(0, dotted))}
+    attributes = syntax.all(ast.Attribute)
+    inner = {node.value for node in attributes}
+    for node in attributes:
+        if node not in inner and isinstance(node.ctx, ast.Load) and not syntax.is_rebound(node):
+            dotted = syntax.dotted(node)
+            if all(inside(failed, dotted) is None for failed in failed_already):
+                yield from _check_path(node.lineno, dotted)
+        if node.attr in _APP_METHODS:
+            yield from judge(node.lineno, f"`app.{node.attr}`", _APP_METHODS[node.attr])
+
+    targets = _imported_strings(syntax)
+    for string, text in syntax.strings():
+        if string in targets:
+            yield from _check_path(string.lineno, text.rstrip("."))
+        elif _CLASS_PATH.fullmatch(text) and look_up(text.removeprefix("celery.")):
+            yield Finding(
+                string.lineno,
+                Status.ATTENTION,
+                f"The string `{text}` names a class of Celery's, and `shim swap` cannot tell what it is for.",
+                f"If something imports or patches it, begin it with `{COMPAT}` when you swap.",
+            )
+
+
+def _check_path(line: int, dotted: str) -> Iterator[Finding]:
+    path = in_celery(dotted)
+    if not path:
+        return
+    if entry := look_up(path):
+        yield from judge(line, f"`celery.{path}`", entry)
+    elif not _happens_to_exist(path):
+        fix = f"Use one of the names in {PAGE}."
+        yield Finding(line, Status.BLOCKED, f"`celery.{path}` is not in `{COMPAT}`.", fix)
+
+
+def _happens_to_exist(path: str) -> bool:
+    """The table lists public names. Code also takes private ones, and ones that a module merely imports."""
+    parts = path.split(".")
+    depth = max(end for end in range(len(parts)) if ".".join(parts[:end]) in MODULES)
+    try:
+        return hasattr(import_module(".".join([COMPAT, *parts[:depth]])), parts[depth])
+    except ImportError:
+        return False
+
+
+def _addon(dotted: str) -> str:
+    """The add-on whose Celery code this imports. `import sentry_sdk` alone says nothing."""
+    for module, name in ADDON_MODULES.items():
+        if inside(module, dotted) is not None:
+            return name
+    name = dotted.partition(".")[0].replace("_", "-")
+    return "" if name in AGENTS or name in ADDON_MODULES.values() else name
+
+
+def _imported_strings(syntax: Syntax) -> set[ast.expr]:
+    """The strings that `shim swap` rewrites."""
+    targets: list[ast.expr] = []
+    for call in syntax.all(ast.Call):
+        if references.imports_its_argument(syntax.dotted(call.func)):
+            named = [given.value for given in call.keywords if given.arg in references.IMPORTING_KEYWORDS]
+            targets += [*call.args, *named][:1]
+    for mapping in syntax.all(ast.Dict):
+        for key, value in zip(mapping.keys, mapping.values, strict=True):
+            if isinstance(key, ast.Constant) and key.value in references.IMPORTING_KEYS:
+                targets.append(value)
+    return {source for target in targets for source in syntax.sources(target)}

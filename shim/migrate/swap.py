@@ -1,0 +1,72 @@
+"""Swaps one file."""
+
+import difflib
+import errno
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Container
+from dataclasses import dataclass
+from pathlib import Path
+
+from shim.migrate.references import LocalCelery
+from shim.migrate.rewrite import Unrewritable, rewrite
+
+_MAY_NEED_A_SWAP = re.compile(rb"""(?:from|import|,)[\s\\]*celery\b|["']celery[.'"]""")
+_MAY_BE_SWAPPED = re.compile(rb"shim[\s\\]*(\.|import)[\s\\]*compat")
+
+
+@dataclass(frozen=True)
+class Change:
+    file: Path
+    before: bytes
+    after: bytes
+
+    def diff(self) -> bytes:
+        """A patch that `patch -p0` applies."""
+        name = os.fsencode(self.file)
+        before, after = (text.splitlines(keepends=True) for text in (self.before, self.after))
+        return b"".join(
+            line if line.endswith((b"\n", b"\r")) else line + b"\n\\ No newline at end of file\n"
+            for line in difflib.diff_bytes(difflib.unified_diff, before, after, name, name)
+        )
+
+    def write(self) -> None:
+        """A reader, or a crash, sees the old file or the new one. Its mode, owner and links to it stay."""
+        file = self.file.resolve()
+        if file.read_bytes() != self.before:
+            raise OSError(errno.EBUSY, "it was edited meanwhile; run the command again")
+        descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=".shim-swap-")
+        try:
+            with open(descriptor, "wb") as stream:
+                stream.write(self.after)
+                stream.flush()
+                os.fsync(descriptor)
+            if os.geteuid() == 0:  # As in a container, on the files of whoever mounted them.
+                status = file.stat()
+                os.chown(draft, status.st_uid, status.st_gid)
+            shutil.copymode(file, draft)
+            os.replace(draft, file)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class LeftAlone:
+    file: Path
+    reason: str
+
+
+def plan(file: Path, *, undo: bool, named: Container[Path]) -> Change | LeftAlone | None:
+    """Parsing is slow, so a file that cannot hold a reference is skipped, unless the user named it."""
+    try:
+        before = file.read_bytes()
+        if file not in named and not (_MAY_BE_SWAPPED if undo else _MAY_NEED_A_SWAP).search(before):
+            return None
+        after = rewrite(before, LocalCelery(file), undo=undo)
+    except Unrewritable as error:
+        return LeftAlone(file, str(error))
+    except OSError as error:
+        return LeftAlone(file, str(error.strerror))
+    return Change(file, before, after) if after != before else None
