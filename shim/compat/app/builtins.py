@@ -1,0 +1,32 @@
+"""The tasks that every app has. They import the canvas when they run, as most producers never need it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from shim.compat._state import connect_on_app_finalize
+
+
+@connect_on_app_finalize
+def add_builtin_tasks(app: Any) -> None:
+    def backend_cleanup() -> None:
+        app.backend.cleanup()
+
+    def accumulate(*args: Any, index: int | None = None, **kwargs: Any) -> Any:
+        return args if index is None else args[index]
+
+    def map(task: dict[str, Any], it: Iterable[Any]) -> list[Any]:
+        return starmap(task, ((item,) for item in it))
+
+    def starmap(task: dict[str, Any], it: Iterable[Any]) -> list[Any]:
+        from shim.compat.canvas.base import called
+
+        signature = app.signature(task)
+        return [called(signature, args) for args in it]
+
+    def chunks(task: dict[str, Any], it: Iterable[Any], n: int) -> Any:
+        from shim.compat import canvas
+
+        return canvas.chunks.apply_chunks(task, it, n, app=app)
+
+    for function in (backend_cleanup, accumulate, map, starmap, chunks):
+        app.task(name=f"celery.{function.__name__}", shared=False, lazy=False)(function)

@@ -1,0 +1,97 @@
+"""A chord's barrier: how it is set up, and what its members leave in it.
+
+A member's seat is the pair (barrier, slot). It travels as `member_of` with whichever job now stands for the
+member: through retries, replacements and the steps of a chain. The sender holds one more slot until it has
+sent every member, so a header that is still being read from a generator cannot be complete.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from kombu import serialization
+from kombu.utils.encoding import ensure_bytes
+
+from shim.compat import states
+from shim.compat.canvas.base import Signature
+from shim.compat.translate import bodies, outbox, wire
+from shim.compat.utils import uuid
+from shim.core.effects import HIGHEST, Arrive, Effect, Grow, Open, Put
+
+JOIN_KIND = "chord"
+JOIN_NAME = "celery.chord_unlock"
+SENDER = "sender"
+
+Seat = Sequence[str]
+
+
+class Arrival(NamedTuple):
+    """How a member ended. `value` is its result or its exception."""
+
+    state: str
+    value: Any = None
+    task_id: str | None = None
+    root_id: str | None = None
+
+    def send(self, app: Any, seat: Seat) -> None:
+        value = app.backend.encode_result(self.value, self.state)
+        stored = app.backend.encode([self.state, value, self.task_id, self.root_id])
+        outbox.emit(app, Arrive(seat[0], seat[1], ensure_bytes(stored)))
+
+    @classmethod
+    def read(cls, app: Any, stored: bytes) -> "Arrival":
+        state, value, task_id, root_id = app.backend.decode(stored)
+        if state != states.SUCCESS:
+            value = app.backend.exception_to_python(value)
+        return cls(state, value, task_id, root_id)
+
+
+class Barrier:
+    """Without a `body`, the list of results goes straight to `seat`, in an enclosing chord."""
+
+    def __init__(self, app: Any, body: Signature | None, seat: Seat | None) -> None:
+        self._app, self._body, self._seat = app, body, seat
+        self._name = uuid()  # Not the group's id: a frozen chord may be sent twice.
+        self._opened = False
+
+    def seat(self, index: int) -> Seat:
+        return self._name, str(index)
+
+    def admit(self, sends: list[Effect], members: list[Signature], last: bool) -> None:
+        """Apply the effects that send `members`, together with their slots."""
+        with outbox.batch(self._app) as effects:
+            if not self._opened:
+                effects += Open(self._name, 1), self._join(sends, members[0])
+            effects += Grow(self._name, len(members)), *sends
+            if last:
+                Arrival(states.SUCCESS).send(self._app, (self._name, SENDER))
+        self._opened = True
+
+    def give_up(self, error: BaseException) -> None:
+        """The rest of the header cannot be sent. If part of it was, the chord fails once that has ended."""
+        if self._opened:
+            Arrival(states.FAILURE, error, "the header").send(self._app, (self._name, SENDER))
+
+    def _join(self, sends: list[Effect], member: Signature) -> Put:
+        queue, serializer = self._route(sends, member)
+        content_type, encoding, data = bodies.encode([[self._body], {}, None], serializer)
+        message = wire.Message({"id": self._name, "task": JOIN_NAME}, {}, data, content_type, encoding)
+        seat = (self._seat[0], self._seat[1]) if self._seat else None
+        # It takes no time and the body waits for it, so it goes ahead of any backlog.
+        envelope = wire.envelope(message, queue, HIGHEST, member_of=seat, waits_on=self._name)
+        envelope.kind = JOIN_KIND
+        return Put(envelope)
+
+    def _route(self, sends: list[Effect], member: Signature) -> tuple[str, str]:
+        """The first member's queue and serializer, as some worker must take that one and accept the other."""
+        for effect in sends:
+            if isinstance(effect, Put):
+                job = effect.envelope
+                content_type = wire.unpack(job.payload, job.id, job.name, job.queue).content_type
+                return job.queue, serialization.registry.type_to_name[content_type]
+        # A custom `apply_async` has put the sends off, as until a transaction commits.
+        first = next(member._leaves())
+        task = first._known_task()
+        options = {**(task._get_exec_options() if task else {}), **first.options}
+        serializer = options.get("serializer") or self._app.conf.task_serializer
+        route = self._app.amqp.router.route(options, first.task, first.args, first.kwargs, task)
+        return route["queue"].name, serializer

@@ -1,0 +1,389 @@
+"""`Signature`: one call to one task, held as a dictionary in Celery's shape. It runs as one job."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import CoroutineType
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, overload
+
+from kombu.utils.functional import reprcall
+
+from shim.compat._state import get_current_app, get_current_worker_task
+from shim.compat.canvas import stamping
+from shim.compat.utils import uuid
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    R_co = TypeVar("R_co", covariant=True, default=Any)
+else:
+    from typing import TypeVar
+
+    R_co = TypeVar("R_co", covariant=True)
+
+Args = Sequence[Any] | None
+Kwargs = Mapping[str, Any] | None
+Options = dict[str, Any]
+
+
+def _entry(key: str) -> Any:
+    return property(lambda self: self.get(key), lambda self, value: self.__setitem__(key, value))
+
+
+def _option(key: str) -> Any:
+    return property(lambda self: self.options.get(key), lambda self, value: self.options.update({key: value}))
+
+
+class Signature(dict[str, Any], Generic[R_co]):
+    TYPES: ClassVar[dict[str, type[Signature]]] = {}
+    _app: Any = None
+    _type: Any = None
+
+    task: str = _entry("task")
+    args: Sequence[Any] = _entry("args")
+    kwargs: dict[str, Any] = _entry("kwargs")
+    options: Options = _entry("options")
+    subtask_type: str | None = _entry("subtask_type")
+    immutable: bool = _entry("immutable")
+    id: str | None = _option("task_id")
+    parent_id: str | None = _option("parent_id")
+    root_id: str | None = _option("root_id")
+
+    def __init__(
+        self,
+        task: Any = None,
+        args: Args = None,
+        kwargs: Kwargs = None,
+        options: Kwargs = None,
+        type: Any = None,
+        subtask_type: str | None = None,
+        immutable: bool = False,
+        app: Any = None,
+        **ex: Any,
+    ) -> None:
+        self._app = app
+        stored = task if isinstance(task, dict) else None
+        if stored is None and hasattr(task, "name"):
+            self._type, task = task, task.name
+        super().__init__(
+            task=task,
+            args=tuple(args or ()),
+            kwargs=kwargs or {},
+            options={**(options or {}), **ex},
+            subtask_type=subtask_type,
+            immutable=immutable,
+        )
+        if stored is not None:
+            self.update(stored)
+
+    @classmethod
+    def register_type(cls, name: str | None = None) -> Callable[[type[S]], type[S]]:
+        def register(subclass: type[S]) -> type[S]:
+            cls.TYPES[name or subclass.__name__] = subclass
+            return subclass
+
+        return register
+
+    @classmethod
+    def from_dict(cls, d: dict[str, Any], app: Any = None) -> Signature:
+        kind = cls.TYPES.get(d.get("subtask_type") or "", cls)
+        if d.get("subtask_type") and d["subtask_type"] not in cls.TYPES:
+            raise KeyError(f"Unknown subtask_type {d['subtask_type']!r}: use Signature.register_type()")
+        if not issubclass(cls, kind):
+            return kind.from_dict(d, app=app)
+        # Subclasses take other constructor arguments, and the dictionary already holds all of their state.
+        restored = dict.__new__(cls)
+        Signature.__init__(restored, d, app=app)
+        restored._restore()
+        return restored
+
+    @property
+    def name(self) -> str:
+        return self.task
+
+    @property
+    def app(self) -> Any:
+        return self._app or get_current_app()
+
+    @property
+    def type(self) -> Any:
+        return self._type or self.app.tasks[self.task]
+
+    @type.setter
+    def type(self, task: Any) -> None:
+        self._type = task
+
+    def AsyncResult(self, task_id: str, **kwargs: Any) -> Any:
+        return (self._known_task() or self.app).AsyncResult(task_id, **kwargs)
+
+    def __call__(self, *partial_args: Any, **partial_kwargs: Any) -> Any:
+        args, kwargs = self._arguments(partial_args, partial_kwargs)
+        return self.type(*args, **kwargs)
+
+    def delay(self, *partial_args: Any, **partial_kwargs: Any) -> Any:
+        return self.apply_async(partial_args, partial_kwargs)
+
+    def apply(self, args: Args = None, kwargs: Kwargs = None, **options: Any) -> Any:
+        given = {name: value for name, value in options.items() if value is not None}
+        return self.type.apply(*self._arguments(args, kwargs), **(self.options | given))
+
+    def apply_async(self, args: Args = None, kwargs: Kwargs = None, **options: Any) -> Any:
+        self._claim_seat()
+        given = {name: value for name, value in options.items() if value is not None}
+        if (task := self._known_task()) is None:
+            return self.app.send_task(self.task, *self._arguments(args, kwargs), **(self.options | given))
+        return task.apply_async(*self._arguments(args, kwargs), **(self.options | given))
+
+    def clone(self, args: Args = None, kwargs: Kwargs = None, **opts: Any) -> Self:
+        twin = dict.__new__(self.__class__)
+        twin.__dict__.update(self.__dict__)
+        twin.update(dict.items(self))
+        twin["args"], twin["kwargs"] = self._arguments(args, kwargs)
+        twin["options"] = _copied(self.options | opts)
+        return twin
+
+    partial = clone
+
+    def freeze(
+        self,
+        _id: str | None = None,
+        group_id: str | None = None,
+        chord: Any = None,
+        root_id: str | None = None,
+        parent_id: str | None = None,
+        group_index: int | None = None,
+    ) -> Any:
+        """Give every task its id now, and return the result that sending will fill. Ids already set stay."""
+        place = {
+            "group_id": group_id,
+            "chord": chord,
+            "root_id": root_id,
+            "parent_id": parent_id,
+            "group_index": group_index,
+        }
+        self.options.update((name, value) for name, value in place.items() if value is not None)
+        return self._assign_ids(self.id or _id)
+
+    def replace(self, args: Args = None, kwargs: Kwargs = None, options: Kwargs = None) -> Self:
+        twin = self.clone()
+        parts = {"args": args, "kwargs": kwargs, "options": options}
+        twin.update((name, value) for name, value in parts.items() if value is not None)
+        return twin
+
+    def set(self, immutable: bool | None = None, **options: Any) -> Self:
+        if immutable is not None:
+            self.set_immutable(immutable)
+        self.options.update(options)
+        return self
+
+    def set_immutable(self, immutable: bool) -> None:
+        self.immutable = immutable
+
+    def stamp(self, visitor: Any = None, append_stamps: bool = False, **headers: Any) -> Self:
+        self.stamp_links(visitor, append_stamps, **headers)
+        stamps = stamping.visit(visitor, "on_signature", self, headers, append_stamps)
+        self.options.update(stamping.over(self.options, stamps, append_stamps))
+        return self
+
+    def stamp_links(self, visitor: Any, append_stamps: bool = False, **headers: Any) -> None:
+        for option, event in (("link", "on_callback"), ("link_error", "on_errback")):
+            if links := self._links(option):
+                self.options[option] = links
+            for link in links:
+                stamps = stamping.visit(visitor, event, link, headers, append_stamps)
+                link.stamp(visitor, append_stamps, **stamps)
+
+    def append_to_list_option(self, key: str, value: Any) -> Any:
+        values = self.options[key] = listed(self.options.get(key))
+        if value not in values:
+            values.append(value)
+        return value
+
+    def extend_list_option(self, key: str, value: Any) -> None:
+        for item in listed(value):
+            self.append_to_list_option(key, item)
+
+    def link(self, callback: Any) -> Any:
+        return self.append_to_list_option("link", callback)
+
+    def link_error(self, errback: Any) -> Any:
+        return self.append_to_list_option("link_error", errback)
+
+    def on_error(self, errback: Any) -> Self:
+        self.link_error(errback)
+        return self
+
+    def flatten_links(self) -> list[Signature]:
+        return [self, *(found for link in self._links("link") for found in link.flatten_links())]
+
+    def reprcall(self, *args: Any, **kwargs: Any) -> str:
+        return str(reprcall(self.task, *self._arguments(args, kwargs)))
+
+    def __or__(self, other: Signature) -> Signature:  # type: ignore[override]
+        return self._owned()._extend(other) if isinstance(other, Signature) else NotImplemented
+
+    __ior__ = __or__  # type: ignore[assignment]
+
+    def __invert__(self) -> Any:
+        return self.apply_async().get()
+
+    def __copy__(self) -> Self:
+        return self.clone()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = self.clone()
+        twin["args"], twin["kwargs"] = copy.deepcopy((twin.args, twin.kwargs), memo)
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return signature, (self.__json__(),)
+
+    def __json__(self) -> dict[str, Any]:
+        return dict(self.items())
+
+    def __repr__(self) -> str:
+        return self.reprcall()
+
+    def _known_task(self) -> Any:
+        return self._type or self.app.tasks.get(self.task)
+
+    def _arguments(self, args: Args, kwargs: Kwargs) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if self.immutable:
+            args = kwargs = None
+        return (*(args or ()), *(self.args or ())), {**(self.kwargs or {}), **(kwargs or {})}
+
+    def _claim_seat(self) -> None:
+        """Tell the running task if this is its retry or replacement, which will answer for it in its chord."""
+        seat = self.options.get("member_of")
+        if seat and (running := get_current_worker_task()) and tuple(seat) == running.request.member_of:
+            running.request._seat_passed_on = True
+
+    def _links(self, option: str) -> list[Signature]:
+        return signatures(self.options.get(option), self._app)
+
+    # What one primitive asks of another. These are the answers for a single task.
+
+    def _restore(self) -> None:
+        """Turn the nested dictionaries of a stored signature back into signatures."""
+
+    def _assign_ids(self, task_id: str | None) -> Any:
+        self.id = task_id or uuid()
+        self.options.setdefault("reply_to", self.app.thread_oid)
+        return self.AsyncResult(self.id)
+
+    def _start(self, args: Args, kwargs: Kwargs, options: Options) -> Any:
+        """Send it as part of a workflow, which needs a result whatever a custom `apply_async` returns."""
+        task_id = self.id or uuid()
+        self.apply_async(args, kwargs, **options, task_id=task_id)
+        return self.AsyncResult(task_id)
+
+    def _owned(self) -> Signature:
+        """What `|` may change without touching the caller's signature."""
+        return self
+
+    def _extend(self, other: Signature) -> Signature:
+        """`self | other`, free to change `self`."""
+        return self.TYPES["chain"]([self, *other._operands()], app=self._app)
+
+    def _absorb(self, step: Signature) -> Signature | None:
+        """The one chain step that stands for this one and the next, if there is one."""
+        return None
+
+    def _operands(self) -> list[Signature]:
+        """The steps that it adds on the right of `|`."""
+        return [self._owned()]
+
+    def _steps(self) -> list[Signature]:
+        """Copies of the steps that it runs inside a chain."""
+        return [self.clone()]
+
+    def _as_body(self) -> Signature:
+        """A copy of it, to be a chord's body."""
+        return self.clone()
+
+    def _members(self) -> Iterator[Signature]:
+        """What it adds to a group."""
+        yield self
+
+    def _fans_out(self) -> bool:
+        """Whether it ends in a group, and so has no last task to carry on from."""
+        return False
+
+    def _feeding(self, step: Signature) -> Signature:
+        """For one that fans out: itself, with its last group made the header of a chord."""
+        raise NotImplementedError
+
+    def _leaves(self) -> Iterator[Signature]:
+        """Every task that it would run."""
+        yield self
+
+    def _errbacks(self, inherited: list[Signature]) -> Iterator[tuple[Signature, list[Signature]]]:
+        """The error callbacks due when it cannot start, each with the signature that they are told of."""
+        yield self, distinct(self._links("link_error"), inherited)
+
+
+S = TypeVar("S", bound=Signature)
+
+
+def signature(varies: Any, *args: Any, **kwargs: Any) -> Signature:
+    if isinstance(varies, Signature):
+        return varies.clone()
+    if isinstance(varies, dict):
+        return Signature.from_dict(varies, app=kwargs.get("app"))
+    return Signature(varies, *args, **kwargs)
+
+
+@overload
+def maybe_signature(d: None, app: Any = None, clone: bool = False) -> None: ...
+@overload
+def maybe_signature(d: Mapping[str, Any], app: Any = None, clone: bool = False) -> Signature: ...
+def maybe_signature(d: Any, app: Any = None, clone: bool = False) -> Signature | None:
+    if d is None:
+        return None
+    found = as_signature(d, app)
+    found = found.clone() if clone else found
+    if app is not None:
+        found._app = app
+    return found
+
+
+def as_signature(value: Any, app: Any) -> Signature:
+    if isinstance(value, Signature):
+        return value
+    if isinstance(value, dict | str) or hasattr(value, "apply_async"):
+        return signature(value, app=app)
+    raise TypeError(f"A workflow is made of signatures, such as task.s(...), but got {value!r}")
+
+
+def signatures(value: Any, app: Any) -> list[Signature]:
+    return [as_signature(item, app) for item in listed(value)]
+
+
+def called(task: Signature, args: Iterable[Any]) -> Any:
+    """The value of a direct call, even to an `async def` task."""
+    returned = task(*args)
+    if isinstance(returned, CoroutineType):
+        from shim.compat.app.coroutines import finish
+
+        return finish(returned)
+    return returned
+
+
+def listed(value: Any) -> list[Any]:
+    """A new list from nothing, one value or several."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, dict | str) else [value]
+
+
+def distinct(first: list[Signature], second: list[Signature]) -> list[Signature]:
+    return [*first, *(item for item in second if item not in first)]
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, Signature):
+        return value.clone()
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if type(value) is list else value

@@ -1,0 +1,62 @@
+"""What the end of a task means for its workflow. A worker applies these sends as it settles the job."""
+
+from typing import Any
+
+from shim.compat import states
+from shim.compat.app.context import Context
+from shim.compat.canvas.barrier import Arrival
+from shim.compat.canvas.base import as_signature, signatures
+from shim.compat.canvas.failure import call_errbacks, lineage, skip
+from shim.compat.canvas.groups import group
+from shim.compat.canvas.rewiring import add_to_chord, replace
+from shim.compat.exceptions import Ignore
+
+__all__ = ["add_to_chord", "after_failure", "after_ignored", "after_success", "replace"]
+
+
+def after_success(task: Any, request: Context, retval: Any) -> None:
+    app = task.app
+    if callbacks := signatures(request.callbacks, app):
+        together = callbacks[0] if len(callbacks) == 1 else group(callbacks, app=app)
+        together.apply_async((retval,), **lineage(app, request))
+    if request.chain:
+        *later, step = request.chain
+        as_signature(step, app).apply_async(
+            (retval,),
+            chain=later or None,
+            member_of=request.member_of,
+            replaced_task_nesting=request.replaced_task_nesting or None,
+            **lineage(app, request),
+        )
+    elif request.member_of:
+        Arrival(states.SUCCESS, retval, request.id, request.root_id).send(app, request.member_of)
+
+
+def after_failure(app: Any, request: Context, exc: BaseException, traceback: str | None, state: str) -> None:
+    state = states.REVOKED if state == states.REVOKED else states.FAILURE
+    call_errbacks(app, request, exc, traceback)
+    skip(app, signatures(request.chain, app), exc, state)
+    if request.member_of:
+        Arrival(state, exc, request.id, request.root_id).send(app, request.member_of)
+
+
+def after_ignored(app: Any, request: Context) -> None:
+    """`Ignore` ends a chain quietly, but a chord must hear from each of its members."""
+    if not request.member_of or request.get("_seat_passed_on"):
+        return
+    stored = _stored_by_hand(app, request)
+    arrival = Arrival(states.FAILURE, Ignore(), request.id, request.root_id)
+    if stored.get("status") == states.SUCCESS and not request.chain:
+        arrival = arrival._replace(state=states.SUCCESS, value=stored["result"])
+    elif isinstance(stored.get("result"), Exception):
+        arrival = arrival._replace(value=stored["result"])
+    arrival.send(app, request.member_of)
+
+
+def _stored_by_hand(app: Any, request: Context) -> dict[str, Any]:
+    """The usual reason for `Ignore` is to keep a final state that the task set with `update_state`."""
+    try:
+        stored: dict[str, Any] = app.backend.get_task_meta(request.id, cache=False)
+    except NotImplementedError:  # There is no result backend.
+        return {}
+    return stored if stored["status"] in states.READY_STATES else {}

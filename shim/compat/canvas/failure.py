@@ -1,0 +1,94 @@
+"""What follows a failure: error callbacks, and a result for each step that will now never run."""
+
+import inspect
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from shim.compat import states
+from shim.compat.app.context import Context
+from shim.compat.canvas.base import Signature, called, signatures
+from shim.compat.translate import outbox
+from shim.compat.utils.functional import arity_greater
+
+logger = logging.getLogger("celery.backends.base")
+
+
+def call_errbacks(app: Any, request: Context, error: BaseException, traceback: str | None) -> None:
+    """Call those that take `(request, exc, traceback)`, and send the others the failed task's id."""
+    for errback in signatures(request.errbacks, app):
+        try:
+            if _runs_here(errback):
+                called(errback, (request, error, traceback))
+            elif request.is_eager:
+                errback.apply((request.id,))
+            else:
+                errback.apply_async((request.id,), **lineage(app, request))
+        except Exception:
+            logger.exception("The error callback %s of task %s failed", errback.task, request.id)
+
+
+def lineage(app: Any, request: Context) -> dict[str, Any]:
+    """The options of whatever is sent because this task ended."""
+    options = {"parent_id": request.id, "root_id": request.root_id or request.id}
+    if app.conf.task_inherit_parent_priority:
+        options["priority"] = (request.delivery_info or {}).get("priority")
+    return options
+
+
+def skip(app: Any, steps: Iterable[Signature], error: BaseException, state: str = states.FAILURE) -> None:
+    """Give every task in `steps` this error as its result, so that nobody waits for one for ever."""
+    for step in steps:
+        for task in step._leaves():
+            if task.id is None:
+                continue
+            request = _request_for(task)
+            if write := app.backend.result_effect(task.id, error, state, None, request):
+                outbox.emit(app, write)
+            else:
+                app.backend.store_result(task.id, error, state, request=request)
+
+
+def fail_body(app: Any, body: Signature, error: BaseException) -> None:
+    """Fail a chord's body without running it, and with it the rest of its chain."""
+    if body._fans_out():
+        # A group's `get` looks at no parent, so it could not find the header's own exception.
+        error = error.__cause__ or error
+    for holder, errbacks in body._errbacks([]):
+        if errbacks:
+            request = _request_for(holder, errbacks=errbacks)
+            app.backend.store_result(request.id, error, states.FAILURE, request=request)  # They may read it.
+            call_errbacks(app, request, error, None)
+    skip(app, [body, *signatures(body.options.get("chain"), app)], error)
+
+
+def _request_for(task: Signature, **fields: Any) -> Context:
+    options = task.options
+    return Context(
+        id=task.id,
+        task=task.task,
+        args=task.args,
+        kwargs={} if task.subtask_type else task.kwargs,
+        group=options.get("group_id"),
+        root_id=task.root_id,
+        delivery_info={},
+        **fields,
+    )
+
+
+def _runs_here(errback: Signature) -> bool:
+    task = errback._known_task()
+    if task is None:
+        return False
+    bound = inspect.ismethod(task.run)
+    if errback.immutable:
+        return not bound and arity_greater(task.run, 1)
+    return _takes(task, errback, 3) and not (bound and _takes(task, errback, 1))
+
+
+def _takes(task: Any, errback: Signature, count: int) -> bool:
+    try:
+        inspect.signature(task.run).bind(*[None] * count, *errback.args, **errback.kwargs)
+    except TypeError:
+        return False
+    return True

@@ -1,0 +1,86 @@
+"""`map` and `starmap` are one job that calls a task for each item. `chunks` is a group of starmaps."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
+
+from shim.compat.canvas.base import Args, Kwargs, Signature, as_signature
+from shim.compat.canvas.groups import group
+
+
+class _OverItems(Signature):
+    _builtin: ClassVar[str]
+
+    def __init__(self, task: Any, it: Iterable[Any], **options: Any) -> None:
+        task = as_signature(task, options.get("app"))
+        options = {"app": task._app, **options, "immutable": True}
+        super().__init__(self._builtin, (), {"task": task, "it": list(it)}, **options)
+
+    def apply_async(self, args: Args = None, kwargs: Kwargs = None, **options: Any) -> Any:
+        # It runs where the task that it calls is routed.
+        return super().apply_async(**{"route_name": self.kwargs["task"]["task"], **options})
+
+
+@Signature.register_type()
+class xmap(_OverItems):
+    _builtin = "celery.map"
+
+    def __repr__(self) -> str:
+        return f"[{self.kwargs['task']['task']}(x) for x in {self.kwargs['it']!r:.100}]"
+
+
+@Signature.register_type()
+class xstarmap(_OverItems):
+    _builtin = "celery.starmap"
+
+    def __repr__(self) -> str:
+        return f"[{self.kwargs['task']['task']}(*x) for x in {self.kwargs['it']!r:.100}]"
+
+
+@Signature.register_type()
+class chunks(_OverItems):
+    _builtin = "celery.chunks"
+
+    def __init__(self, task: Any, it: Iterable[Any], n: int, **options: Any) -> None:
+        if n < 1:
+            raise ValueError(f"A chunk holds at least one item, but n is {n!r}")
+        super().__init__(task, it, **options)
+        self.kwargs["n"] = n
+
+    @classmethod
+    def apply_chunks(cls, task: Any, it: Iterable[Any], n: int, app: Any = None) -> Any:
+        return cls(task, it, n, app=app)()
+
+    def __call__(self, **options: Any) -> Any:
+        return self.apply_async(**options)
+
+    def apply(self, args: Args = None, kwargs: Kwargs = None, **options: Any) -> Any:
+        return self._as_body().apply(**options)
+
+    def apply_async(self, args: Args = None, kwargs: Kwargs = None, **options: Any) -> Any:
+        return self._as_body().apply_async(**options)
+
+    def _as_body(self) -> Signature:
+        return self.group().set(**self.options)
+
+    def _steps(self) -> list[Signature]:
+        return self._as_body()._steps()
+
+    def _operands(self) -> list[Signature]:
+        return [self._as_body()]
+
+    def _members(self) -> Iterator[Signature]:
+        return self.group()._members()
+
+    def _fans_out(self) -> bool:
+        return True
+
+    def _feeding(self, step: Signature) -> Signature:
+        return self._as_body()._feeding(step)
+
+    def group(self) -> group:
+        items = iter(self.kwargs["it"])
+        parts = iter(lambda: list(itertools.islice(items, self.kwargs["n"])), [])
+        return group([xstarmap(self.kwargs["task"], part, app=self._app) for part in parts], app=self._app)
