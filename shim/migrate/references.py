@@ -17,7 +17,7 @@ _IMPORTING_CALL = re.compile(
 _WEB_CLIENT = re.compile(r"(.*[._])?(client|requests|session|httpx|app|router)\.patch")
 IMPORTING_KEYWORDS = (None, "target", "in_dict", "name")  # How the first argument may be passed.
 IMPORTING_KEYS = ("class", "()")  # In a logging configuration.
-IMPORTING_VARIABLES = ("pytest_plugins",)
+IMPORTING_VARIABLES = ("pytest_plugins", "extensions")  # The second is in Sphinx's conf.py.
 
 
 def imports_its_argument(callee: str) -> bool:

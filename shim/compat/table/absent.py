@@ -49,6 +49,8 @@ def _is_importing(frame: FrameType) -> bool:
 def _adopt(module: object) -> None:
     if type(module) is ModuleType and f"{module.__name__}.".startswith(f"{ROOT}."):
         module.__class__ = _CompatModule
+        for value in list(vars(module).values()):  # The submodules that a package loaded itself.
+            _adopt(value)
 
 
 class _LastFinder:

@@ -4,16 +4,11 @@ from shim.compat.table import reasons
 from shim.compat.table.entry import Rows, moot, other_than, refused, works
 
 COMMANDS: Rows = {
-    **works("beat call control events inspect purge report result shell status worker"),
+    **works("beat call control events inspect multi purge report result shell status worker"),
     **refused("amqp list", "The queue is in Redis and has no AMQP exchanges.", "Use `shim status`."),
     **refused("flower", "Flower reads Celery's broker, where no jobs are.", "Use `shim dashboard`."),
     **refused("graph logtool", "It describes Celery's own workers.", "Use `shim status` and `shim jobs`."),
     **refused("migrate", "It moves messages between kombu brokers.", "Use `shim drain`."),
-    **refused(
-        "multi",
-        "Workers are started and stopped by your process manager.",
-        "Run `shim worker` once for each node, for instance from a systemd template unit.",
-    ),
     **refused("upgrade", "Settings work under their old names too.", "Leave them as they are."),
 }
 
@@ -54,6 +49,7 @@ FLAGS: dict[str, Rows] = {
     "events": {**works("--camera -c --detach --dump -d --frequency --freq -F --maxrate -r"), **_DAEMON},
     "inspect": {**works("--list"), **_REPLIES},
     "purge": works("--exclude-queues -X --force -f --queues -Q"),
+    "multi": {},
     "report": {},
     "result": works("--task -t --traceback"),
     "shell": {

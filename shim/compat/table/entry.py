@@ -61,7 +61,7 @@ def spelling(value: object) -> str:
 def other_than(*allowed: str) -> When:
     spellings = {"", *map(spelling, allowed)}
     words = " or ".join(f"`{value}`" for value in allowed)
-    return When(f"other than {words}", lambda value: spelling(value) not in spellings)
+    return When(f"unless it is {words}", lambda value: spelling(value) not in spellings)
 
 
 SET = When("when set", lambda value: bool(value) and spelling(value) not in ("", "0", "false", "no", "off"))

@@ -16,7 +16,12 @@ MODULES: Rows = {
     "": Entry(Verdict.WORKS),
     **works(" ".join(OFFERED)),
     **refused(INTERNAL_MODULES, *_INTERNAL),
-    **refused(_within("backends", f"{reasons.ABSENT_BACKENDS} filesystem gcs"), *reasons.OTHER_BACKENDS),
+    **refused(_within("backends", f"{reasons.ABSENT_BACKENDS} gcs"), *reasons.OTHER_BACKENDS),
+    **refused(
+        "backends.asynchronous",
+        "Waiting for a result is built into every backend.",
+        "Subclass `RedisBackend` or `KeyValueStoreBackend`.",
+    ),
     **refused("concurrency.eventlet", *reasons.OTHER_POOLS),
     **refused("contrib.migrate", "It moves messages between kombu brokers.", "Use `shim drain`."),
     **refused("events.cursesmon", "There is no curses monitor.", "Use `shim status --watch`."),

@@ -6,9 +6,10 @@ OFFERED = {
         current_task execute group log maybe_patch_concurrency maybe_signature messaging registry
         shared_task signature subtask uuid version_info version_info_t xmap xstarmap
     """,
+    "__main__": "main",
     "_state": """
         app_or_default connect_on_app_finalize current_app current_task get_current_app get_current_task
-        get_current_worker_task set_default_app
+        get_current_worker_task set_default_app task_join_will_block
     """,
     "app": """
         AppPickler Celery app_or_default bugreport default_app disable_trace enable_trace pop_current_task
@@ -16,19 +17,20 @@ OFFERED = {
     """,
     "app.amqp": "AMQP Queues task_message",
     "app.annotations": "MapAnnotation prepare resolve_all",
-    "app.autoretry": "",
+    "app.autoretry": "add_autoretry_behaviour",
     "app.backends": "BACKEND_ALIASES by_name by_url",
     "app.base": "Celery",
     "app.builtins": "",
     "app.control": "Control Inspect flatten_reply",
-    "app.defaults": "NAMESPACES Option find flatten",
+    "app.defaults": "NAMESPACES Option find flatten searchresult",
     "app.events": "",
     "app.log": "Logging TaskFormatter",
     "app.registry": "TaskRegistry",
     "app.routes": "MapRoute Router expand_router_string prepare",
-    "app.task": "Context Task",
+    "app.task": "BaseTask Context Task",
     "app.trace": """
-        TraceInfo build_tracer reset_worker_optimizations setup_worker_optimizations trace_task
+        TraceInfo build_tracer logger reset_worker_optimizations setup_worker_optimizations task_has_custom
+        trace_ok_t trace_task
     """,
     "app.utils": """
         Settings appstr bugreport filter_hidden_settings find_app sanitize_url
@@ -37,15 +39,15 @@ OFFERED = {
     "apps.beat": "Beat",
     "apps.worker": "Worker",
     "backends": "",
-    "backends.asynchronous": "AsyncBackendMixin BaseResultConsumer Drainer register_drainer",
     "backends.base": """
         Backend BaseBackend BaseDictBackend BaseKeyValueStoreBackend DisabledBackend KeyValueStoreBackend
-        SyncBackendMixin
+        SyncBackendMixin get_current_task unpickle_backend
     """,
     "backends.cache": "CacheBackend",
-    "backends.database": "DatabaseBackend",
+    "backends.database": "DatabaseBackend SessionManager Task TaskExtended TaskSet",
     "backends.database.models": "Task TaskExtended TaskSet",
     "backends.database.session": "SessionManager",
+    "backends.filesystem": "FilesystemBackend",
     "backends.redis": "RedisBackend SentinelBackend",
     "backends.rpc": "BacklogLimitExceeded RPCBackend",
     "beat": """
@@ -59,6 +61,7 @@ OFFERED = {
     "bin.celery": "celery main",
     "bin.control": "",
     "bin.events": "",
+    "bin.multi": "",
     "bin.purge": "",
     "bin.result": "",
     "bin.shell": "",
@@ -83,6 +86,7 @@ OFFERED = {
     "contrib.testing": "",
     "contrib.testing.app": "TestApp Trap UnitLogging set_trap setup_default_app",
     "contrib.testing.manager": "Manager ManagerMixin Sentinel",
+    "contrib.testing.mocks": "ContextMock TaskMessage task_message_from_sig",
     "contrib.testing.tasks": "",
     "contrib.testing.worker": "TestWorkController setup_app_for_worker start_worker",
     "events": """
@@ -99,17 +103,17 @@ OFFERED = {
         CDeprecationWarning CPendingDeprecationWarning CeleryCommandException CeleryError CeleryWarning
         ChordError DuplicateNodenameWarning DuplicateTaskNameWarning FixupWarning Ignore
         ImproperlyConfigured IncompleteStream InvalidTaskError MaxRetriesExceededError NotConfigured
-        NotRegistered OperationalError QueueNotFound Reject Retry SecurityError SecurityWarning
-        SoftTimeLimitExceeded TaskError TaskPredicate TaskRevokedError Terminated TimeLimitExceeded
-        TimeoutError WorkerLostError WorkerShutdown WorkerTerminate reraise
+        NotRegistered OperationalError QueueNotFound Reject Retry RetryTaskError SecurityError
+        SecurityWarning SoftTimeLimitExceeded SystemTerminate TaskError TaskPredicate TaskRevokedError
+        Terminated TimeLimitExceeded TimeoutError WorkerLostError WorkerShutdown WorkerTerminate reraise
     """,
     "fixups": "",
     "fixups.django": "DjangoFixup fixup",
     "loaders": "get_loader_cls",
     "loaders.app": "AppLoader",
-    "loaders.base": "BaseLoader",
+    "loaders.base": "BaseLoader autodiscover_tasks find_related_module",
     "loaders.default": "DEFAULT_CONFIG_MODULE Loader",
-    "local": "PromiseProxy Proxy maybe_evaluate try_import",
+    "local": "PromiseProxy Proxy class_property maybe_evaluate try_import",
     "platforms": """
         DaemonContext EX_FAILURE EX_OK EX_UNAVAILABLE EX_USAGE IS_WINDOWS IS_macOS LockFailed Pidfile SIGMAP
         SYSTEM close_open_fds create_pidlock detached fd_by_path get_errno_name get_fdmax ignore_errno
@@ -117,13 +121,13 @@ OFFERED = {
         set_process_title setgid setgroups setuid signal_name signals
     """,
     "result": """
-        AsyncResult EagerResult GroupResult ResultBase ResultSet allow_join_result denied_join_result
-        result_from_tuple
+        AsyncResult EagerResult GroupResult ResultBase ResultSet allow_join_result assert_will_not_block
+        denied_join_result result_from_tuple
     """,
     "schedules": """
         BaseSchedule ParseException crontab crontab_parser maybe_schedule schedstate schedule solar
     """,
-    "security": "setup_security",
+    "security": "disable_untrusted_serializers setup_security",
     "security.certificate": "CertStore Certificate FSCertStore",
     "security.key": "PrivateKey",
     "security.serialization": "SecureSerializer register_auth",
@@ -154,18 +158,20 @@ OFFERED = {
     "utils.dispatch": "Signal",
     "utils.dispatch.signal": "Signal",
     "utils.functional": """
-        LRUCache chunks dictfilter first firstmethod fun_accepts_kwargs head_from_fun is_list lazy
-        mattrgetter maybe maybe_evaluate maybe_list memoize mlazy noop padlist regen uniq
+        LRUCache arity_greater chunks dictfilter first firstmethod fun_accepts_kwargs fun_takes_argument
+        head_from_fun is_list lazy lookahead mattrgetter maybe maybe_evaluate maybe_list memoize mlazy noop
+        padlist pass1 regen uniq
     """,
     "utils.graph": "CycleError DOT DependencyGraph GraphFormatter",
     "utils.imports": """
-        NotAPackage cwd_in_path find_module gen_task_name import_from_cwd instantiate module_file qualname
-        reload_from_cwd symbol_by_name
+        NotAPackage cwd_in_path find_module gen_task_name import_from_cwd instantiate load_extension_classes
+        module_file qualname reload_from_cwd symbol_by_name
     """,
     "utils.iso8601": "parse_iso8601",
     "utils.log": """
-        ColorFormatter LOG_LEVELS LoggingProxy base_logger get_logger get_multiprocessing_logger
-        get_task_logger in_sighandler mlevel reset_multiprocessing_logger set_in_sighandler
+        ColorFormatter LOG_LEVELS LoggingProxy base_logger current_process current_process_index get_logger
+        get_multiprocessing_logger get_task_logger in_sighandler iter_open_logger_fds logger_isa mlevel
+        reset_multiprocessing_logger set_in_sighandler
     """,
     "utils.nodenames": """
         anon_nodename default_nodename gethostname host_format node_format nodename nodesplit worker_direct
@@ -173,8 +179,9 @@ OFFERED = {
     "utils.objects": "Bunch FallbackContext getitem_property mro_lookup",
     "utils.saferepr": "reprstream saferepr",
     "utils.serialization": """
-        UnpickleableExceptionWrapper create_exception_cls find_pickleable_exception get_pickleable_etype
-        get_pickleable_exception get_pickled_exception strtobool subclass_exception
+        UnpickleableExceptionWrapper b64decode b64encode create_exception_cls ensure_serializable
+        find_pickleable_exception get_pickleable_etype get_pickleable_exception get_pickled_exception
+        jsonify raise_with_context strtobool subclass_exception
     """,
     "utils.sysinfo": """
         AUTO_CONCURRENCY CpuBudget available_cpu_count cgroup_cpu_quota cpu_budget df is_auto_concurrency
@@ -182,16 +189,18 @@ OFFERED = {
     """,
     "utils.term": "colored",
     "utils.text": """
-        abbr abbrtask dedent dedent_initial ensure_newlines ensure_sep fill_paragraphs indent join pluralize
-        pretty simple_format str_to_list truncate
+        abbr abbrtask dedent dedent_initial ensure_newlines ensure_sep fill_paragraphs indent join
+        match_case pluralize pretty simple_format str_to_list truncate
     """,
     "utils.threads": """
         Local LocalManager LocalStack bgThread bound_open_broker_sockets default_socket_timeout get_ident
+        release_local
     """,
     "utils.time": """
         LocalTimezone add_seconds_to_datetime adjust_timestamp delta_resolution ffwd
         get_exponential_backoff_interval humanize_seconds is_naive localize make_aware maybe_iso8601
         maybe_make_aware maybe_timedelta rate remaining subtract_datetimes timezone to_utc utcoffset weekday
+        yearmonth
     """,
     "worker": "WorkController",
     "worker.autoscale": "Autoscaler WorkerComponent",

@@ -26,10 +26,10 @@ ABSENT_BACKENDS = (
     "arangodb azureblockblob cassandra consul cosmosdbsql couchbase couchdb dynamodb elasticsearch mongodb s3"
 )
 OTHER_BACKENDS = (
-    "The result backends are Redis, SQLAlchemy (`db+`), `cache`, `rpc` and your own classes.",
+    "The result backends are Redis, SQLAlchemy (`db+`), `cache`, `file`, `rpc` and your own classes.",
     "Use one of those, or subclass `KeyValueStoreBackend` for your store.",
 )
-_SCHEMES = (*ABSENT_BACKENDS.split(), "file", "gs", "riak")
+_SCHEMES = (*ABSENT_BACKENDS.split(), "gs", "riak")
 OTHER_BACKEND = When(
     "for " + ", ".join(f"`{scheme}`" for scheme in _SCHEMES),
     lambda url: isinstance(url, str) and re.split(r"[:+]", url.strip())[0] in _SCHEMES,

@@ -148,7 +148,7 @@ TRANSPORT_OPTIONS: Rows = {
         "A worker's lease holds its jobs for as long as they run, and they are recovered when it ends.",
     ),
     **moot(
-        "body_encoding deadletter_queue fanout_patterns fanout_prefix",
+        "body_encoding deadletter_queue fanout_patterns fanout_prefix sentinel_fanout_compat",
         "It shapes kombu's keys and messages, and the queue has its own.",
     ),
     **moot("retry_on_timeout", "Every call to the queue is safe to repeat, and is retried after a timeout."),

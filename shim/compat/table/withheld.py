@@ -1,16 +1,14 @@
 """The modules and names that only Celery's own machinery uses, without the `celery.` prefix."""
 
 INTERNAL_MODULES = """
-    apps.multi bin.amqp bin.graph bin.list bin.logtool bin.migrate bin.multi bin.upgrade
-    concurrency.asynpool contrib.testing.mocks utils.annotations utils.quorum_queues utils.static
-    utils.timer2 worker.components worker.consumer.agent worker.consumer.delayed_delivery worker.heartbeat
-    worker.loops worker.pidbox worker.strategy
+    apps.multi bin.amqp bin.graph bin.list bin.logtool bin.migrate bin.upgrade concurrency.asynpool
+    utils.annotations utils.quorum_queues utils.static utils.timer2 worker.components worker.consumer.agent
+    worker.consumer.delayed_delivery worker.heartbeat worker.loops worker.pidbox worker.strategy
 """
 
 INTERNAL_NAMES = {
-    "_state": "disable_trace enable_trace task_join_will_block",
+    "_state": "disable_trace enable_trace",
     "app.amqp": "utf8dict",
-    "app.autoretry": "add_autoretry_behaviour",
     "app.base": """
         App PendingConfiguration app_has_custom caller_stacklevel frame_is_celery pydantic_wrapper
         task_callable_qualname
@@ -19,12 +17,12 @@ INTERNAL_NAMES = {
         add_accumulate_task add_backend_cleanup_task add_chain_task add_chord_task add_chunk_task
         add_group_task add_map_task add_starmap_task add_unlock_chord_task
     """,
-    "app.defaults": "Namespace find_deprecated_settings old_ns searchresult",
+    "app.defaults": "Namespace find_deprecated_settings old_ns",
     "app.events": "Events",
-    "app.task": "BaseTask get_actual_ignore_result",
+    "app.task": "get_actual_ignore_result",
     "app.trace": """
-        fast_trace_task get_log_policy get_task_name info log_policy_t report_internal_error task_has_custom
-        trace_ok_t trace_task_ret traceback_clear
+        fast_trace_task get_log_policy get_task_name info log_policy_t report_internal_error trace_task_ret
+        traceback_clear
     """,
     "app.utils": "AppPickler detect_settings",
     "apps.worker": """
@@ -32,10 +30,7 @@ INTERNAL_NAMES = {
         install_rdb_handler install_worker_restart_handler on_SIGINT on_cold_shutdown on_hard_shutdown
         safe_say
     """,
-    "backends.asynchronous": "EventletAdaptedEvent eventletDrainer geventDrainer greenletDrainer",
-    "backends.base": """
-        compress_payload decompress_payload pending_results_t unpickle_backend
-    """,
+    "backends.base": "compress_payload decompress_payload pending_results_t",
     "backends.cache": """
         DummyClient get_best_memcache get_memcache_client import_best_memcache
     """,
@@ -48,39 +43,30 @@ INTERNAL_NAMES = {
         ISO8601DateTime ISO8601DateTimeOrFloat JsonArray JsonObject LogLevel consume_preload_options
         handle_preload_options handle_remote_command_error
     """,
+    "bin.multi": "MultiTool TermLogger main splash using_cluster using_cluster_and_sig",
     "bin.worker": "Autoscale CeleryBeat Hostname WorkersPool detach",
     "bootsteps": "StepFormatter StepType",
     "canvas": "maybe_subtask maybe_unroll_group task_name_from",
     "concurrency.gevent": "Timer apply_target apply_timeout",
     "concurrency.thread": "ApplyResult",
+    "contrib.testing.mocks": "TaskMessage1",
     "events.dumper": "humanize_type",
     "events.state": "CallableDefaultdict with_unique_field",
-    "exceptions": "RetryTaskError SystemTerminate",
     "fixups.django": "DjangoWorkerFixup",
-    "loaders.base": "autodiscover_tasks find_related_module",
     "local": """
-        LazyModule class_property create_module fun_of_method get_compat_module get_origins getappattr
-        reclassmethod recreate_module
+        LazyModule create_module fun_of_method get_compat_module get_origins getappattr reclassmethod
+        recreate_module
     """,
     "platforms": "PIDFile Signals check_privileges set_pdeathsig strargv",
-    "result": "assert_will_not_block",
     "schedules": "cronfield",
-    "security": "disable_untrusted_serializers",
     "utils.collections": "LazyObject LazySettings",
     "utils.debug": "hfloat",
     "utils.functional": """
-        DummyContext arity_greater evaluate_promises fun_takes_argument is_numeric_value lookahead pass1
-        seq_concat_item seq_concat_seq
+        DummyContext evaluate_promises is_numeric_value seq_concat_item seq_concat_seq
     """,
-    "utils.imports": "load_extension_classes",
-    "utils.log": "current_process current_process_index iter_open_logger_fds logger_isa",
-    "utils.serialization": """
-        b64decode b64encode ensure_serializable itermro jsonify raise_with_context
-    """,
+    "utils.serialization": "itermro",
     "utils.term": "fg imgcat supports_images",
-    "utils.text": "WhateverIO match_case remove_repeating remove_repeating_from_task",
-    "utils.threads": "release_local",
-    "utils.time": "yearmonth",
+    "utils.text": "WhateverIO remove_repeating remove_repeating_from_task",
     "worker.control": """
         active active_queues add_consumer autoscale cancel_consumer clock conf controller_info_t
         disable_events election enable_events heartbeat hello memdump memsample objgraph ping pool_grow
