@@ -7,7 +7,12 @@ _COLORS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"
 _CODES = {
     **{color: f"1;{30 + number}" for number, color in enumerate(_COLORS)},
     **{f"i{color}": f"1;{40 + number}" for number, color in enumerate(_COLORS)},
-    **{"reset": "0", "bold": "1", "bright": "1", "underline": "4", "blink": "5", "reverse": "7"},
+    "reset": "0",
+    "bold": "1",
+    "bright": "1",
+    "underline": "4",
+    "blink": "5",
+    "reverse": "7",
 }
 
 

@@ -1,0 +1,1 @@
+"""The programs: worker and beat."""

@@ -1,0 +1,108 @@
+"""The beat program: logging, banner, pid file and signals around a `Service`."""
+
+from typing import Any
+
+from shim.compat import beat, platforms
+from shim.compat._state import app_or_default
+from shim.compat.app.censor import sanitize_url
+from shim.compat.beat.service import exit_on_signals
+from shim.compat.table import check_settings
+from shim.compat.utils.imports import qualname
+from shim.compat.utils.log import mlevel
+from shim.compat.utils.threads import default_socket_timeout
+from shim.compat.utils.time import humanize_seconds
+
+
+class Beat:
+    Service = beat.Service
+    app: Any = None
+
+    def __init__(
+        self,
+        max_interval: float | None = None,
+        app: Any = None,
+        socket_timeout: float = 30,
+        pidfile: str | None = None,
+        no_color: bool | None = None,
+        loglevel: str | int | None = "WARNING",
+        logfile: str | None = None,
+        schedule: str | None = None,
+        scheduler: Any = None,
+        scheduler_cls: Any = None,
+        redirect_stdouts: bool | None = None,
+        redirect_stdouts_level: str | None = None,
+        quiet: bool = False,
+        remote_control: bool | None = None,
+        hostname: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.app = app_or_default(app or self.app)
+        conf = self.app.conf
+        self.max_interval = max_interval
+        self.socket_timeout = socket_timeout
+        self.pidfile = pidfile
+        self.no_color = no_color
+        self.loglevel = mlevel(loglevel or "WARNING")
+        self.logfile = logfile
+        self.schedule = schedule or conf.beat_schedule_filename
+        self.scheduler_cls = scheduler or scheduler_cls or conf.beat_scheduler
+        self.redirect_stdouts = conf.worker_redirect_stdouts if redirect_stdouts is None else redirect_stdouts
+        self.redirect_stdouts_level = redirect_stdouts_level or conf.worker_redirect_stdouts_level
+        self.quiet = quiet
+        self.remote_control = remote_control
+        self.hostname = hostname
+
+    def run(self) -> None:
+        self.init_loader()
+        check_settings(self.app.conf)
+        platforms.set_process_title("shim beat")
+        self.start_scheduler()
+
+    def init_loader(self) -> None:
+        self.app.loader.init_worker()
+        self.app.finalize()
+
+    def setup_logging(self, colorize: bool | None = None) -> None:
+        colorize = False if self.no_color else colorize
+        self.app.log.setup(
+            self.loglevel, self.logfile, self.redirect_stdouts, self.redirect_stdouts_level, colorize
+        )
+
+    def start_scheduler(self) -> None:
+        if self.pidfile:
+            platforms.create_pidlock(self.pidfile)
+        service = self.Service(
+            app=self.app,
+            max_interval=self.max_interval,
+            schedule_filename=self.schedule,
+            scheduler_cls=self.scheduler_cls,
+            remote_control=self.remote_control,
+            hostname=self.hostname,
+        )
+        if not self.app.conf.task_always_eager:
+            self.app.native  # noqa: B018  A wrong URL is an error now, and not at the first due entry.
+        if not self.quiet:
+            print(self.banner(service), flush=True)
+        self.setup_logging()
+        exit_on_signals()
+        try:
+            with default_socket_timeout(self.socket_timeout):
+                service.start()
+        except Exception as exc:
+            beat.logger.critical("beat raised exception %s: %r", type(exc), exc, exc_info=True)
+            raise
+
+    def banner(self, service: beat.Service) -> str:
+        return f"shim beat is starting.\n{self.startup_info(service)}"
+
+    def startup_info(self, service: beat.Service) -> str:
+        scheduler = service.get_scheduler(lazy=True)
+        lines = [
+            f"    . broker -> {sanitize_url(str(self.app.conf.broker_url))}",
+            f"    . scheduler -> {qualname(scheduler)}",
+            scheduler.info,
+            f"    . timezone -> {self.app.timezone}",
+            f"    . maxinterval -> {humanize_seconds(scheduler.max_interval, microseconds=True)}",
+            service.remote_control and f"    . answers ping as -> {service.hostname}",
+        ]
+        return "\n".join(filter(None, lines))

@@ -1,0 +1,159 @@
+"""Each entry's last run, kept in the queue's Redis and shared by all of an app's beats.
+
+A run is recorded by compare-and-set in the script that enqueues it, so it is sent and recorded, or neither.
+"""
+
+import json
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+from shim.compat.beat.entry import ScheduleEntry
+from shim.compat.utils.log import get_logger
+from shim.compat.utils.time import maybe_make_aware, subtract_datetimes
+from shim.core import tables, transitions
+from shim.core.effects import Effect, Swap
+from shim.core.errors import AccessDenied, BrokerError
+from shim.core.store import Steps
+
+logger = get_logger("celery.beat")
+
+TABLE = "beat"
+# A database of entries keeps its own history, so its records only have to outlast the other beats' lag.
+_KEEP_UNDECLARED = 86400
+_RETRY_DELAY = 1.0
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Run:
+    at: float
+    """When the entry last fired or, while `count` is 0, when a beat first met it."""
+    count: int
+    declared: bool
+    """Whether the entry is in `beat_schedule`, rather than in a scheduler's own database."""
+    schedule: str
+
+    def encode(self) -> str:
+        return json.dumps(asdict(self))
+
+    def time_for(self, entry: ScheduleEntry) -> datetime:
+        return datetime.fromtimestamp(self.at, _now(entry).tzinfo)
+
+    def is_news_to(self, entry: ScheduleEntry) -> bool:
+        return self.count > 0 and self.at > _last_run(entry)
+
+    def wait_after(self, entry: ScheduleEntry) -> float:
+        """Seconds until the entry is due, counting from this run."""
+        ran_at, now = self.time_for(entry), _now(entry)
+        due, pause = entry.schedule.is_due(ran_at)
+        if not due:
+            return float(pause)
+        if not entry.schedule.is_due(now)[0]:
+            return 0
+        # It pays no heed to its last run, as a one-off time does. Has that time come since this run?
+        elapsed = subtract_datetimes(now, ran_at).total_seconds()
+        with suppress(NotImplementedError):
+            if -elapsed < entry.schedule.remaining_estimate(ran_at).total_seconds() <= 0:
+                return 0
+        return max(float(pause) - elapsed, 0)
+
+
+def _decode(text: str | None) -> Run | None:
+    return Run(**json.loads(text)) if text else None
+
+
+def _now(entry: ScheduleEntry) -> datetime:
+    return maybe_make_aware(entry.default_now())
+
+
+def _last_run(entry: ScheduleEntry) -> float:
+    return maybe_make_aware(entry.last_run_at).timestamp() if entry.last_run_at else float("-inf")
+
+
+class Ledger:
+    def __init__(self, app: Any) -> None:
+        self.app = app
+        self.declared: set[str] = set()
+        self._sent: dict[str, tuple[Run, float]] = {}
+
+    def _owner(self) -> list[str]:
+        """Apps that share a Redis may use the same names for their entries."""
+        return [self.app.main or "__main__", self.app.conf.task_default_queue]
+
+    def _field(self, entry: ScheduleEntry) -> str:
+        queue = (entry.options or {}).get("queue")
+        return json.dumps([*self._owner(), entry.name, entry.task, getattr(queue, "name", queue)])
+
+    def _persist(self, steps: Callable[[], Steps[T]]) -> T:
+        """Wait out an outage: beat can do nothing else meanwhile, and giving up would skip a run."""
+        while True:
+            try:
+                return self.app.native.store.run(steps())  # type: ignore[no-any-return]
+            except AccessDenied:
+                raise
+            except BrokerError as exc:
+                logger.error("beat: %s Trying again in %g s.", exc, _RETRY_DELAY)
+                time.sleep(_RETRY_DELAY)
+
+    def _run_of(self, entry: ScheduleEntry, at: float, count: int) -> Run:
+        return Run(at, count, entry.name in self.declared, repr(entry.schedule))
+
+    def catch_up(self, entries: Iterable[ScheduleEntry], without_history: Collection[str]) -> None:
+        """Bring the entries' last runs up to date with what any beat has recorded."""
+        stored = self._persist(lambda: tables.read(TABLE))
+        for entry in entries:
+            run = _decode(stored.get(self._field(entry)))
+            if run is None and entry.name in self.declared:
+                run = self._introduce(entry)
+            if run and (run.is_news_to(entry) or entry.name in without_history):
+                entry.last_run_at = run.time_for(entry)
+                if entry.name in self.declared:
+                    entry.total_run_count = run.count
+
+    def _introduce(self, entry: ScheduleEntry) -> Run | None:
+        """Note when a new entry began, so that a restart before its first run does not put that run off."""
+        first = self._run_of(entry, _last_run(entry), entry.total_run_count).encode()
+        return _decode(self._persist(lambda: tables.setdefault(TABLE, self._field(entry), first)))
+
+    def latest(self, entry: ScheduleEntry) -> Run | None:
+        return _decode(self._persist(lambda: tables.get(TABLE, self._field(entry))))
+
+    def covers(self, run: Run, entry: ScheduleEntry) -> bool:
+        """Whether `run` already is the run for which the entry seems due."""
+        mine, last_run_then = self._sent.get(self._field(entry), (None, None))
+        if run == mine and _last_run(entry) != last_run_then:
+            return False  # The entry has moved on since, even if it noted a slightly earlier time.
+        return run.is_news_to(entry) and run.wait_after(entry) > 0
+
+    def send(self, entry: ScheduleEntry, previous: Run | None, effects: Sequence[Effect]) -> Run | None:
+        """Apply the effects as the run after `previous`. None if another beat was first."""
+        field, last_run = self._field(entry), _last_run(entry)
+
+        def attempt() -> Steps[Run | None]:
+            run = self._run_of(entry, _now(entry).timestamp(), previous.count + 1 if previous else 1)
+            swap = Swap(TABLE, field, previous.encode() if previous else "", run.encode())
+            return run if (yield from transitions.enqueue([swap, *effects])) else None
+
+        if run := self._persist(attempt):
+            self._sent[field] = (run, last_run)
+        return run
+
+    def forget_removed(self, entries: Iterable[ScheduleEntry]) -> None:
+        """Drop the records of entries that left `beat_schedule`, so that one put back starts afresh."""
+        kept, owner = set(map(self._field, entries)), self._owner()
+        self._forget(lambda field, run: run.declared and field not in kept and json.loads(field)[:2] == owner)
+
+    def forget_old(self) -> None:
+        self._forget(lambda field, run: not run.declared and run.at < time.time() - _KEEP_UNDECLARED)
+
+    def _forget(self, unwanted: Callable[[str, Run], bool]) -> None:
+        stored = self._persist(lambda: tables.read(TABLE))
+        fields = [field for field, text in stored.items() if unwanted(field, Run(**json.loads(text)))]
+        self._persist(lambda: tables.delete(TABLE, *fields))
+        for field in fields:
+            self._sent.pop(field, None)

@@ -1,0 +1,58 @@
+"""Letting `inspect ping` see a beat, for as long as that beat keeps ticking."""
+
+import threading
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from shim.core import queries, tables
+from shim.core.errors import BrokerError
+from shim.core.store import Steps
+
+_TABLE = "beat-nodes"
+_RENEW_EVERY = 1.0
+_LEASE = 5.0
+
+
+def live_beats(destination: Collection[str] | None = None) -> Steps[list[str]]:
+    """The names of the beats that have remote control on and are not stuck."""
+    leases = yield from tables.read(_TABLE)
+    if not leases:
+        return []
+    now = yield from queries.now()
+    yield from tables.delete(_TABLE, *(name for name, until in leases.items() if float(until) < now))
+    live = (name for name, until in leases.items() if float(until) >= now)
+    return sorted(name for name in live if not destination or name in destination)
+
+
+class Presence(threading.Thread):
+    """Renews a beat's lease while its last tick is within `max_tick_age` seconds. 0 means no limit."""
+
+    def __init__(self, app: Any, node: str, max_tick_age: float) -> None:
+        super().__init__(name="beat-presence", daemon=True)
+        self._store = app.native.store
+        self._node = node
+        self._max_tick_age = max_tick_age or float("inf")
+        self._stopping = threading.Event()
+        self.ticked()
+
+    def ticked(self) -> None:
+        self._ticked_at = time.monotonic()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            if time.monotonic() - self._ticked_at <= self._max_tick_age:
+                with suppress(BrokerError):  # The scheduler reports outages.
+                    self._store.run(self._renew())
+            self._stopping.wait(_RENEW_EVERY)
+        with suppress(BrokerError):
+            self._store.run(tables.delete(_TABLE, self._node))
+
+    def _renew(self) -> Steps[None]:
+        now = yield from queries.now()
+        yield from tables.write(_TABLE, {self._node: str(now + _LEASE)})
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.join(_LEASE)

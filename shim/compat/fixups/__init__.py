@@ -1,0 +1,1 @@
+"""Adjustments for the framework that an app lives in."""
