@@ -10,7 +10,7 @@ from tests.support.waiting import wait_until
 
 SHIM = os.environ["PARITY_SIDE"] == "shim"
 SERVER = os.environ["PARITY_REDIS"]
-WAIT = 60  # Seconds. It only bounds a failure.
+WAIT = float(os.environ.get("PARITY_WAIT", 60))  # Seconds. It only bounds a failure.
 
 _scratch = redis.Redis.from_url(f"{SERVER}/0")
 

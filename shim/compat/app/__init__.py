@@ -1,0 +1,33 @@
+"""The app, and tasks that belong to every app."""
+
+from typing import TYPE_CHECKING, Any
+
+from shim.compat._state import app_or_default, get_current_app, pop_current_task, push_current_task
+
+if TYPE_CHECKING:
+    from shim.compat.app.base import Celery
+    from shim.compat.app.sharing import shared_task
+
+__all__ = ("Celery", "app_or_default", "bugreport", "pop_current_task", "push_current_task", "shared_task")
+
+
+def bugreport(app: Any = None) -> str:
+    return (app or get_current_app()).bugreport()  # type: ignore[no-any-return]
+
+
+if not TYPE_CHECKING:  # Lazy, because the modules that these import are in this package too.
+
+    def __getattr__(name: str) -> Any:
+        if name == "Celery":
+            from shim.compat.app.base import Celery
+
+            return Celery
+        if name == "shared_task":
+            from shim.compat.app.sharing import shared_task
+
+            return shared_task
+        if name == "default_app":
+            from shim.compat._state import default_app
+
+            return default_app
+        raise AttributeError(name)

@@ -1,0 +1,189 @@
+"""Builds, routes and publishes task messages. The name is Celery's; the messages become the core's jobs."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from kombu import Exchange, Queue
+
+from shim.compat.app import routes
+from shim.compat.app.publishing import publish
+from shim.compat.app.queues import Queues
+from shim.compat.translate import wire
+from shim.compat.utils.nodenames import anon_nodename
+from shim.compat.utils.saferepr import saferepr
+
+if TYPE_CHECKING:
+    from shim.compat.app.base import Celery
+
+__all__ = ("AMQP", "Queues", "task_message")
+
+
+class task_message(NamedTuple):
+    headers: dict[str, Any]
+    properties: dict[str, Any]
+    body: Any
+    sent_event: dict[str, Any] | None
+
+
+def _time_header(option: str, value: Any, now: datetime | None) -> str | None:
+    """An ISO time from a datetime, or from seconds counted from now."""
+    if value is None:
+        return None
+    try:
+        if isinstance(value, datetime):
+            return value.isoformat()
+        if isinstance(value, str):
+            wire.moment(value)
+            return value
+        later = value if isinstance(value, timedelta) else timedelta(seconds=float(value))
+        return wire.FromNow(((now or datetime.now(UTC)) + later).isoformat())
+    except (OverflowError, ValueError) as error:
+        raise ValueError(f"{option} is out of range or not a time: {value!r}") from error
+    except TypeError as error:
+        raise TypeError(f"{option} must be a number of seconds or a datetime, not {value!r}") from error
+
+
+class AMQP:
+    queues_cls = Queues
+    autoexchange: Any = None
+    argsrepr_maxsize = 1024
+    kwargsrepr_maxsize = 1024
+
+    def __init__(self, app: Celery) -> None:
+        self.app = app
+        self._routed_at: int | None = None
+        self.create_task_message = self.as_task_v2
+
+    # Routing
+
+    def Queues(
+        self,
+        queues: Any,
+        create_missing: bool | None = None,
+        autoexchange: Any = None,
+        max_priority: int | None = None,
+    ) -> Any:
+        conf = self.app.conf
+        routing_key = conf.task_default_routing_key or conf.task_default_queue
+        return self.queues_cls(
+            queues or [Queue(conf.task_default_queue, self.default_exchange, routing_key)],
+            self.default_exchange,
+            conf.task_create_missing_queues if create_missing is None else create_missing,
+            autoexchange or self.autoexchange,
+            conf.task_queue_max_priority if max_priority is None else max_priority,
+            routing_key,
+        )
+
+    def Router(self, queues: Any = None, create_missing: bool | None = None) -> Any:
+        create_missing = self.app.either("task_create_missing_queues", create_missing)
+        return routes.Router(self.routes, queues or self.queues, create_missing, app=self.app)
+
+    @cached_property
+    def queues(self) -> Any:
+        return self.Queues(self.app.conf.task_queues)
+
+    @cached_property
+    def default_queue(self) -> Any:
+        return self.queues[self.app.conf.task_default_queue]
+
+    @cached_property
+    def default_exchange(self) -> Any:
+        conf = self.app.conf
+        return Exchange(
+            conf.task_default_exchange or conf.task_default_queue, conf.task_default_exchange_type
+        )
+
+    @property
+    def router(self) -> Any:
+        if self._routed_at != self.app.conf.version:
+            self.flush_routes()
+        return self._router
+
+    @router.setter
+    def router(self, router: Any) -> None:
+        self._router, self._routed_at = router, self.app.conf.version
+
+    @property
+    def routes(self) -> Any:
+        return routes.prepare(self.app.conf.task_routes)
+
+    def flush_routes(self) -> None:
+        self.router = self.Router()
+
+    @property
+    def producer_pool(self) -> Any:
+        from kombu import pools
+
+        return pools.producers[self.app.connection_for_write()]
+
+    # Messages
+
+    def as_task_v2(
+        self,
+        task_id: str,
+        name: str,
+        args: Any = None,
+        kwargs: Any = None,
+        countdown: Any = None,
+        eta: Any = None,
+        *,
+        now: datetime | None = None,
+        create_sent_event: bool = False,
+        **options: Any,
+    ) -> task_message:
+        args, kwargs, option = args or (), kwargs or {}, options.get
+        if not isinstance(args, (list, tuple)):
+            raise TypeError("task args must be a list or tuple")
+        if not isinstance(kwargs, dict):
+            if not hasattr(kwargs, "keys"):
+                raise TypeError("task keyword arguments must be a mapping")
+            kwargs = dict(kwargs)
+        argsrepr, kwargsrepr, stamped = option("argsrepr"), option("kwargsrepr"), option("stamped_headers")
+        headers = {
+            "lang": "py",
+            "task": name,
+            "id": task_id,
+            "shadow": option("shadow"),
+            "eta": _time_header("countdown", countdown, now) if countdown else _time_header("eta", eta, now),
+            "expires": _time_header("expires", option("expires"), now),
+            "group": option("group_id"),
+            "group_index": option("group_index"),
+            "retries": option("retries", 0),
+            "timelimit": [option("time_limit"), option("soft_time_limit")],
+            "root_id": option("root_id") or task_id,
+            "parent_id": option("parent_id"),
+            "argsrepr": saferepr(args, maxlen=self.argsrepr_maxsize) if argsrepr is None else argsrepr,
+            "kwargsrepr": saferepr(kwargs, maxlen=self.kwargsrepr_maxsize)
+            if kwargsrepr is None
+            else kwargsrepr,
+            "origin": option("origin") or anon_nodename(),
+            "ignore_result": option("ignore_result", False),
+            "replaced_task_nesting": option("replaced_task_nesting", 0),
+            "stamped_headers": stamped,
+            "stamps": {header: option(header) for header in stamped} if stamped else {},
+        }
+        embed = {
+            "callbacks": option("callbacks"),
+            "errbacks": option("errbacks"),
+            "chain": option("chain"),
+            "chord": option("chord"),
+        }
+        properties = {"correlation_id": task_id, "reply_to": option("reply_to") or ""}
+        return task_message(
+            headers, properties, (args, kwargs, embed), _sent_event(headers) if create_sent_event else None
+        )
+
+    def send_task_message(self, producer: Any, name: str, message: task_message, **options: Any) -> None:
+        """Every call, retry and workflow step passes here. Options that are not known become properties."""
+        publish(self, name, message, options)
+
+
+def _sent_event(headers: dict[str, Any]) -> dict[str, Any]:
+    event = {key: headers[key] for key in ("root_id", "parent_id", "retries", "eta", "expires")}
+    event.update(
+        uuid=headers["id"], name=headers["task"], args=headers["argsrepr"], kwargs=headers["kwargsrepr"]
+    )
+    return event

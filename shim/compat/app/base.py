@@ -1,0 +1,347 @@
+"""The `Celery` class."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from shim import compat
+from shim.compat import _state, signals
+from shim.compat.app import annotations as task_annotations
+from shim.compat.app import declaring, sending, utils
+from shim.compat.app.catalog import Catalog
+from shim.compat.app.configuring import Configuring
+from shim.compat.app.connections import Connections
+from shim.compat.app.native import native_app
+from shim.compat.translate.priority import Priorities
+from shim.compat.utils import uuid
+from shim.compat.utils.dispatch import Signal
+from shim.compat.utils.imports import gen_task_name, instantiate, symbol_by_name
+
+if TYPE_CHECKING:
+    from shim.compat import result
+    from shim.core.app import App
+
+__all__ = ("Celery",)
+
+_DJANGO_FIXUP = "shim.compat.fixups.django:fixup"
+
+
+def _part(class_attribute: str) -> Any:
+    """A part of the app, made on first use from the class that the attribute names."""
+    return cached_property(lambda app: instantiate(getattr(app, class_attribute), app=app))
+
+
+def _bound_class(path: str) -> Any:
+    return cached_property(lambda app: app.subclass_with_self(path))
+
+
+class Celery(Configuring, Connections):
+    """An application: its settings, its tasks, and the core `App` beneath them, `native`."""
+
+    amqp_cls: Any = "shim.compat.app.amqp:AMQP"
+    backend_cls: Any = None
+    control_cls: Any = "shim.compat.app.control:Control"
+    events_cls: Any = "shim.compat.events:Events"
+    log_cls: Any = "shim.compat.app.log:Logging"
+    registry_cls: Any = "shim.compat.app.registry:TaskRegistry"
+    task_cls: Any = "shim.compat.app.task:Task"
+    builtin_fixups: ClassVar[set[str]] = {_DJANGO_FIXUP}
+
+    amqp: Any = _part("amqp_cls")
+    control: Any = _part("control_cls")
+    events: Any = _part("events_cls")
+    log: Any = _part("log_cls")
+    AsyncResult: type[result.AsyncResult[Any]] = _bound_class("shim.compat.result:AsyncResult")
+    GroupResult: type[result.GroupResult] = _bound_class("shim.compat.result:GroupResult")
+    ResultSet: type[result.ResultSet] = _bound_class("shim.compat.result:ResultSet")
+    Beat: Any = _bound_class("shim.compat.apps.beat:Beat")
+    Worker: Any = _bound_class("shim.compat.apps.worker:Worker")
+    WorkController: Any = _bound_class("shim.compat.worker:WorkController")
+
+    def __init__(
+        self,
+        main: str | None = None,
+        loader: Any = None,
+        backend: Any = None,
+        amqp: Any = None,
+        events: Any = None,
+        log: Any = None,
+        control: Any = None,
+        set_as_current: bool = True,
+        tasks: Any = None,
+        broker: str | Sequence[str] | None = None,
+        include: Sequence[str] | None = None,
+        changes: Mapping[str, Any] | None = None,
+        config_source: Any = None,
+        fixups: Iterable[Any] | None = None,
+        task_cls: Any = None,
+        autofinalize: bool = True,
+        namespace: str | None = None,
+        strict_typing: bool = True,
+        config_source_silent: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        given = {"broker_url": broker, "result_backend": backend, "include": include, **kwargs}
+        settings = {**(changes or {}), **{key: value for key, value in given.items() if value is not None}}
+        super().__init__(settings, config_source, namespace, config_source_silent)
+        classes = {
+            "loader": loader,
+            "amqp": amqp,
+            "events": events,
+            "log": log,
+            "control": control,
+            "task": task_cls,
+        }
+        vars(self).update({f"{part}_cls": chosen for part, chosen in classes.items() if chosen})
+        self._custom_task_cls_used = self.task_cls != Celery.task_cls
+
+        self.main = main
+        self.autofinalize, self.set_as_current, self.strict_typing = (
+            autofinalize,
+            set_as_current,
+            strict_typing,
+        )
+        self.finalized = False
+        self.steps: defaultdict[str, set[Any]] = defaultdict(set)
+        self.user_options: defaultdict[str, set[Any]] = defaultdict(set)
+        self.on_after_finalize = Signal(name="app.on_after_finalize")
+        self.on_after_fork = Signal(name="app.on_after_fork")
+        self.priorities = Priorities(self)
+        registry = symbol_by_name(self.registry_cls)
+        self._tasks = tasks if isinstance(tasks, registry) else registry(tasks or {})
+        self._catalog = Catalog(self)
+        self._finalizing = False
+        self._local = threading.local()
+        self._backend: Any = None
+
+        if set_as_current:
+            self.set_current()
+        self.fixups = set(self.builtin_fixups) if fixups is None else fixups
+        with_django = os.environ.get("DJANGO_SETTINGS_MODULE")
+        self._fixups = [
+            symbol_by_name(each)(self) for each in self.fixups if with_django or each != _DJANGO_FIXUP
+        ]
+        self.on_init()
+        _state._register_app(self)
+
+    def on_init(self) -> None:
+        """Called at the end of `__init__`."""
+
+    @cached_property
+    def native(self) -> App:
+        """The core `App`. Tasks declared on it run in this app's workers."""
+        return native_app(self)
+
+    def set_current(self) -> None:
+        _state._set_current_app(self)
+
+    def set_default(self) -> None:
+        _state.set_default_app(self)
+
+    def close(self) -> None:
+        _state._deregister_app(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    # Tasks
+
+    if TYPE_CHECKING:
+        task: declaring.Decorator
+    else:
+
+        def task(self, *args, **opts):
+            """Make a function a task: `@app.task`, or `@app.task(name=..., bind=True, ...)`."""
+            return declaring.decorate(lambda fun: self._catalog.declare(fun, opts), args, opts)
+
+    def register_task(self, task: Any, **options: Any) -> Any:
+        """Add a task written as a class, replacing any that has its name."""
+        task = task() if inspect.isclass(task) else task
+        if not task.name:
+            task.name = self.gen_task_name(type(task).__name__, type(task).__module__)
+        task.bind(self)
+        declaring.wrap_body(task, options)
+        self.tasks[task.name] = task
+        return task
+
+    def gen_task_name(self, name: str, module: str) -> str:
+        return gen_task_name(self, name, module)
+
+    @cached_property
+    def Task(self) -> Any:
+        """The base class of this app's tasks. Assign to it to change that."""
+        return self.create_task_cls()
+
+    def create_task_cls(self) -> Any:
+        return self.subclass_with_self(self.task_cls, name="Task", attribute="_app", abstract=True)
+
+    @property
+    def tasks(self) -> Any:
+        if not self.finalized:
+            self.finalize(auto=True)
+        return self._tasks
+
+    def finalize(self, auto: bool = False) -> None:
+        """Make every task that has been declared so far."""
+        if auto and not self.autofinalize and not self._finalizing:
+            raise RuntimeError("Contract breach: app not finalized. Call app.finalize() before using a task.")
+        import_module("shim.compat.app.builtins")
+        self.conf.finalize()
+        with self._catalog.lock:
+            if self._finalizing:
+                return
+            self._finalizing = True
+            try:
+                self._catalog.make_pending()
+                _state._announce_app_finalized(self)
+                self._catalog.make_pending()
+            except BaseException:
+                self._finalizing = False
+                raise
+            self.finalized = True  # Only now may other threads read the tasks without the lock.
+        self.on_after_finalize.send(sender=self)
+
+    def autodiscover_tasks(
+        self, packages: Any = None, related_name: str | None = "tasks", force: bool = False
+    ) -> None:
+        """Import `related_name` from each package when a worker starts. By default, from Django's apps."""
+
+        def discover(**_: Any) -> None:
+            names = packages() if callable(packages) else packages
+            if not packages:
+                finders = (fixup for fixup in self._fixups if hasattr(fixup, "autodiscover_tasks"))
+                names = [name for fixup in finders for name in fixup.autodiscover_tasks()]
+            self.loader.autodiscover_tasks(names, related_name)
+
+        if force:
+            discover()
+        else:
+            signals.import_modules.connect(discover, sender=self, weak=False)
+
+    @cached_property
+    def annotations(self) -> list[Any]:
+        return task_annotations.prepare(self.conf.task_annotations)
+
+    @property
+    def current_task(self) -> Any:
+        return _state.get_current_task()
+
+    @property
+    def current_worker_task(self) -> Any:
+        return _state.get_current_worker_task()
+
+    # Calls and results
+
+    def send_task(
+        self,
+        name: str,
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        countdown: float | None = None,
+        eta: Any = None,
+        task_id: str | None = None,
+        **options: Any,
+    ) -> result.AsyncResult[Any]:
+        """Send a call by name. It takes the options of `Task.apply_async`."""
+        if countdown is not None:
+            options["countdown"] = countdown
+        if eta is not None:
+            options["eta"] = eta
+        return sending.send(self, name, args, kwargs, task_id, options)  # type: ignore[no-any-return]
+
+    def signature(self, *args: Any, **kwargs: Any) -> compat.Signature:
+        return compat.signature(*args, **{**kwargs, "app": self})
+
+    def select_queues(self, queues: Any = None) -> None:
+        self.amqp.queues.select(queues)
+
+    @property
+    def backend(self) -> Any:
+        """One for the app, or one for each thread if its class is not `thread_safe`."""
+        backend = self._backend or getattr(self._local, "backend", None)
+        if backend is None:
+            backend = self._local.backend = self._get_backend()
+            self._backend = backend if backend.thread_safe else None
+        return backend
+
+    def _get_backend(self) -> Any:
+        from shim.compat.app.backends import by_url
+
+        cls, url = by_url(self.backend_cls or self.conf.result_backend, self.loader)
+        return cls(app=self, url=url)
+
+    @property
+    def thread_oid(self) -> str:
+        """Names this thread of this process, as the `reply_to` of its messages."""
+        state = vars(self._local)
+        return state.get("oid") or state.setdefault("oid", uuid())  # type: ignore[no-any-return]
+
+    oid = thread_oid
+
+    def _after_fork(self) -> None:
+        self._local = threading.local()
+        self._catalog.lock = threading.RLock()
+        self.on_after_fork.send(sender=self)
+
+    # Programs
+
+    def start(self, argv: Sequence[str] | None = None) -> Any:
+        """Run a command, such as `["worker", "-l", "info"]`, for this app."""
+        from shim.compat.bin.celery import start
+
+        return start(self, list(sys.argv[1:] if argv is None else argv))
+
+    def worker_main(self, argv: Sequence[str] | None = None) -> Any:
+        argv = sys.argv[1:] if argv is None else argv
+        if "worker" not in argv:
+            raise ValueError('argv must hold the command, as in worker_main(["worker", "-l", "info"]).')
+        return self.start(argv)
+
+    def setup_security(self, *args: Any, **kwargs: Any) -> None:
+        """Sign every message, and accept only signed ones."""
+        from shim.compat.security import setup_security
+
+        setup_security(*args, **kwargs, app=self)
+
+    def bugreport(self) -> str:
+        return utils.bugreport(self)
+
+    def subclass_with_self(
+        self, Class: Any, name: str | None = None, attribute: str = "app", **attributes: Any
+    ) -> Any:
+        """A subclass whose `attribute` is this app."""
+        base = symbol_by_name(Class)
+        own = {"__module__": base.__module__, "__doc__": base.__doc__, attribute: self}
+        return type(name or base.__name__, (base,), own | attributes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (type(self), self.main, dict(self.conf.changes), self._config_source, self.namespace)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {utils.appstr(self)}>"
+
+
+def _restore(cls: type[Celery], main: str | None, changes: Any, source: Any, namespace: str | None) -> Celery:
+    return cls(main, changes=changes, config_source=source, namespace=namespace, set_as_current=False)
+
+
+def _after_fork() -> None:
+    for app in list(_state._get_active_apps()):
+        app._after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

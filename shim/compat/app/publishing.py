@@ -1,0 +1,111 @@
+"""From a routed message to jobs in the outbox, with the publish signals around it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from shim.compat import signals
+from shim.compat.app.queues import broadcast_prefix
+from shim.compat.translate import bodies, outbox, wire
+from shim.core.effects import Put
+
+if TYPE_CHECKING:
+    from shim.compat.app.amqp import AMQP, task_message
+
+_NOT_PROPERTIES = frozenset(
+    """
+    queue exchange exchange_type routing_key headers serializer compression member_of waits_on
+    declare delivery_mode retry retry_policy timeout confirm_timeout event_dispatcher mandatory immediate
+    """.split()  # noqa: SIM905
+)
+
+
+def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any]) -> None:
+    app = amqp.app
+    headers, properties, body, sent_event = message
+    if options.get("headers"):
+        headers.update(options["headers"])
+    properties.update({key: value for key, value in options.items() if key not in _NOT_PROPERTIES})
+    queue, exchange, routing_key = _address(amqp, options)
+    declared = [queue] if queue else []
+    about = {
+        "sender": name,
+        "body": body,
+        "headers": headers,
+        "exchange": exchange,
+        "routing_key": routing_key,
+    }
+
+    if signals.before_task_publish.receivers:
+        policy = {**app.conf.task_publish_retry_policy, **(options.get("retry_policy") or {})}
+        signals.before_task_publish.send(
+            **about, properties=properties, declare=declared, retry_policy=policy
+        )
+
+    encoded = _encode(app, message, options, {"exchange": exchange, "routing_key": routing_key})
+    offset = app.priorities.offset(encoded.properties["priority"])
+    targets = _targets(amqp, exchange, routing_key, declared) if exchange else (routing_key,)
+    member_of, waits_on = options.get("member_of"), options.get("waits_on")
+    outbox.emit(
+        app, *[Put(wire.envelope(encoded, target, offset, member_of, waits_on)) for target in targets]
+    )
+
+    if signals.after_task_publish.receivers:
+        signals.after_task_publish.send(**about)
+    if signals.task_sent.receivers:
+        signals.task_sent.send(
+            sender=name,
+            task_id=headers["id"],
+            task=name,
+            args=body[0],
+            kwargs=body[1],
+            eta=headers["eta"],
+            taskset=headers["group"],
+        )
+    if sent_event:
+        with app.events.default_dispatcher() as dispatcher:
+            where = {"queue": queue and queue.name, "exchange": exchange, "routing_key": routing_key}
+            dispatcher.send("task-sent", **sent_event, **where)
+
+
+def _address(amqp: AMQP, options: dict[str, Any]) -> tuple[Any, str, str]:
+    """The queue, exchange and routing key. With no exchange, the routing key is the queue's name."""
+    queue, exchange, routing_key = options.get("queue"), options.get("exchange"), options.get("routing_key")
+    exchange = getattr(exchange, "name", exchange)
+    if isinstance(queue, str):
+        queue = amqp.queues[queue]
+    if queue is None:
+        if exchange:
+            return None, exchange, routing_key or amqp.queues.default_routing_key
+        queue = amqp.default_queue
+    if exchange and routing_key:
+        return queue, exchange, routing_key
+    if not queue.exchange or (options.get("exchange_type") or queue.exchange.type) == "direct":
+        return queue, "", queue.name
+    return queue, exchange or queue.exchange.name, routing_key or queue.routing_key or ""
+
+
+def _targets(amqp: AMQP, exchange: str, routing_key: str, declared: list[Any]) -> list[str]:
+    prefix = broadcast_prefix(exchange)
+    names = amqp.queues.bound_to(exchange, routing_key, declared)
+    fixed = [name for name in names if not name.startswith("bcast.")]
+    if len(fixed) == len(names):
+        return names
+    from shim.core.fleet import roster
+
+    served = {name for worker in outbox.run(amqp.app, roster()) for name in worker.queues}
+    return fixed + sorted(name for name in served if name.startswith(prefix))
+
+
+def _encode(
+    app: Any, message: task_message, options: dict[str, Any], came_by: dict[str, str]
+) -> wire.Message:
+    headers = message.headers
+    properties = {**message.properties, "delivery_info": came_by}
+    properties["priority"] = properties.get("priority") or 0
+    content_type, encoding, body = bodies.encode(
+        message.body, options.get("serializer") or app.conf.task_serializer
+    )
+    if compression := options.get("compression") or app.conf.task_compression:
+        body, headers["compression"] = bodies.compress(body, compression)
+    return wire.Message(headers, properties, body, content_type, encoding)

@@ -1,0 +1,43 @@
+"""An app's tasks, by name."""
+
+import inspect
+from typing import Any
+
+from shim.compat.app.declaring import wrap_body
+from shim.compat.exceptions import InvalidTaskError, NotRegistered
+from shim.core.names import NameGuard
+
+__all__ = ("TaskRegistry",)
+
+
+class TaskRegistry(dict[str, Any]):
+    NotRegistered = NotRegistered
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.guard = NameGuard()
+
+    def __missing__(self, name: str) -> Any:
+        raise NotRegistered(name)
+
+    def __delitem__(self, name: str) -> None:
+        super().__delitem__(name)
+        self.guard.release(name)
+
+    def pop(self, name: str, /, *default: Any) -> Any:
+        self.guard.release(name)
+        return super().pop(name, *default)
+
+    def register(self, task: Any) -> None:
+        """Add a task, or an instance of a task class, replacing any that has its name."""
+        if task.name is None:
+            raise InvalidTaskError(f"{task!r} has no name. Give its class a `name` attribute.")
+        task = task() if inspect.isclass(task) else task
+        wrap_body(task, {})
+        self[task.name] = task
+
+    def unregister(self, name: Any) -> None:
+        name = getattr(name, "name", name)
+        if name not in self:
+            raise NotRegistered(name)
+        del self[name]

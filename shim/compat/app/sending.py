@@ -1,0 +1,92 @@
+"""`Celery.send_task`: a name and options become a message, and a result to wait on."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from shim.compat._state import get_current_worker_task
+from shim.compat.exceptions import AlwaysEagerIgnored
+from shim.compat.utils import uuid
+from shim.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from shim.compat.app.base import Celery
+
+# These go into the headers. Every other option goes on to `send_task_message`.
+_HEADER_OPTIONS = frozenset(
+    """
+    countdown eta expires group_id group_index retries chord chain reply_to time_limit soft_time_limit
+    root_id parent_id shadow replaced_task_nesting ignore_result argsrepr kwargsrepr origin stamped_headers
+    """.split()  # noqa: SIM905
+)
+
+
+def send(app: Celery, name: str, args: Any, kwargs: Any, task_id: str | None, options: dict[str, Any]) -> Any:
+    take, amqp = options.pop, app.amqp
+    task_type = take("task_type", None)
+    if task_type is None:
+        options = _by_name(app, name, options)
+        take = options.pop
+    task_id = task_id or uuid()
+    result_cls, add_to_parent = take("result_cls", None) or app.AsyncResult, take("add_to_parent", True)
+    link, link_error = take("link", None), take("link_error", None)
+    producer = take("producer", None) or take("publisher", None)
+    if connection := take("connection", None) or getattr(producer, "connection", None):
+        _check_broker(app, connection)
+    router, route_name = take("router", None) or amqp.router, take("route_name", None) or name
+
+    options = router.route(options, route_name, args, kwargs, task_type)
+    parent = get_current_worker_task()
+    if parent:
+        _inherit(app, parent.request, options)
+    fields = {key: options.pop(key) for key in _HEADER_OPTIONS.intersection(options)}
+    for stamp in fields.get("stamped_headers") or ():
+        fields[stamp] = options.pop(stamp, None)
+    fields["reply_to"] = fields.get("reply_to") or app.thread_oid
+    fields["callbacks"], fields["errbacks"] = _listed(link), _listed(link_error)
+    if member_of := options.get("member_of"):
+        options["member_of"] = tuple(member_of)  # A signature that was stored as JSON has a list.
+
+    message = amqp.create_task_message(
+        task_id, name, args, kwargs, create_sent_event=app.conf.task_send_sent_event, **fields
+    )
+    amqp.send_task_message(producer, name, message, **options)
+
+    result = result_cls(task_id)
+    result.ignored = bool(fields.get("ignore_result"))
+    if parent and add_to_parent:
+        parent.add_trail(result)
+    return result
+
+
+def _by_name(app: Celery, name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """A task that this process knows lends its options. Whether to keep the result is left to the worker."""
+    if not isinstance(name, str) or not name:
+        raise TypeError(f"send_task takes a task's name, not {name!r}.")
+    if app.conf.task_always_eager:
+        warnings.warn(AlwaysEagerIgnored("task_always_eager has no effect on send_task"), stacklevel=4)
+    known = app._tasks.get(name)
+    return {"ignore_result": None, **(known._get_exec_options() if known else {}), **options}
+
+
+def _listed(signatures: Any) -> Any:
+    return [signatures] if isinstance(signatures, dict) else signatures
+
+
+def _inherit(app: Celery, parent: Any, options: dict[str, Any]) -> None:
+    options["root_id"] = options.get("root_id") or parent.root_id or parent.id
+    options["parent_id"] = options.get("parent_id") or parent.id
+    if app.conf.task_inherit_parent_priority and options.get("priority") is None:
+        options["priority"] = (parent.delivery_info or {}).get("priority")
+
+
+def _check_broker(app: Celery, connection: Any) -> None:
+    """Jobs never travel on a kombu connection, so one that leads elsewhere cannot be honoured."""
+    from kombu import Connection
+
+    if isinstance(connection, Connection) and connection.as_uri() != app.connection_for_write().as_uri():
+        raise ConfigError(
+            f"This call was given a connection to {connection.as_uri()}, which is not the app's broker. "
+            "Make a second app with that broker, and call its send_task."
+        )

@@ -1,0 +1,467 @@
+"""The base class of every task."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, TypeVar, overload
+
+from kombu.exceptions import OperationalError
+
+from shim import compat
+from shim.compat._state import _task_stack, get_current_app
+from shim.compat.app import retrying
+from shim.compat.app.annotations import resolve_all
+from shim.compat.app.context import Context
+from shim.compat.exceptions import Ignore, MaxRetriesExceededError
+from shim.compat.utils.threads import LocalStack
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    import typing_extensions
+
+    from shim.compat.app.base import Celery
+    from shim.compat.canvas import Signature
+    from shim.compat.exceptions import Retry
+    from shim.compat.result import AsyncResult, EagerResult
+
+    # The defaults let `class Mine(Task)` and `self: Task` pass under --strict.
+    P = typing_extensions.ParamSpec("P", default=...)
+    R = typing_extensions.TypeVar("R", covariant=True, default=Any)
+else:
+    P = ParamSpec("P")
+    R = TypeVar("R", covariant=True)
+T = TypeVar("T")
+
+__all__ = ("Context", "Task")
+
+_SENT_ATTRIBUTES = (
+    *("queue", "exchange", "routing_key", "priority", "expires"),
+    *("serializer", "compression", "time_limit", "soft_time_limit"),
+)
+
+
+class _BoundApp:
+    """`Task.app`, on the class too. A class that has no app yet takes the current one."""
+
+    def __get__(self, task: object, cls: type[Task]) -> Celery:
+        return cls._get_app()
+
+    def __set__(self, task: Task, app: Celery) -> None:
+        type(task).bind(app)
+
+
+class Task(Generic[P, R]):
+    """A function that workers can run. Subclass it to add hooks, or to wrap `__call__` and `apply_async`."""
+
+    MaxRetriesExceededError = MaxRetriesExceededError
+    OperationalError = OperationalError
+    Request: Any = "celery.worker.request:Request"
+
+    name: str = None  # type: ignore[assignment]
+    abstract = True
+    typing: bool | None = None
+    max_retries: int | None = 3
+    default_retry_delay: float = 180
+    expires: Any = None
+    throws: tuple[type[BaseException], ...] = ()
+    trail = True
+    send_events = True
+    resultrepr_maxsize = 1024
+
+    # Each of these that is still None when the task meets its app takes the value of a setting.
+    serializer: str | None = None
+    rate_limit: str | float | None = None
+    priority: int | None = None
+    time_limit: float | None = None
+    soft_time_limit: float | None = None
+    track_started: bool | None = None
+    acks_late: bool | None = None
+    acks_on_failure_or_timeout: bool | None = None
+    acks_on_failure: bool | None = None
+    acks_on_timeout: bool | None = None
+    reject_on_worker_lost: bool | None = None
+    retry_on_worker_lost: bool | None = None
+    ignore_result: bool | None = None
+    store_eager_result: bool | None = None
+    store_errors_even_if_ignored: bool | None = None
+    from_config: ClassVar[tuple[tuple[str, str], ...]] = (
+        ("rate_limit", "task_default_rate_limit"),
+        ("priority", "task_default_priority"),
+        *(
+            (name, f"task_{name}")
+            for name in (
+                *("serializer", "time_limit", "soft_time_limit", "track_started", "acks_late"),
+                *("acks_on_failure_or_timeout", "acks_on_failure", "acks_on_timeout"),
+                *("reject_on_worker_lost", "retry_on_worker_lost"),
+                *("ignore_result", "store_eager_result", "store_errors_even_if_ignored"),
+            )
+        ),
+    )
+
+    app = _BoundApp()
+    request_stack: Any = LocalStack()
+    __bound__ = False
+    __header__: Any = None  # Has the function's signature and no body.
+    _app: Any = None
+    _backend: Any = None
+    _default_request: Context | None = None
+    _exec_options: dict[str, Any] | None = None
+    _takes_models = False
+
+    @classmethod
+    def bind(cls, app: Celery) -> Celery:
+        first_time = not vars(cls).get("__bound__")
+        cls.__bound__, cls._app = True, app
+        if cls.typing is None:
+            cls.typing = app.strict_typing
+        for attribute, setting in cls.from_config:
+            if getattr(cls, attribute, None) is None:
+                setattr(cls, attribute, app.conf[setting])
+        if first_time:
+            cls.annotate()
+            cls.request_stack = LocalStack()
+        for attribute in ("acks_on_failure", "acks_on_timeout"):
+            if getattr(cls, attribute) is None:
+                setattr(cls, attribute, cls.acks_on_failure_or_timeout)
+        cls.on_bound(app)
+        return app
+
+    @classmethod
+    def _get_app(cls) -> Celery:
+        if not cls.__bound__:
+            cls.bind(cls._app or get_current_app())
+        return cls._app  # type: ignore[no-any-return]
+
+    @classmethod
+    def on_bound(cls, app: Celery) -> None:
+        """Called when the class has taken its defaults from `app`."""
+
+    @classmethod
+    def annotate(cls) -> None:
+        for annotation in resolve_all(cls.app.annotations, cls):
+            for key, value in annotation.items():
+                if key.startswith("@"):
+                    cls.add_around(key[1:], value)
+                else:
+                    setattr(cls, key, value)
+
+    @classmethod
+    def add_around(cls, attr: str, around: Callable[..., Any]) -> None:
+        method = getattr(cls, attr)
+        method = getattr(method, "__wrapped__", method)
+        wrapper: Any = around(method)
+        wrapper.__wrapped__ = method
+        setattr(cls, attr, wrapper)
+
+    # Running
+
+    def run(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        raise NotImplementedError(f"{type(self).__name__} has no body. Give it a `run` method.")
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        request = self.request_stack.top
+        if request is not None and request._fresh:  # A subclass's `__call__` is passing the job on to us.
+            request._fresh = False
+            try:
+                return self.run(*args, **kwargs)
+            finally:
+                request._fresh = True
+        _task_stack.push(self)
+        self.push_request(args=args, kwargs=kwargs)
+        try:
+            return self.run(*args, **kwargs)
+        finally:
+            self.pop_request()
+            _task_stack.pop()
+
+    @property
+    def request(self) -> Context:
+        request: Context | None = self.request_stack.top
+        if request is None:
+            request = self._default_request = self._default_request or Context()
+        return request
+
+    def push_request(self, *args: Any, **kwargs: Any) -> None:
+        """A request that is already there lends its other fields."""
+        outer = self.request_stack.top
+        fields = dict(*args, **kwargs)
+        if outer is not None:
+            fields = {
+                **vars(outer),
+                "_children": outer.children,
+                "_fresh": False,
+                "_blocking": False,
+                **fields,
+            }
+        self.request_stack.push(Context(fields))
+
+    def pop_request(self) -> None:
+        self.request_stack.pop()
+
+    # Sending
+
+    @overload
+    def delay(
+        self: Task[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> AsyncResult[T]: ...
+    @overload
+    def delay(self, /, *args: P.args, **kwargs: P.kwargs) -> AsyncResult[R]: ...
+    def delay(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.apply_async(args, kwargs)
+
+    @overload
+    def apply_async(
+        self: Task[P, Coroutine[Any, Any, T]],
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        *more: Any,
+        **options: Any,
+    ) -> AsyncResult[T]: ...
+    @overload
+    def apply_async(
+        self,
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        *more: Any,
+        **options: Any,
+    ) -> AsyncResult[R]: ...
+    def apply_async(  # type: ignore[misc]
+        self,
+        args: Any = None,
+        kwargs: Any = None,
+        task_id: str | None = None,
+        producer: Any = None,
+        link: Any = None,
+        link_error: Any = None,
+        shadow: str | None = None,
+        **options: Any,
+    ) -> Any:
+        """Send a call to a worker, or run it here when `task_always_eager` is on."""
+        app = self.app
+        if self.soft_time_limit and self.time_limit and self.soft_time_limit > self.time_limit:
+            raise ValueError("soft_time_limit must be less than or equal to time_limit")
+        if self.typing and self.__header__:
+            self.__header__(*(args or ()), **(kwargs or {}))
+        if self._takes_models:
+            args, kwargs = _module("app.models").dump_arguments(self, args, kwargs)
+        shadow = shadow or self.shadow_name(args, kwargs, options)
+        options = {"ignore_result": self.ignore_result, **self._get_exec_options(), **options}
+        if app.conf.task_always_eager:
+            options.update(task_id=task_id, link=link, link_error=link_error)
+            return _module("app.eager").apply_as_if_sent(self, args, kwargs, options)
+        return app.send_task(
+            self.name,
+            args,
+            kwargs,
+            task_id=task_id,
+            producer=producer,
+            link=link,
+            link_error=link_error,
+            result_cls=self.AsyncResult,
+            shadow=shadow,
+            task_type=self,
+            **options,
+        )
+
+    @overload
+    def apply(
+        self: Task[P, Coroutine[Any, Any, T]],
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        *more: Any,
+        **options: Any,
+    ) -> EagerResult[T]: ...
+    @overload
+    def apply(
+        self,
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        *more: Any,
+        **options: Any,
+    ) -> EagerResult[R]: ...
+    def apply(  # type: ignore[misc]
+        self,
+        args: Any = None,
+        kwargs: Any = None,
+        link: Any = None,
+        link_error: Any = None,
+        task_id: str | None = None,
+        retries: int | None = None,
+        throw: bool | None = None,
+        **options: Any,
+    ) -> Any:
+        """Run the task in this process, with its hooks and signals, and return once it has ended."""
+        options.update(link=link, link_error=link_error, task_id=task_id, retries=retries, throw=throw)
+        return _module("app.eager").apply(self, args or (), kwargs or {}, options)
+
+    def _get_exec_options(self) -> dict[str, Any]:
+        if self._exec_options is None:
+            values = ((name, getattr(self, name, None)) for name in _SENT_ATTRIBUTES)
+            self._exec_options = {name: value for name, value in values if value is not None}
+        return self._exec_options
+
+    def shadow_name(self, args: Any, kwargs: Any, options: Any) -> str | None:
+        """Override it to show a call under another name in logs and monitors."""
+        return None
+
+    def retry(
+        self,
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        exc: BaseException | None = None,
+        throw: bool = True,
+        eta: datetime | None = None,
+        countdown: float | None = None,
+        max_retries: int | None = None,
+        **options: Any,
+    ) -> Retry:
+        """Send the running call again and raise `Retry`. Catching that does not take the retry back."""
+        if not eta and countdown is None:
+            countdown = self.default_retry_delay
+        retry = retrying.resend(
+            self, args, kwargs, exc, max_retries, {"eta": eta, "countdown": countdown, **options}
+        )
+        if throw:
+            raise retry
+        return retry
+
+    def signature_from_request(
+        self,
+        request: Context | None = None,
+        args: Any = None,
+        kwargs: Any = None,
+        queue: Any = None,
+        **extra_options: Any,
+    ) -> Signature:
+        request = request or self.request
+        options = retrying.options_to_resend(request, queue, extra_options)
+        args = request.args if args is None else args
+        kwargs = request.kwargs if kwargs is None else kwargs
+        return self.signature(args, kwargs, options, type=self)
+
+    subtask_from_request = signature_from_request
+
+    # Workflows
+
+    def signature(self, args: Any = None, *starargs: Any, **starkwargs: Any) -> Signature:
+        starkwargs.setdefault("app", self.app)
+        return compat.signature(self, args, *starargs, **starkwargs)
+
+    subtask = signature
+
+    def s(self, /, *args: Any, **kwargs: Any) -> Signature:
+        return self.signature(args, kwargs)
+
+    def si(self, /, *args: Any, **kwargs: Any) -> Signature:
+        return self.signature(args, kwargs, immutable=True)
+
+    def chunks(self, it: Iterable[Any], n: int) -> compat.chunks:
+        return compat.chunks(self.s(), it, n, app=self.app)
+
+    def map(self, it: Iterable[Any]) -> compat.xmap:
+        return compat.xmap(self.s(), it, app=self.app)
+
+    def starmap(self, it: Iterable[Any]) -> compat.xstarmap:
+        return compat.xstarmap(self.s(), it, app=self.app)
+
+    def replace(self, sig: Signature) -> Any:
+        """Put `sig` in this call's place. It takes over the id, the callbacks and the rest of the workflow."""
+        with retrying.following(self.request):
+            return _module("canvas.continuation").replace(self, sig)
+
+    def on_replace(self, sig: Signature) -> Any:
+        """Starts the replacement. Override it to change or stamp `sig` first."""
+        if self.request.is_eager:
+            return sig.apply().get(disable_sync_subtasks=False)
+        sig.delay()
+        raise Ignore("Replaced by new task")
+
+    def add_to_chord(self, sig: Signature, lazy: bool = False) -> Any:
+        return _module("canvas.continuation").add_to_chord(self, sig, lazy)
+
+    def add_trail(self, result: T) -> T:
+        if self.trail:
+            self.request.children.append(result)
+        return result
+
+    # Results and events
+
+    @property
+    def backend(self) -> Any:
+        return self._backend or self.app.backend
+
+    @backend.setter
+    def backend(self, backend: Any) -> None:
+        self._backend = backend
+
+    def AsyncResult(self, task_id: str, **kwargs: Any) -> AsyncResult[Any]:
+        return self.app.AsyncResult(task_id, backend=self.backend, task_name=self.name, **kwargs)
+
+    def update_state(
+        self, task_id: str | None = None, state: str | None = None, meta: Any = None, **kwargs: Any
+    ) -> None:
+        """Store a state of the task's own choosing. Watchers of the job's progress see it too."""
+        request = self.request
+        task_id = task_id or request.id
+        if task_id is None:
+            raise ValueError("task_id must not be empty. Outside a worker, pass one or use `apply`.")
+        self.backend.store_result(task_id, meta, state, request=request, **kwargs)
+        if request._ledger and task_id == request.id:
+            request._ledger.report(state, meta)
+
+    def send_event(self, type_: str, retry: bool = True, retry_policy: Any = None, **fields: Any) -> None:
+        with self.app.events.default_dispatcher(hostname=self.request.hostname) as dispatcher:
+            dispatcher.send(type_, uuid=self.request.id, **fields)
+
+    # Hooks
+
+    def before_start(self, task_id: str, args: Any, kwargs: Any) -> None:
+        """Called before the body. An error raised here fails the task."""
+
+    def on_success(self, retval: Any, task_id: str, args: Any, kwargs: Any) -> None:
+        """Called once the result is stored."""
+
+    def on_retry(self, exc: Any, task_id: str, args: Any, kwargs: Any, einfo: Any) -> None:
+        """Called when the body ends by raising `Retry`."""
+
+    def on_failure(self, exc: Any, task_id: str, args: Any, kwargs: Any, einfo: Any) -> None:
+        """Called once the failure is stored."""
+
+    def after_return(
+        self, status: str, retval: Any, task_id: str, args: Any, kwargs: Any, einfo: Any
+    ) -> None:
+        """Called after `on_success` or `on_failure`."""
+
+    @property
+    def __name__(self) -> str:
+        return type(self).__name__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        module = type(self).__module__
+        return _registered_task, (self.name, module if module in sys.modules else None)
+
+    def __repr__(self) -> str:
+        if self._app is None:
+            return f"<unbound {type(self).__name__}>"
+        return f"<@task: {self.name} of {self._app.main or '__main__'} at {id(self._app):#x}>"
+
+    if TYPE_CHECKING:  # Unknown decorator options become attributes, and Django adds methods.
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+BaseTask = Task
+
+
+def _module(name: str) -> Any:
+    """A part of compat that a process which only sends never needs."""
+    return import_module(f"shim.compat.{name}")
+
+
+def _registered_task(name: str, module: str | None) -> Task:
+    if module:
+        import_module(module)
+    return get_current_app().tasks[name]  # type: ignore[no-any-return]

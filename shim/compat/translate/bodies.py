@@ -1,0 +1,94 @@
+"""A message's body: serialized and compressed through kombu's registries, within limits."""
+
+import zlib
+from collections.abc import Collection
+from importlib import import_module
+from typing import Any
+
+from kombu import serialization
+from kombu.exceptions import DecodeError, EncodeError
+
+from shim.compat.translate.errors import PayloadError
+
+MAX_BODY_BYTES = 128 * 1024 * 1024  # Before compression. What is stored must also fit the core's limit.
+MAX_JSON_DEPTH = 500  # Well inside Python's recursion limit, so that whatever is sent can be read.
+
+_DECOMPRESSORS = {
+    "application/x-gzip": zlib.decompressobj,
+    "application/x-bz2": lambda: import_module("bz2").BZ2Decompressor(),
+    "application/x-lzma": lambda: import_module("lzma").LZMADecompressor(),
+}
+
+
+def encode(value: Any, serializer: str | None) -> tuple[str, str, bytes]:
+    """The content type, the content encoding and the bytes."""
+    try:
+        content_type, encoding, body = serialization.dumps(value, serializer)
+    except EncodeError as error:
+        raise PayloadError(*error.args) from error
+    if isinstance(body, str):
+        body = body.encode()
+    if len(body) > MAX_BODY_BYTES:
+        raise PayloadError(
+            f"The arguments take {len(body):,} bytes, and the limit is {MAX_BODY_BYTES:,}. "
+            "Store the data elsewhere and pass a reference."
+        )
+    if content_type == "application/json" and len(body) > 2 * MAX_JSON_DEPTH and _is_too_deep(value):
+        raise PayloadError(f"The arguments nest more than {MAX_JSON_DEPTH} levels deep. Flatten them.")
+    return content_type, encoding, body
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, (dict, list, tuple))
+        ]
+        if not level:
+            return False
+    return True
+
+
+def compress(body: bytes, method: str) -> tuple[bytes, str]:
+    """The compressed bytes, and the value of the `compression` header."""
+    from kombu import compression
+
+    try:
+        return compression.compress(body, method)  # type: ignore[no-any-return]
+    except KeyError:
+        known = ", ".join(compression.encoders())
+        raise PayloadError(f"No compression is registered as {method!r}. There are: {known}.") from None
+
+
+def decode(
+    body: bytes, content_type: str, encoding: str, compression: str | None, accept: Collection[str]
+) -> Any:
+    """Raises kombu's `ContentDisallowed` for a content type outside `accept`, and `DecodeError` otherwise."""
+    if compression:
+        body = _decompress(body, compression)
+    # A registered decoder is given text whenever its encoder gave text, as it is by kombu's consumer.
+    try:
+        data = body if encoding in serialization.SKIP_DECODE else body.decode(encoding)
+    except (UnicodeError, LookupError) as error:
+        raise DecodeError(error) from error
+    return serialization.loads(data, content_type, encoding, accept=accept)
+
+
+def _decompress(body: bytes, method: str) -> bytes:
+    from kombu import compression
+
+    try:
+        bounded = _DECOMPRESSORS.get(method)
+        data: bytes = (
+            bounded().decompress(body, MAX_BODY_BYTES + 1)
+            if bounded
+            else compression.decompress(body, method)
+        )
+    except Exception as error:
+        raise DecodeError(f"The body cannot be decompressed as {method}: {error!r}") from error
+    if len(data) > MAX_BODY_BYTES:
+        raise DecodeError(f"The body decompresses to more than the limit of {MAX_BODY_BYTES:,} bytes.")
+    return data

@@ -1,0 +1,158 @@
+"""From Celery's broker settings to the core's Redis."""
+
+import os
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+
+from shim.core.address import Address
+from shim.core.errors import ConfigError
+
+_REDIS = {
+    "redis",
+    "rediss",
+    "redis+socket",
+    "socket",
+    "unix",
+    "sentinel",
+    "redis+sentinel",
+    "rediss+sentinel",
+}
+_DEFAULT_CONNECTION_TIMEOUT = 4
+
+
+def _truth(value: Any) -> bool:
+    return value.strip().lower() in ("true", "yes", "on", "1") if isinstance(value, str) else bool(value)
+
+
+_TRANSPORT_OPTIONS: dict[str, Any] = {
+    "socket_timeout": float,
+    "socket_connect_timeout": float,
+    "socket_keepalive": _truth,
+    "socket_keepalive_options": dict,
+    "client_name": str,
+    "sentinel_kwargs": dict,
+    "credential_provider": lambda provider: provider,
+}
+
+
+def _text(url: Any) -> str:
+    return (";".join(url) if isinstance(url, (list, tuple)) else str(url or "")).strip()
+
+
+def broker_url(conf: Any) -> str:
+    """The broker that Celery would send to, or "" when none is set."""
+    url = _text(conf.broker_write_url or conf.broker_url)
+    transport = conf.get("broker_transport")
+    return f"{transport}://{url}" if isinstance(transport, str) and "://" not in url else url
+
+
+def scheme(url: str) -> str:
+    return url.partition("://")[0].lower() if "://" in url else ""
+
+
+def is_redis(url: str) -> bool:
+    return scheme(url) in _REDIS
+
+
+def _own_url(conf: Any) -> str:
+    return _text(os.environ.get("SHIM_URL")) or _text(conf.get("shim_url"))
+
+
+def _uses_broker(conf: Any) -> bool:
+    """The broker's SSL and transport options describe that server, and no other."""
+    return _own_url(conf) in ("", broker_url(conf))
+
+
+def transport_options(conf: Any) -> dict[str, Any]:
+    return dict(conf.broker_transport_options or {}) if _uses_broker(conf) else {}
+
+
+def core_url(conf: Any) -> str:
+    """The queue's URL, as the core spells it: `SHIM_URL`, else a Redis `broker_url`."""
+    if not _uses_broker(conf):
+        return _own_url(conf)
+    url = broker_url(conf)
+    if scheme(url) == "memory":
+        return "memory://celery"  # Like kombu's, it is one broker for the whole process.
+    if not is_redis(url):
+        found = f"broker_url is {scheme(url)}://" if scheme(url) else "broker_url is not set to a URL"
+        raise ConfigError(
+            f"shim keeps its queue in Redis, but {found}. Set broker_url or SHIM_URL to a Redis URL such as "
+            "redis://localhost:6379/0, or to memory:// in tests. migration_guide/ covers leaving other brokers."
+        )
+    if _text(conf.broker_read_url or url) != url:
+        raise ConfigError(
+            "broker_read_url and broker_write_url differ. Set SHIM_URL to the queue's one Redis."
+        )
+    try:
+        return _respell(url, conf)
+    except ConfigError:
+        raise
+    except ValueError:  # Its message may quote a password.
+        raise ConfigError(
+            "broker_url has a host or port that is not valid. Percent-encode any / ? # or @ in a password."
+        ) from None
+
+
+def _respell(url: str, conf: Any) -> str:
+    kind = scheme(url)
+    if kind.endswith("+sentinel"):
+        return url
+    servers = [urlsplit(part.strip()) for part in url.replace(f";{kind}://", f"\n{kind}://").split("\n")]
+    first = servers[0]
+    login = first.netloc.rpartition("@")[0] or _login(conf)
+    login += "@" if login else ""
+    if kind in ("redis+socket", "socket", "unix"):
+        query = [("db" if key == "virtual_host" else key, value) for key, value in parse_qsl(first.query)]
+        return f"unix://{login}{first.path}?{urlencode(query)}"
+
+    tls = "rediss" if kind == "rediss" or _truth(conf.broker_use_ssl) else "redis"
+    db = first.path.strip("/") or str(conf.get("broker_vhost") or "").strip("/") or "0"
+    rest = f"{db}?{first.query}".removesuffix("?") + (f"#{first.fragment}" if first.fragment else "")
+    if kind == "sentinel":
+        master = transport_options(conf).get("master_name")
+        if not master:
+            raise ConfigError('A sentinel:// broker_url needs "master_name" in broker_transport_options.')
+        hosts = ",".join(_host(server, 26379) for server in servers)
+        return f"{tls}+sentinel://{login}{hosts}/{quote(master, safe='')}/{rest}"
+    if len(servers) > 1:
+        raise ConfigError(
+            "broker_url lists several Redis servers, which would split the queue between them. "
+            "Give one, or use sentinel:// for failover."
+        )
+    return f"{tls}://{login}{_host(first, conf.get('broker_port') or 6379)}/{rest}"
+
+
+def _login(conf: Any) -> str:
+    user, password = (quote(conf.get(name) or "", safe="") for name in ("broker_user", "broker_password"))
+    return f"{user}:{password}" if password else user
+
+
+def _host(server: Any, default_port: Any) -> str:
+    host = server.hostname or "localhost"
+    return f"{f'[{host}]' if ':' in host else host}:{server.port or default_port}"
+
+
+def address(conf: Any) -> Address:
+    url = core_url(conf)
+    if not _uses_broker(conf):
+        return Address(url, parameter="SHIM_URL")
+    given = transport_options(conf)
+    options = {
+        name: read(given[name]) for name, read in _TRANSPORT_OPTIONS.items() if given.get(name) is not None
+    }
+    if float(conf.broker_connection_timeout or _DEFAULT_CONNECTION_TIMEOUT) != _DEFAULT_CONNECTION_TIMEOUT:
+        options.setdefault("socket_connect_timeout", float(conf.broker_connection_timeout))
+    if scheme(url) in ("unix", "memory"):
+        options = {name: value for name, value in options.items() if not name.startswith("socket_keepalive")}
+    elif isinstance(conf.broker_use_ssl, dict):
+        options.update(conf.broker_use_ssl)
+    return Address(url, parameter="broker_url", options=options)
+
+
+def app_options(conf: Any) -> dict[str, str]:
+    """The core App's arguments, other than its address."""
+    return {
+        "namespace": _text(conf.get("shim_namespace")) or "default",
+        "key_prefix": transport_options(conf).get("global_keyprefix") or "",
+    }

@@ -1,0 +1,13 @@
+"""The core's errors, as classes that a Celery program's `except` clauses already catch."""
+
+from kombu.exceptions import EncodeError, OperationalError
+
+from shim.core import errors
+
+
+class BrokerError(errors.BrokerError, OperationalError):  # type: ignore[misc]
+    """Redis is unreachable or refused the write."""
+
+
+class PayloadError(errors.PayloadError, EncodeError):  # type: ignore[misc]
+    """A message cannot be encoded, or is past a limit."""

@@ -1,0 +1,54 @@
+"""Where sends go: straight to Redis, or into a list that is applied later, all or nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from shim.compat.translate.errors import BrokerError, PayloadError
+from shim.core import errors, transitions
+from shim.core.effects import Effect
+from shim.core.store import Steps
+
+T = TypeVar("T")
+
+_collected: ContextVar[list[Effect] | None] = ContextVar("shim.outbox", default=None)
+
+
+@contextmanager
+def collecting(effects: list[Effect] | None = None) -> Iterator[list[Effect]]:
+    """Make every send in this context append to a list, and leave the sending to the caller."""
+    effects = [] if effects is None else effects
+    token = _collected.set(effects)
+    try:
+        yield effects
+    finally:
+        _collected.reset(token)
+
+
+def run(app: Any, steps: Steps[T]) -> T:
+    """Run one of the core's operations, raising errors that a Celery program catches."""
+    try:
+        return app.native.store.run(steps)  # type: ignore[no-any-return]
+    except errors.BrokerError as error:
+        raise BrokerError(*error.args) from error
+    except errors.PayloadError as error:
+        raise PayloadError(*error.args) from error
+
+
+def emit(app: Any, *effects: Effect) -> None:
+    """Add to the collection if there is one, else send now."""
+    collected = _collected.get()
+    if collected is None:
+        run(app, transitions.enqueue(effects))
+    else:
+        collected.extend(effects)
+
+
+@contextmanager
+def batch(app: Any, *guards: Effect) -> Iterator[list[Effect]]:
+    """Send everything in the block at once, after `guards`. An error in the block sends nothing."""
+    with collecting(list(guards)) as effects:
+        yield effects
+    if effects:
+        emit(app, *effects)

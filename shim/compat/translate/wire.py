@@ -1,0 +1,171 @@
+"""A protocol 2 message as a job, and back.
+
+The payload is a msgpack array: [FORMAT, content type, content encoding, body, headers, properties].
+Headers and properties hold only what differs from their usual values and from the job's id, name and queue.
+"""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import msgpack
+from kombu.exceptions import DecodeError
+from kombu.utils import json
+
+from shim.compat.translate import bodies
+from shim.compat.translate.errors import PayloadError
+from shim.core.effects import MAX_PAYLOAD, Envelope, check_text
+
+KIND = "celery"
+FORMAT = 1
+_KOMBU_JSON = 1  # The msgpack extension that carries a header of a type which only kombu's JSON knows.
+_ABSENT = object()
+
+
+class FromNow(str):
+    """An ISO time made from a number of seconds. It is timed by Redis, so the sender's clock cannot skew it."""
+
+    __slots__ = ()
+
+
+@dataclass(slots=True)
+class Message:
+    """`properties["delivery_info"]` has the exchange and routing key, as in kombu's own messages."""
+
+    headers: dict[str, Any]
+    properties: dict[str, Any]
+    body: bytes
+    content_type: str
+    content_encoding: str
+
+    def decode(self, accept: Collection[str]) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
+        """The arguments, the keyword arguments, and the callbacks, errbacks, chain and chord."""
+        compression = self.headers.get("compression")
+        match bodies.decode(self.body, self.content_type, self.content_encoding, compression, accept):
+            case [list() | tuple() as args, dict() as kwargs, dict() | None as embed]:
+                return args, kwargs, embed or {}  # type: ignore[return-value]
+        raise DecodeError("The body is not the [args, kwargs, embed] of Celery's protocol 2.")
+
+
+def _usual_headers(id: str, name: str) -> dict[str, Any]:
+    return {
+        "lang": "py",
+        "task": name,
+        "id": id,
+        "shadow": None,
+        "eta": None,
+        "expires": None,
+        "group": None,
+        "group_index": None,
+        "retries": 0,
+        "timelimit": [None, None],
+        "root_id": id,
+        "parent_id": None,
+        "argsrepr": "()",
+        "kwargsrepr": "{}",
+        "ignore_result": False,
+        "replaced_task_nesting": 0,
+        "stamped_headers": None,
+        "stamps": {},
+    }
+
+
+def _usual_properties(id: str, queue: str) -> dict[str, Any]:
+    return {
+        "correlation_id": id,
+        "delivery_mode": 2,
+        "delivery_info": {"exchange": "", "routing_key": queue},
+        "priority": 0,
+    }
+
+
+PROTOCOL_HEADERS = frozenset({*_usual_headers("", ""), "origin", "compression"})
+
+
+def _unusual(given: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in given.items() if usual.get(key, _ABSENT) != value}
+
+
+def _as_extension(value: Any) -> Any:
+    return msgpack.ExtType(_KOMBU_JSON, json.dumps(value).encode())
+
+
+def _from_extension(_code: int, data: bytes) -> Any:
+    return json.loads(data)
+
+
+def pack(message: Message, id: str, name: str, queue: str) -> bytes:
+    headers = _unusual(message.headers, _usual_headers(id, name))
+    properties = _unusual(message.properties, _usual_properties(id, queue))
+    fields = (FORMAT, message.content_type, message.content_encoding, message.body, headers, properties)
+    try:
+        # The default buffer is far larger than most messages, and allocating it shows in the enqueue rate.
+        packer = msgpack.Packer(default=_as_extension, unicode_errors="surrogatepass", buf_size=1024)
+        return packer.pack(fields)  # type: ignore[no-any-return]
+    except (TypeError, ValueError, RecursionError) as error:
+        raise PayloadError(f"A header or option of {name} cannot be sent: {error}") from error
+
+
+def unpack(payload: bytes, id: str, name: str, queue: str) -> Message:
+    """Reads no body, so it is safe on any payload. Raises kombu's `DecodeError` for one that is not ours."""
+    try:
+        fields = msgpack.unpackb(
+            payload, ext_hook=_from_extension, strict_map_key=False, unicode_errors="surrogatepass"
+        )
+    except Exception as error:  # Registered JSON types run their own decoders here.
+        raise DecodeError(f"The payload is not a Celery message: {error!r}") from error
+    match fields:
+        case [1, str(content_type), str(encoding), bytes(body), dict(headers), dict(properties)]:
+            headers = _usual_headers(id, name) | headers
+            return Message(headers, _usual_properties(id, queue) | properties, body, content_type, encoding)
+    raise DecodeError(f"The payload is not a Celery message in format {FORMAT}.")
+
+
+def moment(value: str | datetime) -> datetime:
+    """An `eta` or `expires` header. As in Celery's workers, a time without a zone is in UTC."""
+    when = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
+    return when if when.tzinfo else when.replace(tzinfo=UTC)
+
+
+def _timing(value: str | datetime | None) -> tuple[float | None, float | None]:
+    """Either the seconds from now, or the Unix time."""
+    if not value:
+        return None, None
+    at = moment(value).timestamp()
+    return (max(at - time.time(), 0), None) if isinstance(value, FromNow) else (None, at)
+
+
+def envelope(
+    message: Message,
+    queue: str,
+    priority: int = 0,
+    member_of: tuple[str, str] | None = None,
+    waits_on: str | None = None,
+) -> Envelope:
+    """`priority` is the core's, from `priority.offset`."""
+    headers = message.headers
+    id, name = str(headers["id"]), headers["task"]
+    delay, at = _timing(headers.get("eta"))
+    expires_in, expires_at = _timing(headers.get("expires"))
+    payload = pack(message, id, name, queue)
+    if len(payload) > MAX_PAYLOAD:  # Now, while the caller can still be told, and not when a job is settled.
+        raise PayloadError(
+            f"The call to {name} is {len(payload):,} bytes, and the limit is {MAX_PAYLOAD:,}. "
+            "Store the data elsewhere and pass a reference to it."
+        )
+    return Envelope(
+        check_text(id, "A task id"),
+        name,
+        check_text(queue, "A queue name"),
+        payload,
+        kind=KIND,
+        priority=priority,
+        delay=delay,
+        at=at,
+        expires_in=expires_in,
+        expires_at=expires_at,
+        member_of=member_of,
+        waits_on=waits_on,
+    )
