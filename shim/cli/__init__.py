@@ -1,0 +1,98 @@
+"""The `shim` command. It finds the command's name, and imports only what that command runs."""
+
+import argparse
+import importlib
+import os
+import sys
+
+import shim
+from shim.cli.loading import load_app
+
+# shim's own commands: each is `main(argv, app_path)` in the module of its name.
+COMMANDS = {
+    "worker": "run jobs, for a native or a compat app",
+    "status": "show queues and workers; the exit code suits a health probe",
+    "jobs": "find and show jobs",
+    "dead": "list and replay dead letters",
+    "doctor": "check Redis, the queues and the settings",
+    "dashboard": "serve the web dashboard",
+    "scan": "report what a codebase uses of Celery, and what blocks each module",
+    "swap": "rewrite Celery imports, or undo that",
+    "route": "show or change which side runs a task",
+    "drain": "move what is left in Celery's queues",
+    "exec": "run a program with `celery` meaning shim.compat",
+}
+
+# Celery's global options that set a variable, which a compat app reads as it loads.
+_VARIABLES = {
+    "broker": "CELERY_BROKER_URL",
+    "result_backend": "CELERY_RESULT_BACKEND",
+    "loader": "CELERY_LOADER",
+    "config": "CELERY_CONFIG_MODULE",
+    "skip_checks": "CELERY_SKIP_CHECKS",
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    own = "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="shim",
+        allow_abbrev=False,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog=f"commands:\n{own}\n\nA compat app also has Celery's: beat, inspect, control, call, result, "
+        "purge, shell and report.",
+    )
+    parser.add_argument(
+        "-A", "--app", default=os.environ.get("CELERY_APP"), help="module or module:attribute"
+    )
+    parser.add_argument("--workdir", help="change to this folder first")
+    parser.add_argument("--version", action="version", version=f"shim {shim.__version__}")
+    celery = parser.add_argument_group("for a compat app")
+    for flags in (("-b", "--broker"), ("--result-backend",), ("--loader",), ("--config",)):
+        celery.add_argument(*flags)
+    celery.add_argument("--skip-checks", action="store_const", const="true")
+    celery.add_argument("-C", "--no-color", action="store_true")
+    celery.add_argument("-q", "--quiet", action="store_true")
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="a command and its arguments")
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = _parser()
+    options, unknown = parser.parse_known_args(argv)
+    if not options.command and not unknown:
+        parser.print_help()
+        return 2
+    try:
+        return _run(options, unknown)
+    except shim.ShimError as error:
+        print(f"shim: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(options: argparse.Namespace, unknown: list[str]) -> int:
+    if options.workdir:
+        if not os.path.isdir(options.workdir):
+            raise shim.ConfigError(f"--workdir {options.workdir!r} is not a folder.")
+        os.chdir(options.workdir)
+    given = {name: value for name, value in vars(options).items() if value}
+    os.environ.update({variable: given[name] for name, variable in _VARIABLES.items() if name in given})
+    name, *arguments = options.command or [""]
+    if name in COMMANDS and not unknown and (name != "worker" or _is_native(options.app, arguments)):
+        return int(importlib.import_module(f"shim.cli.{name}").main(arguments, options.app))
+    from shim.cli import celery_commands
+
+    flags = [f"--{flag.replace('_', '-')}" for flag in ("no_color", "quiet") if flag in given]
+    return celery_commands.main([*unknown, *flags, *options.command], options.app)
+
+
+def _is_native(app_path: str | None, arguments: list[str]) -> bool:
+    # A green pool patches the standard library before the app is imported, and only compat has one.
+    if any(argument.endswith(("gevent", "eventlet")) for argument in arguments) and any(
+        argument.startswith(("-P", "--pool")) for argument in arguments
+    ):
+        return False
+    return app_path is not None and isinstance(load_app(app_path), shim.App)

@@ -1,0 +1,179 @@
+"""Where a Redis is: a checked URL, and the server that it stands for right now."""
+
+import inspect
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import redis
+from redis.connection import AbstractConnection, parse_url
+
+from shim.core.errors import ConfigError
+
+TIMEOUT = 2.0
+
+_SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "memory")
+_EXAMPLE = "redis://localhost:6379/0"
+# The queue's guarantees rest on these, so a URL's values for them are replaced.
+_FIXED: dict[str, Any] = {
+    "protocol": 2,
+    "decode_responses": False,
+    "health_check_interval": 0,
+    "retry_on_timeout": False,
+    "driver_info": None,
+}
+
+
+class Address:
+    """`options` are further keyword arguments for redis-py's connections; `parameter` is named in errors.
+
+    Two options are shim's own: `replicas`, how many must confirm each enqueue, and `sentinel_kwargs`.
+    """
+
+    def __init__(
+        self, url: object, *, parameter: str = "url", options: Mapping[str, Any] | None = None
+    ) -> None:
+        self.parameter = parameter
+        if not isinstance(url, str) or not url.strip():
+            raise ConfigError(
+                f"{parameter} is empty. Give a Redis URL such as {_EXAMPLE}, or memory:// for tests."
+            )
+        scheme, separator, rest = url.strip().partition("://")
+        self.scheme = scheme.lower()
+        if not separator or self.scheme not in _SCHEMES:
+            raise self._malformed(f"it must start with one of {', '.join(s + '://' for s in _SCHEMES)}")
+        self.tls = self.scheme.startswith("rediss")
+        self.sentinels: list[tuple[str, int]] = []
+        self.master = ""
+        self._engine_name = rest.strip("/")
+        self._engine: Any = None
+        self._redirect: dict[str, Any] = {}
+        try:
+            parsed = {} if self.scheme == "memory" else self._parse(rest)
+        except ConfigError:
+            raise
+        except ValueError:
+            # The parser's own message may quote part of a password.
+            raise self._malformed("its host, port or an option is not valid") from None
+        self._adopt({**(options or {}), **parsed})
+
+    def _malformed(self, cause: str) -> ConfigError:
+        return ConfigError(
+            f"{self.parameter} is not a valid Redis URL: {cause}. An example is {_EXAMPLE}. "
+            "Percent-encode any / ? # or @ in a password."
+        )
+
+    def _parse(self, rest: str) -> dict[str, Any]:
+        parts = urlsplit(f"redis://{rest}")
+        if self.scheme.endswith("+sentinel"):
+            credentials, at, hosts = parts.netloc.rpartition("@")
+            for host in hosts.split(","):
+                sentinel = urlsplit(f"//{host.strip()}")
+                self.sentinels.append((sentinel.hostname or "", sentinel.port or 26379))
+            master, _, db = parts.path.lstrip("/").partition("/")
+            self.master = unquote(master)
+            if not self.master or "@" in master or not all(host for host, _ in self.sentinels):
+                raise self._malformed("write it as redis+sentinel://host:26379,host:26379/master/0")
+            parts = urlsplit(f"redis://{credentials}{at}sentinel/{db}?{parts.query}")
+        if self.scheme == "unix":
+            if not parts.path:
+                raise self._malformed("it has no socket path")
+        elif not parts.hostname or re.search(r"\s", parts.hostname):
+            raise self._malformed("it has no host")
+        elif (
+            not re.fullmatch(r"/*\d*/*", parts.path) or "@" in parts.query.partition("=")[0] + parts.fragment
+        ):
+            raise self._malformed("what follows the host must be a database number")
+        url = f"unix://{rest}" if self.scheme == "unix" else parts.geturl()
+        parsed: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
+        parsed.pop("connection_class", None)
+        return parsed
+
+    def _adopt(self, options: dict[str, Any]) -> None:
+        self.replicas = options.pop("replicas", 0)
+        if not str(self.replicas).isdigit():
+            raise self._malformed("replicas must be a whole number")
+        self.replicas = int(self.replicas)
+        self._sentinel_options = dict(options.pop("sentinel_kwargs", None) or {})
+        for name in ("sentinel_username", "sentinel_password"):
+            if name in options:
+                self._sentinel_options[name.removeprefix("sentinel_")] = options.pop(name)
+        if isinstance(level := options.get("ssl_cert_reqs"), str):
+            options["ssl_cert_reqs"] = level.lower().removeprefix("cert_")
+        kind = self.connection_class(redis)
+        accepted = {
+            name
+            for base in kind.__mro__
+            if issubclass(base, AbstractConnection)
+            for name in inspect.signature(base.__init__).parameters
+        }
+        if unknown := sorted(options.keys() - accepted):
+            raise self._malformed(f"{self.scheme}:// has no option {unknown[0]!r}")
+        self.db: int = options.get("db", 0)
+        self.timeout: float = options.get("socket_timeout") or TIMEOUT
+        defaults: dict[str, Any] = {"socket_connect_timeout": TIMEOUT}
+        if "socket_keepalive" in accepted:
+            defaults["socket_keepalive"] = True
+        self._options = {**defaults, **options, **_FIXED, "socket_timeout": self.timeout}
+
+    def connection_class(self, client: Any) -> Any:
+        """`client` is `redis` or `redis.asyncio`."""
+        if self.scheme in ("unix", "memory"):
+            return client.UnixDomainSocketConnection
+        return client.SSLConnection if self.tls else client.Connection
+
+    def locate(self) -> dict[str, Any]:
+        """Options for a connection to the server that takes writes now. It may ask the sentinels."""
+        if self.scheme == "memory":
+            from shim.core import embedded
+
+            self._engine = embedded.engine(self._engine_name or self)
+            return {**self._options, "path": self._engine.path}
+        if self.sentinels:
+            host, port = self._find_master()
+            return {**self._options, "host": host, "port": port}
+        return {**self._options, **self._redirect}
+
+    def _find_master(self) -> tuple[str, int]:
+        tls = {name: value for name, value in self._options.items() if name.startswith("ssl_")}
+        patience = {"socket_timeout": 0.5, "socket_connect_timeout": 0.5, "retry": None}
+        options = {**patience, "ssl": self.tls, **tls, **self._sentinel_options}
+        sentinel: Any = redis.Sentinel(self.sentinels, sentinel_kwargs=options)
+        try:
+            master: tuple[str, int] = sentinel.discover_master(self.master)
+        except redis.RedisError:
+            raise redis.ConnectionError(f"no sentinel knows a live master named {self.master!r}") from None
+        finally:
+            for client in sentinel.sentinels:
+                client.close()
+        return master
+
+    def redirect(self, host: str, port: int) -> None:
+        """Follow a Cluster's MOVED. A namespace lives on one shard, so one node serves all of it."""
+        self._redirect = {"host": host or self._options["host"], "port": port}
+
+    def forget_redirect(self) -> None:
+        self._redirect = {}
+
+    def conceal(self, text: str) -> str:
+        for secret in (self._options.get("password"), self._sentinel_options.get("password")):
+            text = text.replace(secret, "***") if secret else text
+        return text
+
+    def is_same_database(self, other: "Address") -> bool:
+        anonymous = self.scheme == "memory" and not self._engine_name
+        return self is other or (not anonymous and str(self) == str(other))
+
+    def __str__(self) -> str:
+        if self.scheme == "memory":
+            return f"memory://{self._engine_name}"
+        if self.scheme == "unix":
+            return f"unix://{self._options['path']}?db={self.db}"
+        if self.sentinels:
+            hosts = ",".join(f"{host}:{port}" for host, port in self.sentinels)
+            return f"{self.scheme}://{hosts}/{self.master}/{self.db}"
+        return f"{self.scheme}://{self._options['host']}:{self._options.get('port', 6379)}/{self.db}"
+
+    def __repr__(self) -> str:
+        return f"Address({str(self)!r})"

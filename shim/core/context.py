@@ -1,0 +1,62 @@
+"""What a running task knows about itself."""
+
+import time
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from shim.core.errors import DeadlineExceeded, JobAborted
+
+
+class TaskContext:
+    """The attempt that is running. Hooks and middleware get it too."""
+
+    args: Sequence[Any] = ()
+    kwargs: dict[str, Any]
+    headers: dict[str, Any]
+    """What enqueue middleware attached to the call."""
+    resources: Any = None
+    """What the app's lifespan yielded in this process."""
+    result: Any = None
+    """The return value, in completion and rollback hooks."""
+    error: BaseException | None = None
+    """The cause, in failure and rollback hooks."""
+    deadline: float | None = None
+    """Seconds that this attempt has before `checkpoint()` raises."""
+    aborted = False
+
+    def __init__(self, id: str, name: str, attempt: int = 1, queue: str = "") -> None:
+        self.id = id
+        self.name = name
+        self.attempt = attempt
+        self.queue = queue
+        self.kwargs = {}
+        self.headers = {}
+        self.started = time.monotonic()
+
+    def __repr__(self) -> str:
+        return f"<{self.name}[{self.id}], attempt {self.attempt}>"
+
+    def progress(self, percent: float, message: str | None = None) -> None:
+        """Tell watchers how far the job is, from 0 to 100, and restart its timeout."""
+        if not 0 <= percent <= 100:
+            raise ValueError(f"percent must be from 0 to 100, not {percent!r}.")
+        self.report(float(percent), None if message is None else str(message))
+
+    def report(self, percent: float, message: str | None, data: Any = None) -> None:
+        """`progress` without its check, and with any plain data. Outside a worker nobody is watching."""
+
+    def checkpoint(self) -> None:
+        """Raise if the attempt should stop here: its deadline has passed, or the job was aborted."""
+        if self.aborted:
+            raise JobAborted(self.id, "JobAborted", "The job was aborted.")
+        if self.deadline is not None and time.monotonic() - self.started >= self.deadline:
+            raise DeadlineExceeded(f"{self.name} passed its deadline of {self.deadline:g} s.")
+
+
+CURRENT: ContextVar[TaskContext | None] = ContextVar("shim_current_task", default=None)
+
+
+def current_task() -> TaskContext | None:
+    """The task that this code is running in, or None outside one."""
+    return CURRENT.get()

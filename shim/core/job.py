@@ -1,0 +1,186 @@
+"""A handle on a job that was sent."""
+
+import asyncio
+import signal
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
+
+from shim.core import queries, results, transitions
+from shim.core.durations import Duration, seconds
+from shim.core.effects import Result
+from shim.core.errors import ResultTimeout
+from shim.core.listener import Notice
+from shim.core.options import KEEP_RESULT
+from shim.core.progress import Progress
+from shim.core.store import Command, Key, Steps, Store
+
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Status(StrEnum):
+    SCHEDULED = "scheduled"
+    BLOCKED = "blocked"
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    ABORTED = "aborted"
+    UNKNOWN = "unknown"
+
+
+_ENDINGS = {
+    results.SUCCEEDED: Status.SUCCEEDED,
+    results.FAILED: Status.FAILED,
+    results.ABORTED: Status.ABORTED,
+}
+
+
+class Job(Generic[R_co]):
+    """For a workflow this is its last step, and `abort` and `progress` cover the earlier steps too."""
+
+    __slots__ = ("_convert", "_earlier", "_store", "id")
+
+    def __init__(
+        self, store: Store, id: str, convert: Callable[[Any], Any] | None = None, earlier: Sequence[str] = ()
+    ) -> None:
+        self.id = id
+        self._store = store
+        self._convert = convert
+        self._earlier = earlier
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and (self.id, self._store) == (other.id, other._store)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    async def status(self) -> Status:
+        return _status(*await self._store.arun(queries.status(self.id)))
+
+    def status_sync(self) -> Status:
+        return _status(*self._store.run(queries.status(self.id)))
+
+    async def abort(self) -> bool:
+        """End the job, waiting or running. False if it had already ended."""
+        return await self._store.arun(self._abort())
+
+    def abort_sync(self) -> bool:
+        return self._store.run(self._abort())
+
+    def _abort(self) -> Steps[bool]:
+        aborted = results.abortion()
+        live = yield from transitions.revoke(
+            [self.id, *reversed(self._earlier)],
+            signal=signal.SIGKILL,
+            announce=lambda job_id: Result(job_id, aborted, KEEP_RESULT),
+        )
+        return any(live)
+
+    async def result(self, timeout: Duration | None = None) -> R_co:
+        """Wait for the value. Raises `JobFailed`, or `ResultTimeout` if the time runs out first."""
+        patience = None if timeout is None else seconds(timeout, "timeout")
+        store = self._store
+        if found := await store.arun(self._look(patience, patience == 0)):
+            return self._value(found)
+        with store.listener.awatch(self._channel("result")) as inbox:
+            deadline = None if patience is None else asyncio.get_running_loop().time() + patience
+            while not found:
+                try:
+                    async with asyncio.timeout_at(deadline):
+                        notice: Notice | None = await inbox.get()
+                except TimeoutError:
+                    notice = None
+                found = (notice and notice[1]) or await store.arun(self._look(patience, not notice))
+        return self._value(found)
+
+    def result_sync(self, timeout: Duration | None = None) -> R_co:
+        patience = None if timeout is None else seconds(timeout, "timeout")
+        store = self._store
+        if found := store.run(self._look(patience, patience == 0)):
+            return self._value(found)
+        with store.listener.watch(self._channel("result")) as receive:
+            deadline = None if patience is None else time.monotonic() + patience
+            while not found:
+                notice = receive(None if deadline is None else deadline - time.monotonic())
+                found = (notice and notice[1]) or store.run(self._look(patience, not notice))
+        return self._value(found)
+
+    def _look(self, patience: float | None, last: bool) -> Steps[bytes | None]:
+        if patience is not None and not last:
+            return (yield Command(("GET", Key(f"result:{self.id}"))))  # type: ignore[no-any-return]
+        result, states = yield from queries.status(self.id)
+        if not result and not states:
+            raise ResultTimeout(
+                f"Job {self.id} is unknown: it was never sent, or its result is no longer kept."
+            )
+        if not result and last:
+            raise ResultTimeout(f"Job {self.id} is still {states[0]} after {patience:g} s.")
+        return result
+
+    def _value(self, result: bytes) -> R_co:
+        value = results.value_of(self.id, result)
+        return self._convert(value) if self._convert else value  # type: ignore[no-any-return]
+
+    def _channel(self, kind: str, job_id: str | None = None) -> str:
+        return f"{self._store.channels}{kind}:{job_id or self.id}"
+
+    async def progress(self) -> AsyncIterator[Progress]:
+        """The latest report, then each new one, until the job ends."""
+        feed = _Feed(self)
+        with self._store.listener.awatch(*feed.channels) as inbox:
+            await self._store.arun(queries.now())
+            while not feed.ended:
+                for report in await self._store.arun(feed.read(await inbox.get())):
+                    yield report
+
+    def progress_sync(self) -> Iterator[Progress]:
+        feed = _Feed(self)
+        with self._store.listener.watch(*feed.channels) as receive:
+            self._store.run(queries.now())
+            while not feed.ended and (notice := receive(None)):
+                yield from self._store.run(feed.read(notice))
+
+
+def _status(result: bytes | None, states: list[str]) -> Status:
+    if result:
+        return _ENDINGS.get(result[:1], Status.UNKNOWN)
+    return Status(states[0]) if states else Status.UNKNOWN
+
+
+class _Feed:
+    """Turns notices into reports, each once and in order, and knows when the job has ended."""
+
+    def __init__(self, job: Job[Any]) -> None:
+        self._job_id = job.id
+        self._steps = {job._channel("progress", step): step for step in (*job._earlier, job.id)}
+        self._seen: dict[str, int] = {}
+        # Last, so that its confirmation says that all the others are live.
+        self.channels = [*self._steps, job._channel("result")]
+        self.ended = False
+
+    def read(self, notice: Notice) -> Steps[list[Progress]]:
+        channel, message = notice
+        if channel in self._steps:
+            return self._unseen([message] if message else [])
+        if not message:
+            result, states = yield from queries.status(self._job_id)
+            self.ended = bool(result) or not states
+        else:
+            self.ended = True
+        keys = [Key(f"progress:{step}") for step in self._steps.values()]
+        stored: list[bytes] = []
+        for start in range(0, len(keys), transitions.BATCH):
+            stored += filter(None, (yield Command(("MGET", *keys[start : start + transitions.BATCH]))))
+        return self._unseen(stored)
+
+    def _unseen(self, packed: list[bytes]) -> list[Progress]:
+        reports = [
+            each for each in map(Progress.unpack, packed) if each.serial > self._seen.get(each.job_id, 0)
+        ]
+        self._seen.update((report.job_id, report.serial) for report in reports)
+        return reports

@@ -1,0 +1,104 @@
+-- A consumer's one call: settle what finished, promote what is due, and claim a job for each free slot.
+-- ARGV: consumer, turn, free slots, what woke it ('' if it was not asleep),
+--       then for each outcome: key, verb, number of effects, effects.
+-- Reply: false if the consumer was fenced. Else now, ms until something is due (-1 for nothing),
+--        the served queues if slots stay free, the claimed keys and their records.
+-- flags: allow-oom
+-- include: effects lose promote claim
+local consumer, turn, free, woken = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local held = HELD .. consumer
+
+local ended, offsets, at = {}, {}, 5
+while ARGV[at] do
+  ended[#ended + 1], offsets[#offsets + 1] = ARGV[at], at
+  at = at + 3 + 2 * ARGV[at + 2]
+end
+
+local state = call('HMGET', held, TURN, SERVES, unpack(ended))
+if not state[1] then return false end
+local serves, last_turn, last_claimed = state[2], match(state[1], '^(%d+)(.*)')
+
+local function reply(keys, due)
+  local records = keys[1] and call('HMGET', JOBS, unpack(keys)) or {}
+  return {now, due and math.max(due - now, 0) or -1, #keys < tonumber(free) and serves or '', keys, records}
+end
+
+if tonumber(turn) <= tonumber(last_turn) then
+  local keys = {}
+  for key in string.gmatch(last_claimed, '[^\n]+') do keys[#keys + 1] = key end
+  return reply(keys, (next_due()))
+end
+
+local function postpone(key, verb, delay)
+  if call('HEXISTS', STOPS, key) == 1 then return lose(key, 'aborted') end
+  local job = load_or_bury(key)
+  if not job then return end
+  job.due = now + delay
+  if verb == 'defer' then
+    if job.deferred == '' then job.deferred = now end
+  else
+    job.fate, job.deferred = '', ''
+    if verb == 'retry' then job.attempt = job.attempt + 1 end
+  end
+  save(key, job)
+  place(key, job.queue, job.rank, job.due)
+end
+
+local function settle()
+  local released, finished, accepted = {}, {}, {}
+  for index, key in ipairs(ended) do
+    local claimed, verb = state[index + 2], ARGV[offsets[index] + 1]
+    if claimed and verb ~= 'note' then
+      released[#released + 1] = key
+      free_slot(key, claimed)
+      if verb == 'finish' then
+        finished[#finished + 1] = key
+      else
+        local action, detail = match(verb, '^(%a+)\t(.*)')
+        if action == 'bury' then
+          bury(key, detail)
+        elseif action == 'lose' then
+          lose(key, detail)
+        else
+          postpone(key, action, detail)
+        end
+      end
+    end
+    if claimed or verb == 'note' then accepted[#accepted + 1] = offsets[index] end
+  end
+  if released[1] then
+    call('HDEL', held, unpack(released))
+    if call('EXISTS', STOPS, RECORDED) > 0 then
+      call('HDEL', STOPS, unpack(released))
+      for _, key in ipairs(finished) do call('HDEL', RECORDED, key) end
+    end
+  end
+  -- Before the effects, so that a follow-up under the same id takes the plain key.
+  if finished[1] then forget(finished) end
+  for _, offset in ipairs(accepted) do apply(ARGV, offset + 3, offset + 2 + 2 * ARGV[offset + 2]) end
+end
+
+settle()
+local due, first_due = promote()
+flush()
+local keys = claim(serves, free)
+
+local fields, stamp = {TURN, turn .. '\n' .. table.concat(keys, '\n')}, string.format('%d\t%s', now, turn)
+for index, key in ipairs(keys) do fields[2 * index + 1], fields[2 * index + 2] = key, stamp end
+call('HSET', held, unpack(fields))
+
+-- One marker wakes one consumer, which passes it on while there is more to take.
+if woken ~= '' and #keys == tonumber(free) then
+  grown[woken] = true
+  -- It may also have been the only sleeper that knew of the next due job.
+  if due and due - now < LONGEST_SLEEP then
+    local limit = match(first_due, '^\tlimit\t(.*)')
+    local job = load_job(limit and call('ZRANGE', prefix .. 'line:' .. limit, 0, 0)[1] or first_due)
+    if job then alarmed[job.queue] = true end
+  end
+end
+for queue in pairs(grown) do
+  if call('EXISTS', READY .. queue) == 0 then grown[queue] = nil end
+end
+announce()
+return reply(keys, due)

@@ -1,0 +1,21 @@
+-- Removes dead letters and, for a replay, enqueues each as a new first attempt under its old id.
+-- ARGV: sender, call number, 'replay' or 'discard', letters.
+-- Reply: how many. A corrupt letter cannot be replayed, and stays.
+-- flags: allow-oom
+-- include: effects bury repeatable
+return repeatable(function()
+  local count = 0
+  for at = 4, #ARGV do
+    local job = parse(match(call('HGET', LETTERS, ARGV[at]) or '', '^[^\n]*\n(.*)'))
+    if ARGV[3] == 'discard' then
+      count = count + remove_letter(ARGV[at])
+    elseif job then
+      start_afresh(job.id)
+      if job.waits_on ~= '' then call('PERSIST', BARRIER .. job.waits_on) end
+      make_ready(insert(job.id, new_state .. string.sub(job.record, job.rest)), job.queue, job.rank)
+      count = count + remove_letter(ARGV[at])
+    end
+  end
+  announce()
+  return tostring(count)
+end)

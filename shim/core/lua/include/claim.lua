@@ -1,0 +1,62 @@
+-- Chooses ready jobs: the best rank among the served queues first, and queues of equal rank in turn.
+-- HEADS may promise more than a queue holds, never less, and is put right here.
+-- `serves` is the queue names, each between tabs.
+
+local function is_paused(queue)
+  return call('SISMEMBER', prefix .. 'paused', queue) == 1
+end
+
+local function claim_from_one(queue, free)
+  local keys = {}
+  if is_paused(queue) then return keys end
+  local popped = call('ZPOPMIN', READY .. queue, free)
+  for at = 1, #popped, 2 do keys[#keys + 1] = popped[at] end
+  if #keys < tonumber(free) then call('ZREM', HEADS, queue) end
+  return keys
+end
+
+local function best_queues(serves, most)
+  local queues, rank, from, page = {}, nil, 0, most
+  while not rank do
+    local heads = call('ZRANGE', HEADS, from, from + page - 1, 'WITHSCORES')
+    if #heads == 0 then break end
+    for at = 1, #heads, 2 do
+      local queue, its_rank = heads[at], math.floor(heads[at + 1] / SPAN)
+      if #queues == most or (rank and its_rank > rank) then break end
+      if string.find(serves, '\t' .. queue .. '\t', 1, true) and not is_paused(queue) then
+        queues[#queues + 1], rank = queue, its_rank
+      end
+    end
+    from, page = from + page, math.min(8 * page, BATCH)
+  end
+  return queues, rank
+end
+
+local function claim_from_many(serves, free)
+  local keys = {}
+  while #keys < free do
+    local queues, rank = best_queues(serves, math.min(free - #keys, 4))
+    if not rank then break end
+    for index, queue in ipairs(queues) do
+      local share, taken = math.ceil((free - #keys) / (#queues - index + 1)), 0
+      local front = call('ZRANGE', READY .. queue, 0, share, 'WITHSCORES')
+      while taken < share and front[2 * taken + 1] and tonumber(front[2 * taken + 2]) < (rank + 1) * SPAN do
+        keys[#keys + 1], taken = front[2 * taken + 1], taken + 1
+      end
+      if taken > 0 then call('ZREMRANGEBYRANK', READY .. queue, 0, taken - 1) end
+      local head = front[2 * taken + 2]
+      if head then
+        call('ZADD', HEADS, string.format('%d', math.floor(head / SPAN) * SPAN + now), queue)
+      else
+        call('ZREM', HEADS, queue)
+      end
+    end
+  end
+  return keys
+end
+
+local function claim(serves, free)
+  if free == '0' then return {} end
+  local only = match(serves, '^\t([^\t]+)\t$')
+  return only and claim_from_one(only, free) or claim_from_many(serves, tonumber(free))
+end

@@ -1,0 +1,29 @@
+-- Every script starts with this file: the key map and the clock. docs/storage.md describes each key.
+-- KEYS[1] is the namespace's key prefix and KEYS[2] its channel prefix. Both hold its hash tag.
+local call, match, prefix, channels = redis.call, string.match, KEYS[1], KEYS[2]
+
+local META = prefix .. 'meta' -- hash: format, sequence, dead letter totals
+local JOBS = prefix .. 'jobs' -- hash: delivery key -> record
+local TWINS = prefix .. 'twins:' -- set for an id: its deliveries besides the one keyed by the id
+local READY = prefix .. 'ready:' -- sorted set for a queue: rank, then sequence
+local HEADS = prefix .. 'heads' -- sorted set: queues that may have ready jobs, best rank first
+local WAKE = prefix .. 'wake:' -- the marker that idle consumers block on
+local SCHEDULED = prefix .. 'scheduled' -- sorted set: deliveries and timers by due time
+local PARKED = prefix .. 'parked' -- hash: delivery key -> its limit, or '' behind a barrier
+local WAITING = prefix .. 'waiting' -- hash: how many jobs of each queue are not ready, by reason
+local HELD = prefix .. 'held:' -- hash for a consumer: its turn, its queues and its running deliveries
+local STOPS = prefix .. 'stops' -- hash: running delivery that was revoked -> signal
+local RECORDED = prefix .. 'recorded' -- hash: delivery -> outcome that is not yet stored outside
+local REVOKED = prefix .. 'revoked' -- sorted set: id -> when its mark lapses
+local BARRIER = prefix .. 'barrier:' -- hash: slot -> value, and the barrier's own fields
+local RESULT = prefix .. 'result:'
+
+-- Ids and names hold no control characters, so these fields cannot clash with them.
+local TURN, SERVES, LEFT, JOB, WHEN = '\tturn', '\tserves', '\tleft', '\tjob', '\twhen'
+
+-- A ready score is rank * SPAN + sequence, which a double holds exactly. Lanes rank from 2.
+local SPAN, FINALIZE, RECOVERED = 2 ^ 44, 0, 1
+local BATCH, LONGEST_SLEEP, DAY = 200, 10000, 86400000
+
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)

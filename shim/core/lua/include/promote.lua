@@ -1,0 +1,30 @@
+-- include: effects limits
+
+local function next_due()
+  local first = call('ZRANGE', SCHEDULED, '0', '0', 'WITHSCORES')
+  return tonumber(first[2]), first[1]
+end
+
+-- Makes a batch of due jobs ready and fires due timers. Returns what `next_due` would.
+local function promote()
+  local due, first = next_due()
+  if not due or due > now then return due, first end
+  local unstaged = false
+  for _, key in ipairs(call('ZRANGEBYSCORE', SCHEDULED, '-inf', now, 'LIMIT', 0, BATCH)) do
+    local timer, subject = match(key, '^\t(%a+)\t(.*)')
+    if timer == 'limit' then
+      advance_line(subject)
+    elseif timer == 'stage' then
+      if not unstaged and unstage(subject) then call('ZADD', SCHEDULED, now, key) end
+      unstaged = true
+    else
+      call('ZREM', SCHEDULED, key)
+      local job = load_or_bury(key)
+      if job then
+        tally('scheduled', job.queue, -1)
+        make_ready(key, job.queue, job.rank)
+      end
+    end
+  end
+  return next_due()
+end

@@ -1,0 +1,116 @@
+"""Reads of the queue's state. Run each with `Store.run` or `Store.arun`."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shim.core.delivery import Delivery, decode
+from shim.core.store import Command, Key, Script, Steps
+from shim.core.transitions import BATCH
+
+
+@dataclass
+class QueueSize:
+    ready: int = 0
+    scheduled: int = 0
+    blocked: int = 0
+    """Waiting for earlier steps of a workflow."""
+    throttled: int = 0
+    """Waiting for room under a concurrency or rate limit."""
+    oldest_wait: float = 0.0
+    """Seconds that the oldest ready job has waited."""
+    paused: bool = False
+
+
+class Running(NamedTuple):
+    consumer: str
+    started: float
+    delivery: Delivery
+
+
+def now() -> Steps[float]:
+    """Redis's clock, the only one that machines share."""
+    whole, micro = yield Command(("TIME",))
+    return int(whole) + int(micro) / 1e6
+
+
+def status(job_id: str) -> Steps[tuple[bytes | None, list[str]]]:
+    """The id's native result, and the state of each of its live deliveries."""
+    result, *live = yield Script("status", (job_id, 0))
+    return result, [state.decode() for state, _, _ in live]
+
+
+def deliveries(job_id: str) -> Steps[list[tuple[str, Delivery]]]:
+    """The id's live deliveries, each with its state."""
+    _, *live = yield Script("status", (job_id, 1))
+    return [(state.decode(), found) for state, key, record in live if (found := decode(key, record))]
+
+
+def sizes() -> Steps[dict[str, QueueSize]]:
+    ready, waiting, paused = yield Script("sizes")
+    found: dict[str, QueueSize] = defaultdict(QueueSize)
+    for queue, count, oldest in ready:
+        if count:
+            found[queue.decode()] = QueueSize(ready=count, oldest_wait=oldest / 1000)
+    for field, count in zip(waiting[::2], waiting[1::2], strict=True):
+        reason, queue = field.decode().split("\t")
+        setattr(found[queue], reason, int(count))
+    for queue in paused:
+        found[queue.decode()].paused = True
+    return dict(sorted(found.items()))
+
+
+def ready(queue: str, start: int = 0, count: int = BATCH) -> Steps[list[Delivery]]:
+    """A page of a queue, in the order it will run."""
+    return (yield from _page(Key(f"ready:{queue}"), start, count))
+
+
+def scheduled(start: int = 0, count: int = BATCH) -> Steps[list[Delivery]]:
+    """A page of the scheduled jobs of all queues, soonest first."""
+    return (yield from _page(Key("scheduled"), start, count))
+
+
+def _page(index: Key, start: int, count: int) -> Steps[list[Delivery]]:
+    keys = yield Command(("ZRANGE", index, start, start + count - 1))
+    records = (yield Command(("HMGET", Key("jobs"), *keys))) if keys else []
+    return [found for pair in zip(keys, records, strict=True) if (found := decode(*pair))]
+
+
+def running(worker: str) -> Steps[list[Running]]:
+    held = yield Script("running", (worker,))
+    return [
+        Running(consumer.decode(), int(started) / 1000, found)
+        for consumer, started, key, record in held
+        if (found := decode(key, record))
+    ]
+
+
+def revoked() -> Steps[list[str]]:
+    """The ids that have a revoke mark."""
+    ids = yield Command(("ZRANGEBYSCORE", Key("revoked"), int((yield from now()) * 1000), "+inf"))
+    return [job_id.decode() for job_id in ids]
+
+
+def barrier_values(barrier: str) -> Steps[dict[str, bytes]]:
+    """What arrived in each slot. An empty value stands for a member that was purged or corrupt."""
+    values: dict[str, bytes] = {}
+    cursor = b"0"
+    while True:
+        cursor, page = yield Command(("HSCAN", Key(f"barrier:{barrier}"), cursor, "COUNT", 1000))
+        for slot, value in zip(page[::2], page[1::2], strict=True):
+            if not slot.startswith(b"\t"):
+                values[slot.decode()] = value
+        if cursor == b"0":
+            return values
+
+
+def feed(name: str, after: str, wait: float = 0.0) -> Steps[list[tuple[str, bytes]]]:
+    """A page of a feed's entries after the position `after`, each with its own position."""
+    block = ("BLOCK", int(wait * 1000)) if wait else ()
+    found = yield Command(("XREAD", "COUNT", BATCH, *block, "STREAMS", Key(f"feed:{name}"), after), wait)
+    return [(position.decode(), fields[1]) for position, fields in (found[0][1] if found else ())]
+
+
+def feed_end(name: str) -> Steps[str]:
+    last = yield Command(("XREVRANGE", Key(f"feed:{name}"), "+", "-", "COUNT", 1))
+    return str(last[0][0].decode()) if last else "0"

@@ -1,0 +1,159 @@
+"""A namespace in a Redis. This is the only module that calls scripts.
+
+An operation is a generator that yields requests and is sent their replies, so it is written once
+and runs with either `Store.run` or `await Store.arun`.
+"""
+
+import os
+import re
+import weakref
+from collections.abc import Generator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from shim.core import scripts
+from shim.core.address import Address
+from shim.core.errors import BrokerError, ConfigError
+from shim.core.link import NO_SCRIPT, Link, Packet, pack_command
+from shim.core.listener import Listener
+
+FORMAT = 1
+
+T = TypeVar("T")
+Argument = str | bytes | int | float
+
+
+class Script(NamedTuple):
+    name: str
+    args: Sequence[Argument] = ()
+    numbered: bool = False
+    """Prepend a sender and call number, by which the script knows a repeat."""
+
+
+class Command(NamedTuple):
+    args: Sequence[Argument]
+    blocks: float = 0.0
+
+
+class Key(str):
+    """A key of the namespace, as an argument of a `Command`."""
+
+
+class Channel(str):
+    """A channel of the namespace, as an argument of a `Command`."""
+
+
+Steps = Generator[Script | Command, Any, T]
+
+_stores: "weakref.WeakSet[Store]" = weakref.WeakSet()
+# Closing an inherited async connection would unregister it from the parent's event loop too.
+_inherited: list[object] = []
+
+
+class Store:
+    def __init__(self, address: Address, namespace: str = "default", key_prefix: str = "") -> None:
+        if not isinstance(namespace, str) or not re.fullmatch(r"[^{}\s\x00-\x1f]+", namespace):
+            raise ConfigError(f"namespace must be a name without spaces or braces, not {namespace!r}.")
+        self.address = address
+        self.namespace = namespace
+        self.prefix = f"{key_prefix}shim:{{{namespace}}}:"
+        # Channels are shared by all of a server's databases.
+        self.channels = f"{self.prefix}{address.db}:"
+        self._greeted = False
+        self._start_afresh()
+        _stores.add(self)
+
+    def _start_afresh(self) -> None:
+        self.link = Link(self.address)
+        self.listener = Listener(self.link)
+        self._senders: list[tuple[str, int]] = []
+
+    def run(self, steps: Steps[T]) -> T:
+        packets, reply = self._packets(steps), None
+        while True:
+            try:
+                packet = packets.send(reply)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            reply = self.link.request(packet)
+
+    async def arun(self, steps: Steps[T]) -> T:
+        packets, reply = self._packets(steps), None
+        while True:
+            try:
+                packet = packets.send(reply)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            reply = await self.link.arequest(packet)
+
+    def _packets(self, steps: Steps[T]) -> Generator[Packet, Any, T]:
+        reply = None
+        while True:
+            try:
+                request = steps.send(reply)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            if isinstance(request, Command):
+                reply = yield Packet(pack_command(tuple(map(self._qualify, request.args))), request.blocks)
+                continue
+            if not self._greeted:
+                self.check_format((yield from self._call("hello", (FORMAT,))))
+                self._greeted = True
+            if not request.numbered:
+                reply = yield from self._call(request.name, request.args)
+                continue
+            try:
+                sender, number = self._senders.pop()
+            except IndexError:
+                sender, number = os.urandom(12).hex(), 1
+            reply = yield from self._call(
+                request.name, (sender, number, *request.args), self.address.replicas
+            )
+            self._senders.append((sender, number + 1))
+
+    def _call(self, name: str, args: Sequence[Argument], replicas: int = 0) -> Generator[Packet, Any, Any]:
+        sha, source = scripts.load(name)
+        wait = pack_command(("WAIT", replicas, 1000)) if replicas else b""
+        for command, script in (("EVALSHA", sha), ("EVAL", source)):
+            data = pack_command((command, script, 2, self.prefix, self.channels, *args))
+            reply = yield Packet(data + wait, 0.0, replicas)
+            if reply is not NO_SCRIPT:
+                return reply
+
+    def _qualify(self, argument: Argument) -> Argument:
+        if isinstance(argument, Key):
+            return self.prefix + argument
+        return self.channels + argument if isinstance(argument, Channel) else argument
+
+    def check_format(self, stored: bytes) -> None:
+        if int(stored) > FORMAT:
+            raise ConfigError(
+                f"The namespace {self.namespace!r} at {self.address} holds format {int(stored)}, and this "
+                f"release reads up to format {FORMAT}. Upgrade shim."
+            )
+
+    def server_info(self) -> dict[str, str]:
+        """What INFO says, or nothing where it is disabled. An outage raises."""
+        self.run(command("PING"))
+        try:
+            lines = self.run(command("INFO")).decode().splitlines()
+        except BrokerError:
+            return {}
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
+    def can_write_to(self, address: Address) -> bool:
+        """Whether a script here can reach any key of that database."""
+        return self.address.is_same_database(address) and self.server_info().get("cluster_enabled") != "1"
+
+
+def command(*args: Argument, blocks: float = 0.0) -> Steps[Any]:
+    """One plain command. It must be safe to repeat."""
+    return (yield Command(args, blocks))
+
+
+def _after_fork() -> None:
+    for store in _stores:
+        _inherited.append((store.link, store.listener))
+        store._start_afresh()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,142 @@
+"""One claim of one job, and what its runner may ask of the worker around it."""
+
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from shim.core import transitions
+from shim.core.context import TaskContext
+from shim.core.delivery import Delivery
+from shim.core.effects import Effect, Record
+from shim.core.options import Limit
+from shim.core.store import Command, Key, Script, Steps
+from shim.core.worker import outcome, reporter
+from shim.core.worker.outcome import Outcome
+from shim.core.worker.patience import insist
+
+if TYPE_CHECKING:
+    from shim.core.app import App
+
+T = TypeVar("T")
+
+UNKNOWN_TASK_PATIENCE = 15 * 60.0
+
+
+class Interrupted(BaseException):
+    """Unwinds a task that must stop at once. Runners let it pass."""
+
+
+class TimedOut(Exception):
+    """The host stopped a body at its timeout, and it has ended."""
+
+
+class Runner(Protocol):
+    """Runs the jobs of one kind. It never suspends but through `attempt.host`."""
+
+    async def run(self, attempt: "Attempt") -> Outcome | None:
+        """None says that the job is no longer this consumer's: it was throttled or fenced."""
+
+
+class Host(Protocol):
+    """Where an attempt runs: on an event loop among many, or alone in a slot, where nothing suspends."""
+
+    app: "App"
+    resources: Any
+
+    async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
+        """Run a function, sync or async, in the attempt's context."""
+
+    async def run_body(self, attempt: "Attempt", body: Callable[[], Any], is_async: bool) -> Any:
+        """Like `call`, but it can be aborted, and an async body is held to `attempt.timeout`."""
+
+    async def isolated(self, attempt: "Attempt", work: Callable[..., Awaitable[T]], /, *args: Any) -> T:
+        """Run `work(attempt, *args)` in a process that is killed at `attempt.timeout`. All must pickle."""
+
+    async def ask(self, steps: Callable[[], Steps[T]]) -> T:
+        """Run an operation on the store, waiting out any outage."""
+
+    def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """From sync code inside `call`: run a coroutine to its end."""
+
+    def hard_limit(self, seconds: float | None) -> AbstractContextManager[None]:
+        """From sync code inside `call`: past the limit the job is killed, and comes back as timed out."""
+
+    def soft_limit(
+        self, seconds: float | None, error: Callable[[], BaseException]
+    ) -> AbstractContextManager[None]:
+        """From sync code inside `call`: past the limit, `error()` is raised inside the block."""
+
+    def restart_timeout(self, attempt: "Attempt") -> None: ...
+
+
+class Attempt(TaskContext):
+    timeout: float | None = None
+    """Seconds without progress after which the body is stopped."""
+    latest: tuple[float, str | None, Any, int] | None = None
+    """The newest progress, which the reporter sends."""
+    reporting = False
+    stop: Callable[[], object] | None = None
+    """Set by the host while the body can be interrupted."""
+
+    def __init__(self, host: Host, delivery: Delivery, consumer: str, turn: int, claimed_at: float) -> None:
+        super().__init__(delivery.id, delivery.name, delivery.attempt, delivery.queue)
+        self.host = host
+        self.delivery = delivery
+        self.consumer = consumer
+        self.turn = turn
+        self.claimed_at = claimed_at
+        self.active_at = self.started
+        self.resources = host.resources
+
+    def now(self) -> float:
+        """Redis's time."""
+        return self.claimed_at + time.monotonic() - self.started
+
+    def report(self, percent: float, message: str | None, data: Any = None) -> None:
+        self.active_at = time.monotonic()
+        # By Redis's clock, so that serials also rise from one attempt to the next.
+        self.latest = (percent, message, data, int((self.claimed_at + self.active_at - self.started) * 1e6))
+        if self.timeout:
+            self.host.restart_timeout(self)
+        if not self.reporting:
+            reporter.follow(self)
+
+    def wait_for_its_task(self) -> Outcome | None:
+        """For a name that this worker lacks: leave it to a newer one. None once that is hopeless."""
+        waited = self.claimed_at - (self.delivery.deferred_since or self.claimed_at)
+        return None if waited >= UNKNOWN_TASK_PATIENCE else outcome.defer(min(max(waited / 2, 0.5), 10.0))
+
+    async def admit(self, limit: Limit) -> bool:
+        """False if the job must wait for room. Redis has then taken it back, and the runner returns None."""
+
+        def steps() -> Steps[bool]:
+            return bool(
+                (yield Script("admit", (self.consumer, self.delivery.key, self.turn, limit.encode())))
+            )
+
+        return await self.host.ask(steps)
+
+    def applying(self, effects: Sequence[Effect]) -> Steps[bool]:
+        """Apply effects now, unless the job has been taken from this consumer."""
+        args, _ = yield from transitions.fit([effect.encode() for effect in effects])
+        reply: bytes = yield Script("report", (self.consumer, self.delivery.key, self.turn, *args), True)
+        return reply == b"applied"
+
+    def record(self, ending: bytes, effects: Sequence[Effect] = ()) -> bool:
+        """From sync code: save how the job ended, before storing that outside. False if it was fenced.
+
+        If this worker is then lost, the job comes back with the fate `recorded`. `effects` apply at once,
+        and must be safe to repeat.
+        """
+        return insist(
+            self.host.app.store, lambda: self.applying([Record(self.delivery.key, ending), *effects])
+        )
+
+    def recorded(self) -> bytes | None:
+        """From sync code: what `record` saved."""
+
+        def steps() -> Steps[bytes | None]:
+            return (yield Command(("HGET", Key("recorded"), self.delivery.key)))  # type: ignore[no-any-return]
+
+        return insist(self.host.app.store, steps)

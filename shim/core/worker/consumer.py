@@ -1,0 +1,133 @@
+"""One party to the exchange: an asyncio worker, or one slot of a pool. Both loops share it."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Sequence
+
+from shim.core import queries, transitions
+from shim.core.delivery import decode
+from shim.core.durations import milliseconds
+from shim.core.store import Argument, Command, Key, Script, Steps
+from shim.core.transitions import BATCH, Encoded
+from shim.core.worker.attempt import Attempt, Host
+from shim.core.worker.execute import abandon
+from shim.core.worker.journal import Journal
+from shim.core.worker.outcome import Outcome
+
+# `prelude.lua` relies on sleepers looking again within this time.
+LONGEST_SLEEP = 10.0
+# A burst worker stays for the retries that it caused, if they are this near.
+BURST_PATIENCE = 60.0
+
+log = logging.getLogger("shim.worker")
+
+
+class Consumer:
+    """Each method that gives `Steps` may be repeated after a `BrokerError`, and picks up where it was."""
+
+    def __init__(self, host: Host, worker: str, id: str, queues: Sequence[str], lease: float) -> None:
+        self.id = id
+        self.queues = list(queues)
+        self.due_in: float | None = None
+        """As of the last exchange, the seconds until a scheduled job is due."""
+        self.woken_by = ""
+        self._host = host
+        self._worker = worker
+        self._lease = lease
+        self._serves = b""
+        self._turn = 0
+        self._joined_at: int | None = None
+        self._ended: deque[tuple[bytes, str, list[Encoded]]] = deque()
+        self._request: list[Argument] | None = None
+        self._journal = Journal(id)
+        self._retries_until = 0.0
+
+    def settle(self, attempt: Attempt, outcome: Outcome) -> None:
+        """Keep an outcome for the next exchange."""
+        if self._joined_at is None or attempt.turn <= self._joined_at:
+            log.warning("The outcome of %r is dropped: the job was recovered while it ran", attempt)
+            return
+        try:
+            effects = [effect.encode() for effect in outcome.effects]
+        except Exception as error:
+            outcome = abandon(attempt, f"{type(error).__name__}: {error}")
+            effects = [effect.encode() for effect in outcome.effects]
+        self._ended.append((attempt.delivery.key, outcome.verb, effects))
+        if outcome.state:
+            self._journal.add(attempt, outcome)
+            if outcome.state == "retrying" and outcome.delay <= BURST_PATIENCE:
+                self._retries_until = max(self._retries_until, time.monotonic() + outcome.delay + 0.1)
+
+    @property
+    def unsettled(self) -> bool:
+        return bool(self._ended) or self._request is not None
+
+    def exchange(self, free: int, last: bool = False) -> Steps[list[Attempt]]:
+        """Settle a batch of outcomes, and claim up to `free` jobs. `last` also empties the journal."""
+        if self._joined_at is None:
+            serves = transitions.between_tabs(self.queues)
+            yield Script("join", (self._worker, self.id, self._turn, milliseconds(self._lease), serves))
+            self._joined_at = self._turn
+        if self._request is None:
+            self._request = yield from self._next_request(free, last)
+        reply = yield Script("exchange", self._request)
+        self._request = None
+        if reply is not None:
+            return self._claimed(*reply)
+        log.warning("%s no longer holds its jobs, which were recovered", self.id)
+        self._joined_at, self.due_in = None, 0.0
+        self._ended.clear()
+        return []
+
+    def _next_request(self, free: int, last: bool) -> Steps[list[Argument]]:
+        due_in = self._journal.due_in()
+        if due_in == 0 or (last and due_in is not None):
+            self._ended.append((b"\t", "note", [effect.encode() for effect in self._journal.drain()]))
+        outcomes: list[Argument] = []
+        taken = 0
+        for key, verb, effects in list(self._ended):
+            if taken == BATCH or len(outcomes) > 6 * BATCH:
+                break
+            args, _ = yield from transitions.fit(effects)
+            outcomes += (key, verb, len(args) // 2, *args)
+            taken += 1
+        for _ in range(taken):
+            self._ended.popleft()
+        self._turn += 1
+        woken_by, self.woken_by = self.woken_by, ""
+        return [self.id, self._turn, min(free, BATCH), woken_by, *outcomes]
+
+    def _claimed(
+        self, now: int, due_in: int, serves: bytes, keys: list[bytes], records: list[bytes]
+    ) -> list[Attempt]:
+        self.due_in = None if due_in < 0 else due_in / 1000
+        if serves and serves != self._serves:
+            self._serves, self.queues = serves, serves.decode().split("\t")[1:-1]
+        attempts = []
+        for key, record in zip(keys, records, strict=True):
+            if delivery := decode(key, record):
+                attempts.append(Attempt(self._host, delivery, self.id, self._turn, now / 1000))
+            else:
+                log.error("The record of job %r is corrupt, and is set aside as a dead letter", key)
+                self._ended.append((key, "bury\tCorrupt: its record cannot be read", []))
+        return attempts
+
+    def rest_for(self) -> float:
+        """How long to go without an exchange, if nothing wakes this consumer."""
+        return min(wait for wait in (LONGEST_SLEEP, self.due_in, self._journal.due_in()) if wait is not None)
+
+    def sleep(self, seconds: float) -> Steps[None]:
+        """Block on the wake-up markers, never on a job: a marker that is lost costs only time."""
+        markers = [Key(f"wake:{name}") for name in (f"\t{self.id}", *self.queues)]
+        popped = yield Command(("BZPOPMIN", *markers, f"{seconds:.3f}"), seconds)
+        name = popped[0].decode().removeprefix(f"{self._host.app.store.prefix}wake:") if popped else "\t"
+        self.woken_by = name
+
+    def is_drained(self) -> Steps[bool]:
+        """For a burst worker with nothing running: whether nothing is left that it should wait for."""
+        if time.monotonic() < self._retries_until or self.due_in == 0:
+            return False
+        sizes = yield from queries.sizes()
+        served = (sizes[queue] for queue in self.queues if queue in sizes)
+        return not any((size.ready or size.throttled) and not size.paused for size in served)

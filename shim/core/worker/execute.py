@@ -1,0 +1,53 @@
+"""From a claimed job to its outcome: what holds for every kind of job, before and after its runner."""
+
+import logging
+
+from shim.core.context import CURRENT
+from shim.core.delivery import Fate
+from shim.core.effects import Arrive, Close
+from shim.core.worker import native, outcome, reporter, rollback
+from shim.core.worker.attempt import Attempt, Runner
+from shim.core.worker.outcome import Outcome
+
+MAX_LOSSES = 4
+
+_BUILT_IN: dict[str, Runner] = {"native": native, rollback.KIND: rollback}
+
+log = logging.getLogger("shim.worker")
+
+
+async def execute(attempt: Attempt) -> Outcome | None:
+    delivery = attempt.delivery
+    if delivery.fate is Fate.FRESH:
+        if delivery.expires_at is not None and delivery.expires_at <= attempt.claimed_at:
+            delivery.fate = Fate.EXPIRED
+    elif delivery.losses >= MAX_LOSSES and delivery.fate in (Fate.LOST, Fate.CRASHED):
+        delivery.fate = Fate.CONDEMNED
+    runner = _BUILT_IN.get(delivery.kind) or attempt.host.app.runners.get(delivery.kind)
+    token = CURRENT.set(attempt)
+    try:
+        if delivery.losses > MAX_LOSSES + 2:
+            ended: Outcome | None = abandon(attempt, "WorkerLost: even its failure path kills its worker")
+        elif runner:
+            ended = await runner.run(attempt)
+        else:
+            ended = attempt.wait_for_its_task() or abandon(attempt, f"No worker runs {delivery.kind!r} jobs")
+    except Exception as error:
+        log.exception("%r could not be run", attempt)
+        ended = abandon(attempt, f"{type(error).__name__}: {error}")
+    finally:
+        CURRENT.reset(token)
+        last_report = reporter.finish(attempt) if attempt.reporting else None
+    if ended and last_report:
+        ended = ended._replace(effects=[*last_report, *ended.effects])
+    if ended and delivery.waits_on and ended.verb == "finish":
+        ended = ended._replace(effects=[*ended.effects, Close(delivery.waits_on)])
+    return ended
+
+
+def abandon(attempt: Attempt, reason: str) -> Outcome:
+    """Set the job aside without any of its own code. Whoever waits on it still learns."""
+    log.error("%r is a dead letter: %s", attempt, reason)
+    delivery = attempt.delivery
+    effects = [Arrive(*delivery.member_of, b"")] if delivery.member_of else []
+    return outcome.dead(reason, [*effects, *native.abandoned(delivery, reason)])

@@ -1,0 +1,76 @@
+"""The history of attempts, sent with an exchange each second. A killed worker loses that second."""
+
+import time
+from collections import Counter
+from typing import NamedTuple
+
+import msgpack
+
+from shim.core.effects import Add, Append, Effect
+from shim.core.worker.attempt import Attempt
+from shim.core.worker.outcome import Outcome
+
+FEED = "history"
+TOTALS = "totals"
+"""A table of `name<TAB>state` -> how many attempts ended so."""
+INTERVAL = 1.0
+
+_BATCH = 100
+_BATCHES_KEPT = 1000
+_KEEP = 7 * 86400.0
+
+
+class Entry(NamedTuple):
+    id: str
+    name: str
+    queue: str
+    state: str
+    attempt: int
+    due: float
+    started: float
+    took: float
+    reason: str
+
+
+def read(batch: bytes) -> tuple[str, list[Entry]]:
+    """The consumer and entries of one item of the feed."""
+    consumer, entries = msgpack.unpackb(batch)
+    return consumer, [Entry(*entry) for entry in entries]
+
+
+class Journal:
+    def __init__(self, consumer: str) -> None:
+        self._consumer = consumer
+        self._entries: list[tuple[str, str, str, str, int, float, float, float, str]] = []
+        self._written_at = 0.0
+
+    def add(self, attempt: Attempt, outcome: Outcome) -> None:
+        job, took = attempt.delivery, time.monotonic() - attempt.started
+        self._entries.append(
+            (
+                job.id,
+                job.name,
+                job.queue,
+                outcome.state,
+                job.attempt,
+                job.due,
+                attempt.claimed_at,
+                took,
+                outcome.reason,
+            )
+        )
+
+    def due_in(self) -> float | None:
+        if not self._entries:
+            return None
+        return (
+            0.0 if len(self._entries) >= _BATCH else max(self._written_at + INTERVAL - time.monotonic(), 0.0)
+        )
+
+    def drain(self) -> list[Effect]:
+        entries, self._entries, self._written_at = self._entries, [], time.monotonic()
+        totals = Counter((entry[1], entry[3]) for entry in entries)
+        return [
+            Append(FEED, msgpack.packb([self._consumer, entries]), _BATCHES_KEPT, _KEEP),
+            *(Add(TOTALS, f"{name}\t{state}", count, _KEEP) for (name, state), count in totals.items()),
+        ]

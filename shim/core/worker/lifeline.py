@@ -1,0 +1,101 @@
+"""Ends a child when its parent dies, even if the child is stuck in C code."""
+
+import fcntl
+import os
+import select
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+
+def hold(pipe: int, owner: int) -> None:
+    """Only the parent has the write end of `pipe`. `owner` is a pid, or minus a process group."""
+    fcntl.fcntl(pipe, fcntl.F_SETOWN, owner)
+    if hasattr(fcntl, "F_SETSIG"):
+        fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
+    else:
+        signal.signal(signal.SIGIO, lambda *_: os.kill(owner, signal.SIGKILL))
+    fcntl.fcntl(pipe, fcntl.F_SETFL, fcntl.fcntl(pipe, fcntl.F_GETFL) | os.O_ASYNC)
+    poll = select.poll()
+    poll.register(pipe, select.POLLIN)
+    if poll.poll(0):
+        os._exit(1)
+
+
+_write_ends: set[int] = set()
+
+
+def new() -> tuple[int, int]:
+    """A pipe whose write end no fork of this process keeps."""
+    read_end, write_end = os.pipe()
+    _write_ends.add(write_end)
+    return read_end, write_end
+
+
+def cut(write_end: int) -> None:
+    """Kill the child, if it still lives."""
+    if write_end in _write_ends:
+        _write_ends.remove(write_end)
+        os.close(write_end)
+
+
+def _drop_inherited() -> None:
+    while _write_ends:
+        os.close(_write_ends.pop())
+
+
+os.register_at_fork(after_in_child=_drop_inherited)
+
+
+def fork(main: Callable[[], int]) -> tuple[int, int]:
+    """Run `main` in a child that cannot outlive this process. Returns its pid and its lifeline."""
+    read_end, write_end = new()
+    _flush()
+    # Until the child has set its own handlers, the parent's must not run in it.
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
+    pid = os.fork()
+    if pid == 0:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        hold(read_end, os.getpid())
+        live_and_exit(main)
+    signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    os.close(read_end)
+    return pid, write_end
+
+
+_HANDLED = {signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGUSR1, signal.SIGHUP}
+
+
+def accept_signals() -> None:
+    """A child of `fork` calls this once its handlers are set."""
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _HANDLED)
+
+
+def live_and_exit(main: Callable[[], int]) -> NoReturn:
+    code = 1
+    try:
+        code = main()
+    except SystemExit as exit:
+        code = exit.code if isinstance(exit.code, int) else int(exit.code is not None)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        try:
+            _flush()
+        finally:
+            os._exit(code & 0xFF)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if stream:
+            stream.flush()
+
+
+def describe_exit(code: int) -> str:
+    """For a code from `os.waitstatus_to_exitcode`."""
+    if -code in set(signal.Signals):
+        return f"signal {-code} ({signal.Signals(-code).name})"
+    return f"exitcode {code}"

@@ -1,0 +1,55 @@
+"""How an attempt ended. A runner returns one, and the next exchange settles it."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from shim.core.delivery import Fate
+from shim.core.durations import milliseconds
+from shim.core.effects import Effect
+
+
+class Outcome(NamedTuple):
+    verb: str
+    """What `exchange.lua` does with the delivery."""
+    state: str
+    """For the history: succeeded, failed, aborted, retrying, or "" if the job did not get to run."""
+    effects: Sequence[Effect] = ()
+    reason: str = ""
+    delay: float = 0.0
+    """For `retrying`: how soon, which a burst worker waits for."""
+
+
+def finished(effects: Sequence[Effect] = (), state: str = "succeeded", delay: float = 0.0) -> Outcome:
+    """The delivery is over. If the effects enqueue its retry, give the state `retrying` and its delay."""
+    return Outcome("finish", state, effects, "", delay)
+
+
+def dead(reason: str, effects: Sequence[Effect] = ()) -> Outcome:
+    """The job failed for good, and becomes a dead letter."""
+    reason = _one_line(reason)
+    return Outcome(f"bury\t{reason}", "failed", effects, reason)
+
+
+def retry(delay: float, reason: str = "", effects: Sequence[Effect] = ()) -> Outcome:
+    """The same delivery runs again as its next attempt."""
+    return Outcome(f"retry\t{milliseconds(delay)}", "retrying", effects, _one_line(reason), delay)
+
+
+def requeue(delay: float = 0.0, effects: Sequence[Effect] = ()) -> Outcome:
+    """The same delivery runs again, as if fresh, spending no attempt."""
+    return Outcome(f"requeue\t{milliseconds(delay)}", "retrying", effects, "", delay)
+
+
+def defer(delay: float) -> Outcome:
+    """This worker cannot deal with the delivery. It keeps its fate, and notes since when it has waited."""
+    return Outcome(f"defer\t{milliseconds(delay)}", "")
+
+
+def interrupted(fate: Fate, detail: str = "") -> Outcome:
+    """The attempt was cut short. The next claim of it applies its policy for that fate."""
+    return Outcome(f"lose\t{fate}:{detail}", "")
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\ud800-\udfff]+", " ", text[:500])

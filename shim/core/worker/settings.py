@@ -1,0 +1,52 @@
+"""What a worker is told at start-up."""
+
+import os
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from shim.core.durations import Duration, seconds
+from shim.core.errors import ConfigError
+from shim.core.options import count
+
+if TYPE_CHECKING:
+    from shim.core.app import App
+
+LEASE = 15.0
+
+
+@dataclass
+class WorkerSettings:
+    queues: Sequence[str] = ()
+    """By default, the app's default queue and every queue that its tasks name."""
+    concurrency: int | None = None
+    name: str | None = None
+    burst: bool = False
+    lease: Duration | None = None
+    """By default SHIM_LEASE, or 15 s."""
+    control: bool = True
+    """Whether it answers commands such as `idle` and `stop`."""
+    info: dict[str, Any] = field(default_factory=dict)
+    """More for its roster entry, as JSON."""
+
+    def served(self, app: "App") -> list[str]:
+        if isinstance(self.queues, str):
+            raise ConfigError(f"queues must be a list of names, such as [{self.queues!r}].")
+        declared = (app.default_queue, *(task.settings.queue for task in app.tasks.values()))
+        return list(dict.fromkeys(self.queues or declared))
+
+    def slots(self, default: int) -> int:
+        return default if self.concurrency is None else count(self.concurrency, "concurrency", 1)
+
+    def lease_seconds(self) -> float:
+        if self.lease is not None:
+            return seconds(self.lease, "lease", positive=True)
+        given = os.environ.get("SHIM_LEASE", "").strip()
+        try:
+            return seconds(float(given or LEASE), "SHIM_LEASE", positive=True)
+        except ValueError:
+            raise ConfigError(f"SHIM_LEASE must be a number of seconds above 0, not {given!r}.") from None
+
+    def label(self) -> str:
+        return self.name or socket.gethostname()

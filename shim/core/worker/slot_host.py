@@ -1,0 +1,121 @@
+"""The host of an attempt that has a process or thread to itself. Nothing here suspends."""
+
+import asyncio
+import contextlib
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from shim.core.store import Steps
+from shim.core.worker import lifespan
+from shim.core.worker.attempt import Attempt
+from shim.core.worker.board import Board
+from shim.core.worker.patience import insist
+from shim.core.worker.watchdog import watched
+
+if TYPE_CHECKING:
+    from shim.core.app import App
+
+T = TypeVar("T")
+
+# An async body is cancelled at its timeout, and killed this much later if that did not end it.
+_CANCEL_GRACE = 1.0
+_NO_LIMIT = contextlib.nullcontext()
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a runner's coroutine with no event loop, so that a sync task may start its own."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+    raise RuntimeError("A runner suspended other than through its host.")
+
+
+class SlotHost:
+    """`alert` wakes whoever enforces the deadlines on the board."""
+
+    def __init__(self, app: "App", board: Board, alert: Callable[[], object]) -> None:
+        self.app = app
+        self.resources: Any = None
+        self.soft_error: Callable[[], BaseException] | None = None
+        """What a soft limit's signal raises at this moment."""
+        self._board = board
+        self._alert = alert
+        self._runner = asyncio.Runner()
+        self._grace = 0.0
+
+    @contextlib.contextmanager
+    def living(self) -> Iterator[None]:
+        """Within the app's lifespan, with one event loop for all the async code that the slot runs."""
+        with contextlib.closing(self._runner), contextlib.ExitStack() as stack:
+            context = lifespan.context_of(self.app.lifespan_function)
+            if hasattr(context, "__enter__"):
+                self.resources = stack.enter_context(context)
+            else:
+                self.resources = self.wait(context.__aenter__())
+                stack.callback(lambda: self.wait(context.__aexit__(None, None, None)))
+            yield
+
+    def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        loop = self._runner.get_loop()
+        task = loop.create_task(coroutine)
+        try:
+            return loop.run_until_complete(task)
+        finally:
+            if not task.done():
+                # A signal's exception left the loop, and the task must not resume under the next job.
+                task.cancel()
+                loop.run_until_complete(asyncio.wait([task]))
+
+    async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
+        value = function(*args)
+        return self.wait(value) if inspect.iscoroutine(value) else value
+
+    async def run_body(self, attempt: Attempt, body: Callable[[], Any], is_async: bool) -> Any:
+        if not is_async:
+            with self._timed(attempt, 0.0):
+                return await self.call(body)
+        with self._timed(attempt, _CANCEL_GRACE):
+            return self.wait(watched(attempt, body))
+
+    def _timed(self, attempt: Attempt, grace: float) -> contextlib.AbstractContextManager[None]:
+        self._grace = grace
+        return self._hard_limit(attempt.timeout, grace) if attempt.timeout else _NO_LIMIT
+
+    async def isolated(self, attempt: Attempt, work: Callable[..., Awaitable[T]], /, *args: Any) -> T:
+        return await work(attempt, *args)
+
+    async def ask(self, steps: Callable[[], Steps[T]]) -> T:
+        return insist(self.app.store, steps)
+
+    def restart_timeout(self, attempt: Attempt) -> None:
+        if self._board.hard_deadline:
+            self._board.hard_deadline = attempt.active_at + self._board.hard_limit + self._grace
+
+    def hard_limit(self, seconds: float | None) -> contextlib.AbstractContextManager[None]:
+        return self._hard_limit(seconds, 0.0) if seconds else _NO_LIMIT
+
+    @contextlib.contextmanager
+    def _hard_limit(self, seconds: float, grace: float) -> Iterator[None]:
+        self._board.hard_limit = seconds
+        self._board.hard_deadline = time.monotonic() + seconds + grace
+        self._alert()
+        try:
+            yield
+        finally:
+            self._board.hard_deadline = 0
+
+    @contextlib.contextmanager
+    def soft_limit(self, seconds: float | None, error: Callable[[], BaseException]) -> Iterator[None]:
+        # Also without a limit, since a revoke may send the same signal.
+        self.soft_error = error
+        try:
+            if seconds:
+                self._board.soft_deadline = time.monotonic() + seconds
+                self._alert()
+            yield
+        finally:
+            self.soft_error = None
+            self._board.soft_deadline = 0

@@ -1,0 +1,127 @@
+"""The loop of one slot: exchange, run the job, exchange again. It talks to Redis itself."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from shim.core.errors import BrokerError
+from shim.core.worker.attempt import Attempt
+from shim.core.worker.board import Board, mark
+from shim.core.worker.consumer import Consumer
+from shim.core.worker.execute import execute
+from shim.core.worker.patience import PAUSE, complain, insist
+from shim.core.worker.slot_host import SlotHost, finish
+
+if TYPE_CHECKING:
+    from shim.core.worker.upkeep import Upkeep
+
+DRAINED = 75
+"""The exit code of a burst slot that found nothing more to do."""
+
+# Redis ends a block only on its own tick, ten times a second, so shorter waits are slept here.
+_TICK = 0.1
+_NAP = 0.02
+
+
+class Roused(BaseException):
+    """Raised by a signal handler to end a sleep."""
+
+
+@dataclass
+class SlotSettings:
+    max_jobs: int | None = None
+    max_memory: int | None = None
+    """In KiB of resident memory. A slot past either limit ends after its job, and is replaced."""
+    context: Callable[[int], AbstractContextManager[object]] = lambda index: nullcontext()
+    """Wraps the life of each slot, inside its process or thread."""
+
+
+class SlotLoop:
+    def __init__(
+        self,
+        upkeep: "Upkeep",
+        consumer: str,
+        board: Board,
+        alert: Callable[[], object],
+        settings: SlotSettings,
+        burst: bool,
+    ) -> None:
+        self.host = SlotHost(upkeep.app, board, alert)
+        self.sleeping = False
+        self._consumer = Consumer(self.host, upkeep.id, consumer, upkeep.queues, upkeep.lease)
+        self._store = upkeep.app.store
+        self._board = board
+        self._settings = settings
+        self._burst = burst
+
+    def run(self, index: int) -> int:
+        with self._settings.context(index), self.host.living():
+            drained = self._work()
+            self._board.resting = 0
+            while True:
+                insist(self._store, lambda: self._consumer.exchange(0, last=True))
+                if not self._consumer.unsettled:
+                    break
+            self._board.idle_since = self._board.idle_since or time.monotonic()
+        return DRAINED if drained else 0
+
+    def _work(self) -> bool:
+        board, consumer = self._board, self._consumer
+        while True:
+            # In this order: the supervisor sets `stop`, and then takes a resting slot to hold nothing.
+            board.resting = 0
+            if board.stop or self._is_spent():
+                return False
+            try:
+                claimed = self._store.run(consumer.exchange(1))
+                if claimed:
+                    self._run(claimed[0])
+                elif not consumer.unsettled:
+                    board.idle_since = board.idle_since or time.monotonic()
+                    if self._burst and self._store.run(consumer.is_drained()):
+                        return True
+                    self._rest()
+            except BrokerError as error:
+                complain(error)
+                board.resting = float(bool(board.idle_since))
+                time.sleep(PAUSE)
+
+    def _run(self, attempt: Attempt) -> None:
+        board = self._board
+        board.idle_since, board.job = 0, mark(attempt.delivery.key)
+        outcome = finish(execute(attempt))
+        board.job = board.signal = 0
+        if outcome:
+            self._consumer.settle(attempt, outcome)
+            board.done += bool(outcome.state)
+
+    def _is_spent(self) -> bool:
+        most_jobs, most_memory = self._settings.max_jobs, self._settings.max_memory
+        if most_jobs and self._board.done >= most_jobs:
+            return True
+        if not most_memory or not self._board.done:
+            return False
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return (peak // 1024 if sys.platform == "darwin" else peak) > most_memory
+
+    def _rest(self) -> None:
+        consumer = self._consumer
+        wait = min(consumer.rest_for(), 2 * _TICK) if self._burst else consumer.rest_for()
+        try:
+            self._board.resting, self.sleeping = 1, True
+            try:
+                if self._board.stop:
+                    return
+                if wait <= _TICK:
+                    consumer.woken_by = "\t"
+                    time.sleep(min(wait, _NAP))
+                else:
+                    self._store.run(consumer.sleep(max(wait - _TICK, 0.002)))
+            finally:
+                self.sleeping = False
+        except Roused:
+            pass

@@ -1,0 +1,175 @@
+"""The slots of a pool, as their supervisor handles them: a forked process, or a thread."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from shim.core.worker import lifeline
+from shim.core.worker.attempt import Interrupted
+from shim.core.worker.board import Board
+from shim.core.worker.slot_loop import Roused, SlotLoop
+from shim.core.worker.threads import raise_in
+
+# A job that outlives a revoke's SIGTERM by this long is killed.
+_TERM_GRACE = 5.0
+
+
+class Slot:
+    pid: int
+
+    def __init__(
+        self, index: int, consumer: str, board: Board, loop: SlotLoop, alert: Callable[[], object]
+    ) -> None:
+        self.index = index
+        self.consumer = consumer
+        self.board = board
+        self.started = time.monotonic()
+        self.timed_out_at: float | None = None
+        """The hard limit for which it was killed."""
+        self._loop = loop
+        self._alert = alert
+
+    def start(self) -> None:
+        raise NotImplementedError
+
+    def exit_code(self) -> int | None:
+        """None while it lives."""
+        raise NotImplementedError
+
+    def retire(self) -> None:
+        """Let it finish its job, and claim no other."""
+        self.board.stop = 1
+
+    def kill(self) -> None:
+        raise NotImplementedError
+
+    def signal_job(self, number: int) -> None:
+        """Call it while `held`. SIGUSR1 is the soft limit."""
+        raise NotImplementedError
+
+    def held(self) -> contextlib.AbstractContextManager[None]:
+        """Keeps the slot from moving on to another job while its board is read and acted on."""
+        return contextlib.nullcontext()
+
+
+class ProcessSlot(Slot):
+    _code: int | None = None
+
+    def start(self) -> None:
+        self.pid, self._lifeline = lifeline.fork(self._live)
+
+    def _live(self) -> int:
+        # The terminal sends these to the whole group, and the supervisor decides what they mean.
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1):
+            signal.signal(number, self._on_signal)
+        lifeline.accept_signals()
+        try:
+            return self._loop.run(self.index)
+        except Interrupted:
+            return 1
+
+    def _on_signal(self, number: int, _: Any) -> None:
+        if number == signal.SIGUSR1:
+            if error := self._loop.host.soft_error:
+                raise error()
+        elif self.board.job and self.board.signal == number:
+            raise Interrupted
+        elif number == signal.SIGTERM:
+            self.board.stop = 1
+            if self._loop.sleeping:
+                self._loop.sleeping = False
+                raise Roused
+
+    def exit_code(self) -> int | None:
+        if self._code is None:
+            pid, status = os.waitpid(self.pid, os.WNOHANG)
+            if pid:
+                self._ended(status)
+        return self._code
+
+    def _ended(self, status: int) -> None:
+        self._code = os.waitstatus_to_exitcode(status)
+        lifeline.cut(self._lifeline)
+
+    def _send(self, number: int) -> None:
+        if self._code is None:
+            os.kill(self.pid, number)
+
+    def retire(self) -> None:
+        super().retire()
+        # Only then, since a signal can interrupt a task's system calls.
+        if self.board.resting:
+            self._send(signal.SIGTERM)
+
+    def kill(self) -> None:
+        self._send(signal.SIGKILL)
+
+    def signal_job(self, number: int) -> None:
+        if number == signal.SIGTERM:
+            self.board.hard_deadline = time.monotonic() + _TERM_GRACE
+        self._send(number)
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        self._send(signal.SIGSTOP)
+        # A child in uninterruptible I/O does not stop, but cannot move on either.
+        patience = time.monotonic() + 1
+        while self._code is None and time.monotonic() < patience:
+            pid, status = os.waitpid(self.pid, os.WUNTRACED | os.WNOHANG)
+            if pid and os.WIFSTOPPED(status):
+                break
+            if pid:
+                self._ended(status)
+            time.sleep(0.001)
+        try:
+            yield
+        finally:
+            self._send(signal.SIGCONT)
+
+
+class ThreadSlot(Slot):
+    """A thread cannot be killed. It is fenced and abandoned, and unwinds when it next runs Python code."""
+
+    _code: int | None = None
+
+    def start(self) -> None:
+        self.pid = os.getpid()
+        self._thread = threading.Thread(target=self._live, name=f"shim-slot-{self.index}", daemon=True)
+        self._thread.start()
+
+    def _live(self) -> None:
+        code = 1
+        try:
+            with contextlib.suppress(Interrupted):
+                code = self._loop.run(self.index)
+        finally:
+            self._code = code if self._code is None else self._code
+            self._alert()
+
+    def exit_code(self) -> int | None:
+        return self._code
+
+    def retire(self) -> None:
+        super().retire()
+        if self.board.resting and self._code is None:
+            # It may be blocked on Redis. Its recovery wakes it, and it then ends without claiming.
+            self._code = 0
+
+    def kill(self) -> None:
+        self.board.stop = 1
+        if self.board.job:
+            self.throw(Interrupted())
+        self._code = -signal.SIGKILL
+
+    def signal_job(self, number: int) -> None:
+        if number != signal.SIGUSR1:
+            self.kill()
+        elif error := self._loop.host.soft_error:
+            self.throw(error())
+
+    def throw(self, error: BaseException) -> None:
+        raise_in(self._thread.ident or 0, type(error))

@@ -1,0 +1,223 @@
+"""A pool of one-job slots under one lease. With process slots, this is the prefork worker.
+
+The supervisor runs no task, thread or event loop, so it can fork at any time, and its lease holds
+however long a job runs or whatever that does to its own process.
+"""
+
+import contextlib
+import gc
+import itertools
+import logging
+import os
+import selectors
+import signal
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from shim.core.delivery import Fate
+from shim.core.errors import BrokerError
+from shim.core.worker import lifeline
+from shim.core.worker.board import Board, mark
+from shim.core.worker.patience import PAUSE, complain
+from shim.core.worker.settings import WorkerSettings
+from shim.core.worker.slot_loop import DRAINED, SlotLoop, SlotSettings
+from shim.core.worker.slots import ProcessSlot, Slot
+from shim.core.worker.upkeep import Upkeep
+
+if TYPE_CHECKING:
+    from shim.core.app import App
+
+log = logging.getLogger("shim.worker")
+
+
+class Supervisor:
+    """`stop`, `resize` and `wake` are safe from signal handlers and other threads."""
+
+    def __init__(
+        self,
+        app: "App",
+        settings: WorkerSettings,
+        slot_settings: SlotSettings | None = None,
+        slot_class: type[Slot] = ProcessSlot,
+    ) -> None:
+        self.size = settings.slots(os.cpu_count() or 1)
+        pool = "prefork" if slot_class is ProcessSlot else "threads"
+        self.upkeep = Upkeep(app, settings, self._on_revoked, pool=pool, concurrency=self.size)
+        self.upkeep.inbox.commands.update(idle=self.idle, stop=self.stop)
+        self.slots: list[Slot] = []
+        self.stop_at: float | None = None
+        self._burst = settings.burst
+        self._slot_settings = slot_settings or SlotSettings()
+        self._slot_class = slot_class
+        self._serials = itertools.count(1)
+        self._unrecovered: list[tuple[str, Fate, str]] = []
+        self._idle_since = time.monotonic()
+        self._start_after = 0.0
+        self._drained = False
+        self._alerts, self._alerter = os.pipe()
+        os.set_blocking(self._alerter, False)
+
+    def run(self, on_ready: Callable[[], object] | None = None) -> None:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._close_alerts)
+            while not self.upkeep.start():
+                if self.stop_at is not None:
+                    return
+                time.sleep(PAUSE)
+            stack.callback(self._end)
+            if self._slot_class is ProcessSlot:
+                self._prepare_to_fork(stack)
+            self._fill()
+            if on_ready:
+                on_ready()
+            while not self._is_over():
+                self._wait(min(self._enforce_limits(), self.upkeep.step()))
+                self._collect()
+                self._fill()
+
+    def stop(self, grace: float | None = None) -> None:
+        """Claim no more. Jobs still running after `grace` are killed, and follow their recovery policy."""
+        at = float("inf") if grace is None else time.monotonic() + grace
+        self.stop_at = at if self.stop_at is None else min(at, self.stop_at)
+        self.wake()
+
+    def resize(self, size: int) -> None:
+        self.size = size
+        self.wake()
+
+    def wake(self) -> None:
+        with contextlib.suppress(OSError):
+            os.write(self._alerter, b".")
+
+    def idle(self) -> float:
+        since = [slot.board.idle_since for slot in self.slots]
+        return 0.0 if 0 in since else time.monotonic() - max([self._idle_since, *since])
+
+    def _prepare_to_fork(self, stack: contextlib.ExitStack) -> None:
+        with contextlib.suppress(ValueError):  # Off the main thread, `_wait` looks for dead children.
+            stack.callback(
+                signal.signal, signal.SIGCHLD, signal.signal(signal.SIGCHLD, lambda *_: self.wake())
+            )
+        # A collection in a child would otherwise copy every page that holds an object.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
+
+    def _is_over(self) -> bool:
+        if self.stop_at is not None:
+            return not self.slots or time.monotonic() >= self.stop_at
+        return self._drained and not self.slots and not self._unrecovered
+
+    def _wait(self, seconds: float) -> None:
+        now = time.monotonic()
+        moments = [at - now for at in (self.stop_at, self._start_after) if at and at > now]
+        with selectors.PollSelector() as selector:
+            selector.register(self._alerts, selectors.EVENT_READ)
+            if self.upkeep.inbox.subscription:
+                selector.register(self.upkeep.inbox.subscription, selectors.EVENT_READ)
+            if any(key.fd == self._alerts for key, _ in selector.select(min(seconds, 1.0, *moments))):
+                os.read(self._alerts, 65536)
+
+    def _fill(self) -> None:
+        active = [slot for slot in self.slots if not slot.board.stop]
+        wanted = self.size if self.stop_at is None else 0
+        for slot in sorted(active, key=lambda slot: slot.board.job != 0)[: max(len(active) - wanted, 0)]:
+            slot.board.stop = 1
+        for slot in self.slots:
+            if slot.board.stop:
+                slot.retire()
+        if self._collect() or self._drained or time.monotonic() < self._start_after:
+            return
+        taken = {slot.index for slot in self.slots}
+        free = (index for index in itertools.count() if index not in taken)
+        for index in itertools.islice(free, max(wanted - len(self.slots), 0)):
+            self._start(index)
+
+    def _start(self, index: int) -> None:
+        board, consumer = Board(), f"{self.upkeep.id}/{next(self._serials)}"
+        board.idle_since = self._idle_since
+        loop = SlotLoop(self.upkeep, consumer, board, self.wake, self._slot_settings, self._burst)
+        slot = self._slot_class(index, consumer, board, loop, self.wake)
+        try:
+            slot.start()
+        except (OSError, RuntimeError) as error:
+            log.error("Cannot start a slot: %s. Trying again in a second", error)
+            self._start_after = time.monotonic() + 1
+        else:
+            self.slots.append(slot)
+
+    def _collect(self) -> bool:
+        """Recover the jobs of slots that have ended. True while Redis keeps that from being done."""
+        for slot in list(self.slots):
+            if (code := slot.exit_code()) is not None:
+                self.slots.remove(slot)
+                self._idle_since = max(self._idle_since, slot.board.idle_since or time.monotonic())
+                self._unrecovered.append((slot.consumer, *self._fate_of(slot, code)))
+        try:
+            while self._unrecovered:
+                if self.upkeep.recover(*self._unrecovered[0]):
+                    self._drained = False
+                del self._unrecovered[0]
+        except BrokerError as error:
+            complain(error)
+        return bool(self._unrecovered)
+
+    def _fate_of(self, slot: Slot, code: int) -> tuple[Fate, str]:
+        board = slot.board
+        if board.signal and board.job:
+            return Fate.TERMINATED, f"{board.signal:g}"
+        if slot.timed_out_at is not None:
+            log.error("Killed a job at its time limit of %g s", slot.timed_out_at)
+            return Fate.TIMEOUT, f"{slot.timed_out_at:g}"
+        cause = lifeline.describe_exit(code)
+        if code == DRAINED and not board.job:
+            self._drained = True
+        elif code or board.job:
+            log.error("Slot %d (pid %d) died: %s", slot.index, slot.pid, cause)
+            if not board.job and not board.done:
+                self._start_after = time.monotonic() + 1
+        return Fate.CRASHED, cause
+
+    def _enforce_limits(self) -> float:
+        """Returns the seconds until the next deadline."""
+        soonest = float("inf")
+        for slot in self.slots:
+            board = slot.board
+            if 0 < board.soft_deadline <= time.monotonic():
+                with slot.held():
+                    if 0 < board.soft_deadline <= time.monotonic():
+                        board.soft_deadline = 0
+                        slot.signal_job(signal.SIGUSR1)
+            if 0 < board.hard_deadline <= time.monotonic():
+                with slot.held():
+                    if 0 < board.hard_deadline <= time.monotonic():
+                        slot.timed_out_at, board.hard_deadline = board.hard_limit, 0
+                        slot.kill()
+                        self.wake()
+            soonest = min([soonest, *filter(None, (board.soft_deadline, board.hard_deadline))])
+        return max(soonest - time.monotonic(), 0.0)
+
+    def _on_revoked(self, consumer: str, key: bytes, number: int) -> None:
+        for slot in self.slots:
+            if slot.consumer == consumer and not slot.board.signal:
+                with slot.held():
+                    if slot.board.job == mark(key):
+                        slot.board.signal = number
+                        slot.signal_job(number)
+                    else:
+                        # Claimed but not yet begun, or ended but not yet settled.
+                        self.upkeep.renew_in(0.1)
+                self.wake()
+
+    def _end(self) -> None:
+        for slot in self.slots:
+            slot.kill()
+        patience = time.monotonic() + 5
+        while any(slot.exit_code() is None for slot in self.slots) and time.monotonic() < patience:
+            time.sleep(0.005)
+        self.upkeep.leave()
+
+    def _close_alerts(self) -> None:
+        alerter, self._alerter = self._alerter, -1
+        os.close(alerter)
+        os.close(self._alerts)

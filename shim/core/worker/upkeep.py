@@ -1,0 +1,164 @@
+"""What a worker does besides jobs: hold its lease, reap dead workers, fire cron and answer commands.
+
+It has no thread of its own. A supervisor steps it from its loop, and a lone worker from a thread.
+"""
+
+import json
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from shim.core import queries, transitions
+from shim.core.cron import Ticker
+from shim.core.delivery import Fate
+from shim.core.durations import milliseconds
+from shim.core.errors import AccessDenied, BrokerError, ConfigError
+from shim.core.store import Script, Steps
+from shim.core.worker.inbox import Inbox
+from shim.core.worker.patience import PAUSE, complain
+from shim.core.worker.settings import WorkerSettings
+
+if TYPE_CHECKING:
+    from shim.core.app import App
+
+Duty = Callable[[], float]
+"""Does its work, and returns the seconds until it wants to again."""
+
+log = logging.getLogger("shim.worker")
+
+
+class Upkeep:
+    def __init__(
+        self, app: "App", settings: WorkerSettings, on_revoked: Callable[[str, bytes, int], None], **info: Any
+    ) -> None:
+        """`on_revoked(consumer, key, signal)` is called at each renewal for a running job that must stop."""
+        self.app = app
+        self.name = settings.label()
+        self.id = f"{self.name}-{os.getpid()}-{os.urandom(3).hex()}"
+        self.queues = settings.served(app)
+        self.lease = settings.lease_seconds()
+        self.info = {"host": socket.gethostname(), "pid": os.getpid(), **info, **settings.info}
+        self.inbox = Inbox(app.store, self.id, self.name, self.renew_in)
+        self._burst = settings.burst
+        self._control = settings.control
+        self._on_revoked = on_revoked
+        self._duties: dict[Duty, float] = {}
+        self._contact_since = self._renewed_at = 0.0
+        self._clock_offset = self._renew_after = 0.0
+        transitions.between_tabs(self.queues)
+
+    def add_duty(self, duty: Duty, delay: float = 0.0) -> None:
+        self._duties[duty] = time.monotonic() + delay
+
+    def start(self) -> bool:
+        """Join the fleet. False if Redis is away, and it is worth trying again."""
+        try:
+            _require_no_eviction(self.app.store.server_info())
+            if not self._control:
+                self.inbox.commands.clear()
+            self.inbox.open()
+            self.info["started"] = self.app.store.run(queries.now())
+            self.enlist()
+            self.add_duty(self._renew, self._renew())
+        except BrokerError as error:
+            if self._burst or isinstance(error, AccessDenied):
+                raise
+            complain(error)
+            return False
+        for name, schedule in self.app.schedules.items():
+            self.add_duty(self._cron_duty(Ticker(self.app.tasks[name], schedule)))
+        return True
+
+    def enlist(self, queues: Sequence[str] | None = None) -> None:
+        """Publish `info` and the served queues, which all the worker's consumers then follow."""
+        serves = transitions.between_tabs(self.queues if queues is None else queues)
+        tasks = sorted({*self.app.tasks, *self.info.get("tasks", ())})
+        entry = {**self.info, "name": self.name, "lease": self.lease, "tasks": tasks}
+        description = json.dumps({**entry, "commands": sorted(self.inbox.commands)})
+        self.app.store.run(_call("enlist", self.id, milliseconds(self.lease), serves, description))
+        self.queues = serves.split("\t")[1:-1]
+
+    def step(self) -> float:
+        """Do what is due. Returns how long to wait, unless the inbox's socket becomes readable first."""
+        self.inbox.read()
+        for duty, due in list(self._duties.items()):
+            if due <= time.monotonic():
+                try:
+                    self.add_duty(duty, duty())
+                except BrokerError as error:
+                    complain(error)
+                    self.add_duty(duty, PAUSE)
+                    break
+        wait = max(min(self._duties.values()) - time.monotonic(), 0.0)
+        return wait if self.inbox.subscription else min(wait, PAUSE)
+
+    def renew_in(self, seconds: float = 0.0) -> None:
+        """Renew early, to learn of revoked jobs."""
+        self._renew_after = seconds
+        self.add_duty(self._renew, seconds)
+
+    def _renew(self) -> float:
+        store, before = self.app.store, time.monotonic()
+        # After an outage every lease has lapsed. Others get a full lease to renew theirs.
+        may_reap = before - self._contact_since >= self.lease and self._renewed_at > 0
+        now, stored_format, unlisted, reaped, stops = store.run(
+            _call("renew", self.id, milliseconds(self.lease), int(may_reap))
+        )
+        after = time.monotonic()
+        if after - self._renewed_at >= self.lease * 2 / 3:
+            self._contact_since = after
+        self._renewed_at, self._clock_offset = after, now / 1000 - after
+        store.check_format(stored_format)
+        if unlisted:
+            self.enlist()
+        if reaped:
+            log.warning("Worker %s is gone. Recovered its %d running jobs", reaped[0].decode(), reaped[1])
+        self._renew_after = 0.0 if reaped else self.lease / 3
+        for consumer, key, signal in stops:
+            self._on_revoked(consumer.decode(), key, int(signal))
+        return self._renew_after
+
+    def _cron_duty(self, ticker: Ticker) -> Duty:
+        def fire() -> float:
+            try:
+                # In short steps, since the offset from Redis's clock may change.
+                return min(ticker.fire_if_due(time.monotonic() + self._clock_offset), 60.0)
+            except BrokerError:
+                raise
+            except Exception:
+                log.exception("A cron task could not be enqueued")
+                return 10.0
+
+        return fire
+
+    def recover(self, consumer: str, fate: Fate, detail: str = "") -> int:
+        """Fence one of this worker's consumers, and put back its jobs. Returns how many."""
+        return int(self.app.store.run(_call("recover", self.id, consumer, f"{fate}:{detail}")))
+
+    def leave(self) -> None:
+        """Give up the lease. Jobs that are still running come back as stopped."""
+        self.inbox.close()
+        try:
+            if left := self.recover("", Fate.STOPPED):
+                log.warning("Stopped %d running jobs. Each follows its recovery policy", left)
+            if "stop" in self.inbox.obeyed:
+                self.inbox.reply(self.id, "")
+        except BrokerError as error:
+            log.warning("%s Another worker will recover this one's jobs when its lease ends.", error)
+
+
+def _call(script: str, *args: str | int) -> Steps[Any]:
+    return (yield Script(script, args))
+
+
+def _require_no_eviction(server: dict[str, str]) -> None:
+    policy = server.get("maxmemory_policy", "")
+    allowed = os.environ.get("SHIM_ALLOW_EVICTION", "").strip().lower() in ("1", "true", "yes", "on")
+    if policy.startswith("allkeys-") and server.get("maxmemory", "0") != "0" and not allowed:
+        raise ConfigError(
+            f"Redis has maxmemory-policy {policy}, so it would delete waiting jobs when full. "
+            "Set it to noeviction, or accept the risk with SHIM_ALLOW_EVICTION=1."
+        )
