@@ -74,7 +74,9 @@ class Barrier:
     def _join(self, sends: list[Effect], member: Signature) -> Put:
         queue, serializer = self._route(sends, member)
         content_type, encoding, data = bodies.encode([[self._body], {}, None], serializer)
-        message = wire.Message({"id": self._name, "task": JOIN_NAME}, {}, data, content_type, encoding)
+        result_id = None if self._body is None else self._body.id
+        headers = {"id": self._name, "task": JOIN_NAME, "result_id": result_id}
+        message = wire.Message(headers, {}, data, content_type, encoding)
         seat = (self._seat[0], self._seat[1]) if self._seat else None
         # It takes no time and the body waits for it, so it goes ahead of any backlog.
         envelope = wire.envelope(message, queue, HIGHEST, member_of=seat, waits_on=self._name)

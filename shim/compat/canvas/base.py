@@ -36,7 +36,7 @@ def _option(key: str) -> Any:
 
 
 class Signature(dict[str, Any], Generic[R_co]):
-    TYPES: ClassVar[dict[str, type[Signature]]] = {}
+    TYPES: ClassVar[dict[str, Any]] = {}
     _app: Any = None
     _type: Any = None
 
@@ -254,7 +254,7 @@ class Signature(dict[str, Any], Generic[R_co]):
         return (*(args or ()), *(self.args or ())), {**(self.kwargs or {}), **(kwargs or {})}
 
     def _claim_seat(self) -> None:
-        """Tell the running task if this is its retry or replacement, which will answer for it in its chord."""
+        """Tell the running task if this is its retry or replacement, which answers for it in its chord."""
         seat = self.options.get("member_of")
         if seat and (running := get_current_worker_task()) and tuple(seat) == running.request.member_of:
             running.request._seat_passed_on = True

@@ -1,0 +1,111 @@
+"""The job that a chord parks on its barrier. Once every member has arrived, it sends the body or fails it.
+
+It has a runner of its own rather than being a task, so that no signal, annotation, base class or recovery
+setting of the application applies to it. All that it sends goes with its settle, so it can safely run again.
+"""
+
+from typing import Any
+
+from kombu.serialization import prepare_accept_content
+
+from shim.compat import states
+from shim.compat.canvas.barrier import JOIN_KIND, SENDER, Arrival
+from shim.compat.canvas.base import Signature, maybe_signature
+from shim.compat.canvas.failure import fail_body, logger
+from shim.compat.exceptions import ChordError
+from shim.compat.translate import outbox, wire
+from shim.core import queries
+from shim.core.delivery import Delivery, Fate
+from shim.core.errors import BrokerError
+from shim.core.worker import outcome
+from shim.core.worker.attempt import Attempt
+from shim.core.worker.outcome import Outcome
+
+MAX_ATTEMPTS = 12  # With the doubling delay, this outlasts an hour without the result backend.
+
+_RUNS = (Fate.FRESH, Fate.LOST, Fate.CRASHED, Fate.STOPPED)
+
+
+def install(app: Any) -> None:
+    app.native.runners[JOIN_KIND] = Join(app)
+
+
+class Join:
+    def __init__(self, app: Any) -> None:
+        self.app = app
+
+    async def run(self, attempt: Attempt) -> Outcome:
+        delivery, slots = attempt.delivery, {}
+        if delivery.fate in _RUNS:
+            slots = await attempt.host.ask(lambda: queries.barrier_values(delivery.id))
+        try:
+            ended: Outcome = await attempt.host.call(self._conclude, delivery, slots)
+        except Exception as error:
+            if delivery.attempt > MAX_ATTEMPTS:
+                raise
+            logger.warning("A chord could not be concluded, and will be tried again: %r", error)
+            return outcome.retry(2.0 ** (delivery.attempt - 1), repr(error))
+        return ended
+
+    def _conclude(self, delivery: Delivery, slots: dict[str, bytes]) -> Outcome:
+        message = wire.unpack(delivery.payload, delivery.id, delivery.name, delivery.queue)
+        result_id = message.headers["result_id"]
+        body = result_id and Signature(task_id=result_id, app=self.app)  # Should the real one be unreadable.
+        try:
+            (stored,), _, _ = message.decode(prepare_accept_content(self.app.conf.accept_content))
+            body = maybe_signature(stored, self.app)
+            with outbox.collecting() as effects:
+                self._pass_on(self._arrivals(delivery, slots), body, delivery)
+            return outcome.finished(effects)
+        except BrokerError:
+            raise
+        except ChordError as error:
+            return self._fail(error, body, delivery)
+        except Exception as error:
+            return self._fail(_caused(f"Callback error: {error!r}", error), body, delivery)
+
+    def _arrivals(self, delivery: Delivery, slots: dict[str, bytes]) -> list[Arrival]:
+        """In the header's order. Raises `ChordError` for the first member that did not succeed."""
+        if SENDER not in slots:
+            raise ChordError(f"The job that joins the chord was {delivery.fate or 'run too late'}")
+        arrivals = []
+        for slot in sorted(slots, key=_position):
+            if not slots[slot]:
+                raise ChordError(f"Member {slot.split()[0]} of the header was purged, or could not be read")
+            arrival = Arrival.read(self.app, slots[slot])
+            if arrival.state != states.SUCCESS:
+                raise _caused(f"Dependency {arrival.task_id} raised {arrival.value!r}", arrival.value)
+            arrivals.append(arrival)
+        return arrivals[:-1]  # The last is the sender's.
+
+    def _pass_on(self, arrivals: list[Arrival], body: Signature | None, delivery: Delivery) -> None:
+        values, last = [arrival.value for arrival in arrivals], arrivals[-1]
+        if body is not None:
+            body.apply_async(
+                (values,), member_of=delivery.member_of, parent_id=last.task_id, root_id=last.root_id
+            )
+        elif delivery.member_of:
+            last._replace(value=values).send(self.app, delivery.member_of)
+
+    def _fail(self, error: ChordError, body: Signature | None, delivery: Delivery) -> Outcome:
+        with outbox.collecting() as effects:
+            if body is not None:
+                logger.error("Chord %r raised: %r", body.id, error)
+                fail_body(self.app, body, error)
+            if delivery.member_of:
+                # The cause alone, so that deep nesting does not quote each level's message in the next.
+                cause = error.__cause__ or error
+                source = delivery.id if body is None else body.id
+                Arrival(states.FAILURE, cause, source).send(self.app, delivery.member_of)
+        return outcome.finished(effects, "failed")
+
+
+def _position(slot: str) -> tuple[float, str]:
+    index, _, added = slot.partition(" ")
+    return float("inf") if slot == SENDER else int(index), added
+
+
+def _caused(message: str, cause: BaseException) -> ChordError:
+    error = ChordError(message)
+    error.__cause__ = cause
+    return error
