@@ -12,7 +12,7 @@ def main(argv: list[str], app_path: str | None) -> int:
     parser = argparse.ArgumentParser(
         prog="shim exec",
         usage="shim exec -- COMMAND [ARGUMENT ...]",
-        description="Run a command. In every Python process that it starts, `import celery` gives shim.compat.",
+        description="Run a command. In each of its Python processes, `import celery` gives shim.compat.",
     )
     parser.add_argument("command", nargs=argparse.REMAINDER, help="the program and its arguments")
     command = parser.parse_args(argv).command

@@ -10,9 +10,9 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from kombu.utils.functional import LRUCache
-from kombu.utils.url import maybe_sanitize_url
 
 from shim.compat import _state, exceptions, states
+from shim.compat.app.censor import sanitize_url
 from shim.compat.backends.encoding import Encoding, Meta
 from shim.compat.backends.waiting import SyncBackendMixin
 
@@ -66,11 +66,13 @@ class Backend(Encoding, SyncBackendMixin):
         if value is None:
             return None
         seconds = value.total_seconds() if isinstance(value, timedelta) else float(value)
-        return type(seconds) if type else seconds
+        if type:
+            return type(seconds)
+        return int(seconds) if seconds.is_integer() else seconds
 
     def as_uri(self, include_password: bool = False) -> str:
         url = self.url or ""
-        return url if include_password else str(maybe_sanitize_url(url))
+        return url if include_password else sanitize_url(url, "**")
 
     # Writing
 
@@ -310,5 +312,5 @@ def _extended(request: Any) -> Meta:
         "queue": (getattr(request, "delivery_info", None) or {}).get("routing_key"),
     }
     if stamps := getattr(request, "stamps", None):
-        fields.update(stamps, stamped_headers=request.stamped_headers)
+        fields |= {"stamped_headers": request.stamped_headers, **stamps}
     return fields

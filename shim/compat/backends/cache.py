@@ -72,7 +72,8 @@ class CacheBackend(KeyValueStoreBackend):
     ) -> None:
         url = url or backend or app.conf.cache_backend or ""
         super().__init__(app, expires=expires, expires_type=math.ceil, url=url, **kwargs)
-        self.backend, _, servers = url.partition("://")
+        scheme, _, servers = url.partition("://")
+        self.backend: str = scheme
         self.servers = [server.strip() for server in servers.rstrip("/").split(";")]
         self.options = {**(app.conf.cache_backend_options or {}), **(options or {})}
         if self.backend not in ("memory", *_MEMCACHED):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -25,8 +25,14 @@ if TYPE_CHECKING:
     from redis import Redis
 
 MAX_VALUE_BYTES = 512 * 1024 * 1024  # Redis's own limit.
+_RETRY_POLICY = {"max_retries": 20, "interval_start": 0, "interval_step": 1, "interval_max": 1}
 _SUCCEEDED = b'{"status": "SUCCESS"'
-# The queue makes the write only if a subclass has left all of these alone.
+_SET_AND_PUBLISH = """
+local key, value, seconds, keep = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+if keep ~= '' and redis.call('GETRANGE', key, 0, #keep - 1) == keep then return end
+if seconds == '0' then redis.call('SET', key, value) else redis.call('SET', key, value, 'EX', seconds) end
+redis.call('PUBLISH', key, value)
+"""
 _STORING = (
     *("store_result", "_store_result", "_set_with_state", "set", "_set"),
     *("mark_as_done", "mark_as_failure", "mark_as_retry", "mark_as_revoked"),
@@ -40,12 +46,7 @@ class RedisBackend(BaseKeyValueStoreBackend):
     supports_result_compression = True
     is_async = True
     thread_safe = True
-    retry_policy: dict[str, Any] = {
-        "max_retries": 20,
-        "interval_start": 0,
-        "interval_step": 1,
-        "interval_max": 1,
-    }
+    retry_policy: Mapping[str, Any] = _RETRY_POLICY
 
     def __init__(
         self,
@@ -77,7 +78,7 @@ class RedisBackend(BaseKeyValueStoreBackend):
         super().__init__(url=url, expires_type=math.ceil, **kwargs)
         failures = conf.result_failure_expires
         self.failure_expires = self.expires if failures is None else self.prepare_expires(failures, math.ceil)
-        self.retry_policy = self.retry_policy | self._transport_options.get("retry_policy", {})
+        self.retry_policy = {**self.retry_policy, **self._transport_options.get("retry_policy", {})}
 
     @property
     def _transport_options(self) -> dict[str, Any]:
@@ -99,30 +100,54 @@ class RedisBackend(BaseKeyValueStoreBackend):
     def _get_pool(self, **params: Any) -> Any:
         return self.ConnectionPool(**params)
 
+    def _command(self, *args: Any) -> Any:
+        return self.client.execute_command(*args)  # type: ignore[no-untyped-call]
+
     def get(self, key: bytes) -> Any:
-        return self.client.get(key)
+        return self._command("GET", key)
 
     def mget(self, keys: Sequence[bytes]) -> Any:
-        return self.client.mget(keys)
+        return self._command("MGET", *keys)
 
     def delete(self, key: bytes) -> None:
-        self.client.delete(key)
+        self._command("DEL", key)
+
+    def incr(self, key: bytes) -> Any:
+        return self._command("INCRBY", key, 1)
 
     def expire(self, key: bytes, value: int) -> Any:
-        return self.client.expire(key, value)
+        return self._command("EXPIRE", key, value)
 
     def set(self, key: bytes, value: Any, expires: int | None = None, **retry_policy: Any) -> None:
         self.ensure(self._set, (key, value) if expires is None else (key, value, expires), **retry_policy)
 
-    def _set(self, key: bytes, value: Any, expires: int | None = None) -> None:
-        self.client.set(key, value, ex=(self.expires if expires is None else expires) or None)
-        self.client.publish(key, value)
+    def _set(self, key: bytes, value: Any, expires: int | None = None, keep: bytes = b"") -> None:
+        seconds = self.expires if expires is None else expires
+        self._command("EVAL", _SET_AND_PUBLISH, 1, key, value, seconds or 0, keep)
+
+    def _store_result(
+        self,
+        task_id: str,
+        result: Any,
+        state: str,
+        traceback: str | None = None,
+        request: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        if not self._one_script_stores:
+            return super()._store_result(task_id, result, state, traceback, request)
+        record = self._record(task_id, result, state, traceback, request)
+        self.ensure(self._set, (self.get_key_for_task(task_id), record, self._lifetime(state), _SUCCEEDED))
+        return result
+
+    def _lifetime(self, state: str) -> int | None:
+        return self.failure_expires if state == states.FAILURE else self.expires  # type: ignore[no-any-return]
 
     def _set_with_state(self, key: bytes, value: Any, state: str) -> None:
-        if state == states.FAILURE and self.failure_expires != self.expires:
-            self.set(key, value, expires=self.failure_expires)
-        else:
+        if self._lifetime(state) == self.expires:  # A subclass's `set` may take no more than these.
             self.set(key, value)
+        else:
+            self.set(key, value, expires=self._lifetime(state))
 
     def _has_succeeded(self, task_id: str) -> bool:
         return bool(self.ensure(super()._has_succeeded, (task_id,)))
@@ -144,7 +169,7 @@ class RedisBackend(BaseKeyValueStoreBackend):
             logger.warning("The result backend is unreachable (%s). Retrying in %.1f s.", error, pause)
             return pause
 
-        return retry_over_time(fun, FAILURES, args, errback=report, **self.retry_policy | policy)
+        return retry_over_time(fun, FAILURES, args, errback=report, **{**self.retry_policy, **policy})
 
     def exception_safe_to_retry(self, exc: Exception) -> bool:
         return is_outage(exc)
@@ -156,17 +181,17 @@ class RedisBackend(BaseKeyValueStoreBackend):
             return None
         key = self.get_key_for_task(task_id).decode()
         record = self._record(task_id, self.encode_result(result, state), state, traceback, request)
-        ttl = self.failure_expires if state == states.FAILURE else self.expires
-        return Write(key, ensure_bytes(record), ttl or None)
+        return Write(key, ensure_bytes(record), self._lifetime(state) or None, keep=_SUCCEEDED)
+
+    @cached_property
+    def _one_script_stores(self) -> bool:
+        """Whether no subclass wants a say, and a script can tell a stored success by its first bytes."""
+        unchanged = all(getattr(type(self), name) is getattr(RedisBackend, name) for name in _STORING)
+        return unchanged and ensure_bytes(self.encode({"status": states.SUCCESS})).startswith(_SUCCEEDED)
 
     @cached_property
     def _queue_can_write(self) -> bool:
-        return (
-            all(getattr(type(self), name).__module__.startswith(f"{__package__}.") for name in _STORING)
-            # The script must be able to recognise a stored success by its first bytes.
-            and ensure_bytes(self.encode({"status": states.SUCCESS})).startswith(_SUCCEEDED)
-            and self.app.native.store.can_write_to(self._store.address)
-        )
+        return self._one_script_stores and self.app.native.store.can_write_to(self._store.address)
 
     @cached_property
     def _store(self) -> Store:
@@ -201,4 +226,4 @@ class SentinelBackend(RedisBackend):
             socket_connect_timeout=params.get("socket_connect_timeout", 5),
         )
         tls = params.pop("connection_class", None) is not None
-        return redis.SentinelConnectionPool(options["master_name"], sentinels, ssl=tls, **params)  # type: ignore[no-untyped-call]
+        return redis.SentinelConnectionPool(options["master_name"], sentinels, ssl=tls, **params)

@@ -1,7 +1,7 @@
 """The Redis backend's settings and URL, as redis-py's connection parameters."""
 
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import redis
 from kombu.utils.imports import symbol_by_name
@@ -57,12 +57,14 @@ def from_url(url: str, defaults: Params) -> Params:
     scheme = {"socket": "unix", "unix": "unix", "rediss": "rediss"}.get(scheme, "redis")
     try:
         params = {**defaults, **parse_url(f"{scheme}://{rest}")}  # type: ignore[no-untyped-call]
+        if scheme != "unix" and (db := urlsplit(f"//{rest}").path.strip("/")):
+            int(db)  # redis-py would take any other text for database 0.
         if "virtual_host" in params:
             params["db"] = int(params.pop("virtual_host").strip("/"))
     except ValueError:  # Its message may quote a piece of the password.
         raise ConfigError(
             "result_backend is not a valid Redis URL. Write it as redis://user:password@host:6379/0, "
-            "with any special characters in the password percent-encoded."
+            "with the database as a number, and special characters in the password percent-encoded."
         ) from None
     if scheme == "unix":
         for tcp_only in ("host", "port", "socket_keepalive", "socket_keepalive_options"):

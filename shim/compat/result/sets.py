@@ -132,8 +132,13 @@ class ResultSet(ResultBase):
             assert_will_not_block()
         left = Countdown(timeout)
         values = []
+        checked_parents: set[int] = set()  # Members often share one large parent.
         for member in self._read_ahead():
-            value = member.get(timeout=left(), propagate=propagate, interval=interval, **wait)
+            options = wait
+            if isinstance(member, AsyncResult) and member.parent is not None:
+                options = {**wait, "follow_parents": id(member.parent) not in checked_parents}
+                checked_parents.add(id(member.parent))
+            value = member.get(timeout=left(), propagate=propagate, interval=interval, **options)
             if callback:
                 callback(member.id, value)
             else:

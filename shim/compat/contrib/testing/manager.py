@@ -68,7 +68,7 @@ class ManagerMixin:
         self, fun: Callable[..., Any], catch: Any, desc: str = "thing", **policy: Any
     ) -> None:
         """Fail if `fun` stops raising `catch`."""
-        usual = {"max_retries": 20, "interval_step": 0.02, "interval_max": 1.0}
+        usual: dict[str, Any] = {"max_retries": 20, "interval_step": 0.02, "interval_max": 1.0}
         try:
             self.wait_for(fun, catch, desc, **usual | policy)
         except catch:
