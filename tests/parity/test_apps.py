@@ -101,7 +101,7 @@ def test_names_come_from_gen_task_name():
 
     assert new_app(Short).task(job, shared=False).name == "test_apps.job"
     assert new_app().gen_task_name("job", "__main__") == "apps.job"
-    assert {"celery.chord_unlock", "celery.backend_cleanup"} <= set(new_app().tasks)
+    assert {"celery.map", "celery.backend_cleanup"} <= set(new_app().tasks)
 
 
 def test_a_second_task_under_one_name():

@@ -1,4 +1,4 @@
-"""Calls that do not simply run: limits, dying processes, acknowledgements, revokes, expiry and unknown names."""
+"""Calls that do not simply run: limits, crashes, acknowledgements, revokes, expiry and unknown names."""
 
 import os
 import signal

@@ -19,7 +19,6 @@ from shim.compat.app import declaring, sending, utils
 from shim.compat.app.catalog import Catalog
 from shim.compat.app.configuring import Configuring
 from shim.compat.app.connections import Connections
-from shim.compat.app.native import native_app
 from shim.compat.translate.priority import Priorities
 from shim.compat.utils import uuid
 from shim.compat.utils.dispatch import Signal
@@ -138,6 +137,8 @@ class Celery(Configuring, Connections):
     @cached_property
     def native(self) -> App:
         """The core `App`. Tasks declared on it run in this app's workers."""
+        from shim.compat.app.native import native_app
+
         return native_app(self)
 
     def set_current(self) -> None:
@@ -308,11 +309,20 @@ class Celery(Configuring, Connections):
             raise ValueError('argv must hold the command, as in worker_main(["worker", "-l", "info"]).')
         return self.start(argv)
 
-    def setup_security(self, *args: Any, **kwargs: Any) -> None:
+    def setup_security(
+        self,
+        allowed_serializers: Any = None,
+        key: str | None = None,
+        key_password: Any = None,
+        cert: str | None = None,
+        store: str | None = None,
+        digest: str = "sha256",
+        serializer: str = "json",
+    ) -> None:
         """Sign every message, and accept only signed ones."""
         from shim.compat.security import setup_security
 
-        setup_security(*args, **kwargs, app=self)
+        setup_security(allowed_serializers, key, key_password, cert, store, digest, serializer, app=self)
 
     def bugreport(self) -> str:
         return utils.bugreport(self)

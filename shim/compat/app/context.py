@@ -101,7 +101,10 @@ class Context:
         def __setattr__(self, name: str, value: Any) -> None: ...
 
 
-_KEPT = "root_id parent_id group_index shadow chord chain expires headers retries reply_to replaced_task_nesting origin"
+_KEPT = """
+    root_id parent_id group_index shadow chord chain expires headers retries
+    reply_to replaced_task_nesting origin
+"""
 _FIELD_OF_OPTION = {
     **{name: name for name in _KEPT.split()},
     "task_id": "id",

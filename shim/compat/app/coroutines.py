@@ -1,16 +1,14 @@
-"""`async def` tasks. The tracer is synchronous, so it runs each one to its end on a loop kept for the thread."""
+"""`async def` tasks. The tracer is synchronous, so it has an event loop run each one to its end."""
 
 import asyncio
 import contextvars
-import os
-import threading
 import types
-from collections.abc import Coroutine, Generator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Callable, Coroutine, Generator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import wraps
 from typing import Any
 
-_local = threading.local()
+AnyCoroutine = Coroutine[Any, Any, Any]
 
 
 def block_when_traced(task: Any) -> None:
@@ -27,62 +25,57 @@ def block_when_traced(task: Any) -> None:
             return start(*args, **kwargs)
         request._blocking = False
         try:
-            return finish(start(*args, **kwargs))
+            return request._ledger.finish(start(*args, **kwargs))
         finally:
             request._blocking = True
 
     task.run = run
 
 
-def finish(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    try:
-        if asyncio._get_running_loop() is None:
-            return _run(_thread_loop(), coroutine)
-        # An eager call from async code: this thread's loop is busy with our caller.
-        with ThreadPoolExecutor(1) as helper:
-            return helper.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()
-    except asyncio.CancelledError as error:  # Not an Exception, so it would end the worker's process.
-        raise CancelledError(*error.args) from error
+def _run_eagerly(coroutine: AnyCoroutine) -> None:
+    if asyncio._get_running_loop() is None:
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:  # The caller's loop stays set.
+            runner.run(coroutine)
+        return
+    with ThreadPoolExecutor(1) as helper:  # This thread's loop is busy with our caller.
+        helper.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()
 
 
-def _thread_loop() -> asyncio.AbstractEventLoop:
-    """One loop serves job after job, so that connection pools made on it stay usable."""
-    if getattr(_local, "pid", None) != os.getpid():
-        _local.pid, _local.loop = os.getpid(), asyncio.new_event_loop()
-    return _local.loop  # type: ignore[no-any-return]
+def finish(
+    coroutine: AnyCoroutine,
+    wait: Callable[[AnyCoroutine], Any] = _run_eagerly,
+    interruptions: Sequence[Exception] = (),
+) -> Any:
+    """`interruptions` gains the error of a soft time limit, which the task should see at its `await`."""
+    ended: Future[Any] = Future()
 
-
-def _run(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, Any]) -> Any:
-    interruptions: list[Exception] = []
-
-    async def body() -> Any:
-        return await _interruptible(coroutine, interruptions)
-
-    running = loop.create_task(body())
-    while True:
+    async def body() -> None:
         try:
-            return loop.run_until_complete(running)
+            ended.set_result(await _interruptible(coroutine, interruptions))
+        except asyncio.CancelledError as error:  # It is no Exception, so it would end the worker's process.
+            ended.set_exception(CancelledError(*error.args).with_traceback(error.__traceback__))
         except Exception as error:
-            if running.done():
-                raise
-            # A soft time limit was raised in the idle loop. The task should see it at its `await`.
-            interruptions.append(error)
-            running.cancel()
+            ended.set_exception(error)
+
+    try:
+        wait(body())
+    except Exception:
+        if not ended.done():
+            raise
+    return ended.result()
 
 
 @types.coroutine
-def _interruptible(
-    coroutine: Coroutine[Any, Any, Any], interruptions: list[Exception]
-) -> Generator[Any, Any, Any]:
-    """Await `coroutine`, raising in it a pending interruption in place of the cancellation that carries it."""
+def _interruptible(coroutine: AnyCoroutine, interruptions: Sequence[Exception]) -> Generator[Any, Any, Any]:
+    """An error raised in an idle loop reaches a task as a cancellation. This turns it back."""
     thrown: BaseException | None = None
     while True:
         try:
             awaited = coroutine.throw(thrown) if thrown else coroutine.send(None)
         except StopIteration as end:
             return end.value
+        earlier, thrown = len(interruptions), None
         try:
-            thrown = None
             yield awaited
         except BaseException as error:
-            thrown = interruptions.pop() if interruptions else error
+            thrown = interruptions[-1] if len(interruptions) > earlier else error

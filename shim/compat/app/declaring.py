@@ -30,7 +30,7 @@ class _Unchecked(Protocol):
 
 
 class Decorator(Protocol):
-    """`app.task` and `shared_task`. With `pydantic=True` callers may pass plain data, so nothing is checked."""
+    """`app.task` and `shared_task`. `pydantic=True` lets callers pass plain data, so it checks none."""
 
     @overload
     def __call__(

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from kombu.serialization import prepare_accept_content
-
 from shim.compat import states
 from shim.compat._state import _task_stack
 from shim.compat.app import trace
@@ -14,13 +12,14 @@ from shim.compat.translate import bodies
 from shim.compat.utils import uuid
 from shim.compat.utils.functional import maybe_list
 from shim.compat.utils.nodenames import gethostname
+from shim.core.context import CURRENT, TaskContext
 
 
 def apply_as_if_sent(task: Task, args: Any, kwargs: Any, options: dict[str, Any]) -> Any:
     """`task_always_eager`. The arguments go through the serializer, so that tests see what a worker would."""
     serializer = options.get("serializer") or task.app.conf.task_serializer
     content_type, encoding, body = bodies.encode([args, kwargs], serializer)
-    args, kwargs = bodies.decode(body, content_type, encoding, None, prepare_accept_content([content_type]))
+    args, kwargs = bodies.decode(body, content_type, encoding, None, [content_type])
     with denied_join_result():
         return task.apply(args, kwargs, **{**options, "task_id": options["task_id"] or uuid()})
 
@@ -31,7 +30,11 @@ def apply(task: Task, args: Any, kwargs: Any, options: dict[str, Any]) -> EagerR
     request = _request(task, options)
     registered = app._tasks.get(task.name, task)
     tracer = trace.build_tracer(task.name, registered, eager=True, propagate=throw, app=app)
-    ending = tracer(request["id"], args, kwargs, request)
+    token = CURRENT.set(TaskContext(request["id"], task.name, request["retries"] + 1))
+    try:
+        ending = tracer(request["id"], args, kwargs, request)
+    finally:
+        CURRENT.reset(token)
 
     info = ending.info
     if info is None:

@@ -2,19 +2,38 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shim.compat.table import check_settings
-from shim.compat.translate import connection
+from shim.compat.translate import connection, wire
+from shim.compat.utils.imports import instantiate
+from shim.core.app import App
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
-    from shim.core.app import App
+
+_RUNNERS = {wire.KIND: "shim.compat.app.running:Runner", "chord": "shim.compat.canvas.join:Join"}
+
+
+class _Runners(dict[str, Any]):
+    """Each is imported when it is first asked for, which a process that only sends never does."""
+
+    def __init__(self, app: Celery) -> None:
+        self._app = app
+
+    def __missing__(self, kind: str) -> Any:
+        return self.setdefault(kind, instantiate(_RUNNERS[kind], self._app))
+
+    def get(self, kind: str, default: Any = None) -> Any:
+        return self[kind] if kind in _RUNNERS or kind in self else default
 
 
 def native_app(app: Celery) -> App:
-    from shim.core.app import App
-
-    check_settings(app.conf)
-    native = App(connection.address(app.conf), **connection.app_options(app.conf))
+    conf = app.conf
+    check_settings(conf)
+    native = App(
+        connection.address(conf), default_queue=conf.task_default_queue, **connection.app_options(conf)
+    )
+    native.names = app._catalog.guard  # One name cannot belong to a task of each kind.
+    native.runners = _Runners(app)
     return native

@@ -104,7 +104,7 @@ class Queues(dict[str, Any]):
         return (margin if indent_first and lines else "") + f"\n{margin}".join(lines)
 
     def bound_to(self, exchange: str, routing_key: str, declared: Iterable[Any] = ()) -> list[str]:
-        """The names of the queues that a broker would deliver to. A message for none is an error, never dropped."""
+        """The queues that a broker would deliver to. A message for none is refused, never dropped."""
         known = {queue.name: queue for queue in (*self.values(), *declared)}
         names = [name for name, queue in known.items() if _receives(queue, exchange, routing_key)]
         if not names and self.create_missing and exchange == routing_key:

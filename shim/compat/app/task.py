@@ -368,7 +368,7 @@ class Task(Generic[P, R]):
         return compat.xstarmap(self.s(), it, app=self.app)
 
     def replace(self, sig: Signature) -> Any:
-        """Put `sig` in this call's place. It takes over the id, the callbacks and the rest of the workflow."""
+        """Put `sig` in this call's place. It takes over the id and the rest of the workflow."""
         with retrying.following(self.request):
             return _module("canvas.continuation").replace(self, sig)
 

@@ -78,7 +78,7 @@ def core_url(conf: Any) -> str:
         found = f"broker_url is {scheme(url)}://" if scheme(url) else "broker_url is not set to a URL"
         raise ConfigError(
             f"shim keeps its queue in Redis, but {found}. Set broker_url or SHIM_URL to a Redis URL such as "
-            "redis://localhost:6379/0, or to memory:// in tests. migration_guide/ covers leaving other brokers."
+            "redis://localhost:6379/0, or to memory:// in tests. For other brokers, see migration_guide/."
         )
     if _text(conf.broker_read_url or url) != url:
         raise ConfigError(
@@ -150,7 +150,7 @@ def address(conf: Any) -> Address:
     return Address(url, parameter="broker_url", options=options)
 
 
-def app_options(conf: Any) -> dict[str, str]:
+def app_options(conf: Any) -> dict[str, Any]:
     """The core App's arguments, other than its address."""
     return {
         "namespace": _text(conf.get("shim_namespace")) or "default",

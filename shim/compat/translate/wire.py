@@ -25,7 +25,7 @@ _ABSENT = object()
 
 
 class FromNow(str):
-    """An ISO time made from a number of seconds. It is timed by Redis, so the sender's clock cannot skew it."""
+    """An ISO time made from a number of seconds. Redis times it, so the sender's clock cannot skew it."""
 
     __slots__ = ()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Coroutine
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -51,6 +52,12 @@ class Ledger:
     def running(self) -> AbstractContextManager[Any]:
         """Surrounds the body."""
         return nullcontext()
+
+    def finish(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
+        """Runs an `async def` body to its end."""
+        from shim.compat.app.coroutines import finish
+
+        return finish(coroutine)
 
     def following(self) -> AbstractContextManager[Any]:
         """Surrounds sends that take the call's place."""

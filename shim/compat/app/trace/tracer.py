@@ -6,7 +6,6 @@ from types import CoroutineType
 from typing import Any, NamedTuple
 
 from billiard.einfo import ExceptionInfo
-from kombu.exceptions import EncodeError
 
 from shim.compat import signals, states
 from shim.compat._state import _task_stack
@@ -69,7 +68,14 @@ class Tracer:
             self.task.request_stack.pop()
             _task_stack.pop()
             if not self.eager:
-                self.loader.on_process_cleanup()
+                self._clean_up()
+
+    def _clean_up(self) -> None:
+        try:
+            self.task.backend.process_cleanup()
+            self.loader.on_process_cleanup()
+        except Exception as error:
+            lines.logger.exception("Process cleanup failed: %r", error)
 
     def _trace(self, request: Context) -> trace_ok_t:
         state = value = None
@@ -101,7 +107,7 @@ class Tracer:
         if signals.task_prerun.receivers:
             signals.task_prerun.send(**self._call(request))
         self.loader.on_task_init(request.id, self.task)
-        if self.task.track_started and not self.eager and not request.ignore_result:
+        if self.task.track_started and not self.eager and keeps(self.task, request):
             where = {"pid": os.getpid(), "hostname": self.hostname}
             self.task.backend.store_result(request.id, where, states.STARTED, request=request)
 
@@ -115,20 +121,18 @@ class Tracer:
         except Exception as error:
             if self.propagate:
                 raise
-            return self._retried(request, error) if isinstance(error, Retry) else self.failed(request, error)
+            return self._retried(request, error) if isinstance(error, Retry) else self._failed(request, error)
         return self._succeeded(request, retval, started)
 
     def _body(self, request: Context) -> Any:
-        with request._ledger.running():  # type: ignore[union-attr]
+        ledger = request._ledger or _AT_ONCE
+        with ledger.running():
             if self.before_start:
                 self.before_start(request.id, request.args, request.kwargs)
             body = self.task if self.overrides_call else self.task.run
             retval = body(*request.args, **request.kwargs)
-            if type(retval) is CoroutineType:  # An `async def` behind a plain decorator.
-                from shim.compat.app.coroutines import finish
-
-                return finish(retval)
-            return retval
+            # A coroutine here is from an `async def` behind a plain decorator.
+            return ledger.finish(retval) if type(retval) is CoroutineType else retval
 
     def _close(self, request: Context, ending: Ending, watched: bool = True) -> None:
         request._ledger.close(self.task, request, ending, watched)  # type: ignore[union-attr]
@@ -145,14 +149,6 @@ class Tracer:
                 "Task %s[%s] %s handler raised: %r", self.task.name, request.id, hook, error
             )
 
-    def keeps(self, request: Context, error: bool = False) -> bool:
-        """Whether the backend stores this call's result."""
-        task = self.task
-        ignored = task.ignore_result if request.ignore_result is None else request.ignore_result
-        if self.eager:
-            return bool(task.store_eager_result) and not (ignored or task.ignore_result)
-        return not ignored or (error and bool(task.store_errors_even_if_ignored))
-
     def _succeeded(self, request: Context, retval: Any, started: float) -> trace_ok_t:
         task = self.task
         watchers = (
@@ -162,9 +158,13 @@ class Tracer:
             or signals.task_postrun.receivers
         )
         try:
-            self._close(request, Ending(states.SUCCESS, retval, keep=self.keeps(request)), bool(watchers))
-        except EncodeError as error:
-            return self.failed(request, error)
+            self._close(
+                request, Ending(states.SUCCESS, retval, keep=keeps(self.task, request)), bool(watchers)
+            )
+        except Exception as error:  # It cannot be encoded, or the next step cannot take it.
+            if self.propagate:
+                raise
+            return self._failed(request, error)
         runtime = monotonic() - started
         if self.on_success:
             self._notify(request, "on_success", retval, request.id, request.args, request.kwargs)
@@ -176,17 +176,19 @@ class Tracer:
     def _retried(self, request: Context, retry: Retry) -> trace_ok_t:
         task, einfo = self.task, ExceptionInfo()
         self._close(
-            request, Ending(states.RETRY, retry.exc, einfo.traceback, self.keeps(request, error=True))
+            request, Ending(states.RETRY, retry.exc, einfo.traceback, keeps(self.task, request, error=True))
         )
         task.on_retry(retry.exc, request.id, request.args, request.kwargs, einfo)
         signals.task_retry.send(sender=task, request=request, reason=retry, einfo=einfo)
         lines.retried(task, request, retry)
         return trace_ok_t(einfo, TraceInfo(states.RETRY, retry), None)
 
-    def failed(self, request: Context, error: Exception) -> trace_ok_t:
+    def _failed(self, request: Context, error: Exception) -> trace_ok_t:
         """Call it while `error` is being handled."""
         task, einfo = self.task, ExceptionInfo()
-        self._close(request, Ending(states.FAILURE, error, einfo.traceback, self.keeps(request, error=True)))
+        self._close(
+            request, Ending(states.FAILURE, error, einfo.traceback, keeps(self.task, request, error=True))
+        )
         task.on_failure(error, request.id, request.args, request.kwargs, einfo)
         announce_failure(task, request, error, error.__traceback__, einfo)
         lines.failed(task, request, error, einfo.traceback)
@@ -215,12 +217,20 @@ class Tracer:
         if self.eager:
             raise error
         lines.failed(self.task, request, error, einfo.traceback, internal=True)
-        keep = self.keeps(request, error=True)
+        keep = keeps(self.task, request, error=True)
         self._close(
             request, Ending(states.FAILURE, error, einfo.traceback, keep, continues=not request._closed)
         )
         announce_failure(self.task, request, error, error.__traceback__, einfo)
         return trace_ok_t(einfo, TraceInfo(states.FAILURE, error), None)
+
+
+def keeps(task: Task, request: Context, error: bool = False) -> bool:
+    """Whether the backend stores this call's result."""
+    ignored = task.ignore_result if request.ignore_result is None else request.ignore_result
+    if request.is_eager:
+        return bool(task.store_eager_result) and not (ignored or task.ignore_result)
+    return not ignored or (error and bool(task.store_errors_even_if_ignored))
 
 
 def announce_failure(task: Task, request: Context, error: BaseException, traceback: Any, einfo: Any) -> None:
