@@ -16,7 +16,7 @@ if __name__ == "__main__":
     quick = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
     os.environ["C_FORCE_ROOT"] = "1"
     if os.environ["PARITY_SIDE"] == "shim" and not os.path.exists("shim/compat/bin/worker.py"):
-        import runpy
+        from tests.support.compat_worker import serve
 
-        runpy.run_path("/tmp/tk/fallback.py", run_name="__main__")
+        sys.exit(serve(*sys.argv[1:]))
     pkgutil.resolve_name(sys.argv[1]).worker_main(["worker", "-l", "info", "-c", "1", *quick, *sys.argv[2:]])
