@@ -231,3 +231,20 @@ def test_the_queue_writes_results_only_where_that_is_the_same(make_app, new_redi
     assert effect(queue, override_backends={"redis": Logging}) is None
     assert effect(new_redis_url()) is None
     assert effect("cache+memory://") is None
+
+
+def test_then_fires_by_itself_under_gevent(make_app, redis_url, spawn):
+    program = f"""
+from gevent import event, monkey
+monkey.patch_all()
+from shim.compat import Celery
+
+app, done = Celery(backend={redis_url!r}), event.AsyncResult()
+app.ResultSet([app.AsyncResult("a"), app.AsyncResult("b")]).then(done.set)
+print("watching")
+print(done.get().get())
+"""
+    watcher = spawn("-c", program).wait_for("watching")
+    for task_id in "ab":
+        make_app(redis_url).backend.mark_as_done(task_id, task_id)
+    watcher.wait_for("['a', 'b']")

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
-from itertools import count
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from datetime import timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 from kombu.utils.functional import LRUCache
 
 from shim.compat import _state, exceptions, states
 from shim.compat.app.censor import sanitize_url
-from shim.compat.backends.encoding import Encoding, Meta
+from shim.compat.backends.encoding import Encoding
+from shim.compat.backends.records import Meta, Records
+from shim.compat.backends.retrying import Retrying
 from shim.compat.backends.waiting import SyncBackendMixin
 
 if TYPE_CHECKING:
@@ -21,10 +22,8 @@ if TYPE_CHECKING:
     from shim.compat.result import GroupResult
     from shim.core.effects import Write
 
-T = TypeVar("T")
 
-
-class Backend(Encoding, SyncBackendMixin):
+class Backend(Encoding, Records, Retrying, SyncBackendMixin):
     """Stores states and results, and nothing else: the queue itself counts chords and sends errbacks."""
 
     READY_STATES = states.READY_STATES
@@ -93,7 +92,8 @@ class Backend(Encoding, SyncBackendMixin):
     ) -> Any:
         result = self.encode_result(result, state)
         self._ensure_retryable(
-            self._store_result, task_id, result, state, traceback, request=request, **kwargs
+            partial(self._store_result, task_id, result, state, traceback, request=request, **kwargs),
+            give_up=partial(exceptions.BackendStoreError, task_id=task_id, state=state),
         )
         return result
 
@@ -151,37 +151,17 @@ class Backend(Encoding, SyncBackendMixin):
         self._cache.pop(task_id, None)
         self._ensure_retryable(self._forget, task_id)
 
-    def _get_result_meta(
-        self, result: Any, state: str, traceback: str | None, request: Any, format_date: bool = True
-    ) -> Meta:
-        done = datetime.now(UTC) if state in states.READY_STATES else None
-        meta = {
-            "status": state,
-            "result": result,
-            "traceback": traceback,
-            "children": self.current_task_children(request),
-            "date_done": done.isoformat() if done and format_date else done,
-        }
-        if group_id := getattr(request, "group", None):
-            meta["group_id"] = group_id
-        if parent_id := getattr(request, "parent_id", None):
-            meta["parent_id"] = parent_id
-        if request and self.app.conf.result_extended:
-            for field, value in _extended(request).items():
-                meta.setdefault(field, value)
-        return meta
-
-    def current_task_children(self, request: Any = None) -> list[Any] | None:
-        request = request or getattr(_state.get_current_task(), "request", None)
-        return [child.as_tuple() for child in getattr(request, "children", ())] if request else None
-
     # Reading
 
     def get_task_meta(self, task_id: str, cache: bool = True) -> Meta:
         self._ensure_not_eager()
         meta: Meta | None = self._cache.get(task_id) if cache and self._caches else None
         if meta is None:
-            meta = self._ensure_retryable(self._get_task_meta_for, task_id)
+            meta = self._ensure_retryable(
+                self._get_task_meta_for,
+                task_id,
+                give_up=partial(exceptions.BackendGetMetaError, task_id=task_id),
+            )
             if cache and self._caches and meta["status"] == states.SUCCESS:
                 self._cache[task_id] = meta
         return meta
@@ -255,38 +235,6 @@ class Backend(Encoding, SyncBackendMixin):
     def process_cleanup(self) -> None:
         """Called in the worker after each task."""
 
-    def exception_safe_to_retry(self, exc: Exception) -> bool:
-        return False
-
-    def on_backend_retryable_error(self, exc: Exception) -> None:
-        """Called before each retry."""
-
-    def _ensure_retryable(self, operation: Callable[..., T], *args: Any, **kwargs: Any) -> T:
-        for retries in count():
-            try:
-                return operation(*args, **kwargs)
-            except Exception as error:
-                if not (self.always_retry and self.exception_safe_to_retry(error)):
-                    raise
-                if self.max_retries is not None and retries >= self.max_retries:
-                    if operation == self._store_result:
-                        failure = "failed to store result on the backend"
-                        raise exceptions.BackendStoreError(failure, task_id=args[0], state=args[2]) from error
-                    if operation == self._get_task_meta_for:
-                        raise exceptions.BackendGetMetaError("failed to get meta", task_id=args[0]) from error
-                    raise
-                self.on_backend_retryable_error(error)
-                time.sleep(self._backoff(retries))
-        raise AssertionError
-
-    def _backoff(self, retries: int) -> float:
-        from shim.compat.utils.time import get_exponential_backoff_interval
-
-        conf = self.app.conf
-        base = conf.result_backend_base_sleep_between_retries_ms
-        longest = conf.result_backend_max_sleep_between_retries_ms
-        return get_exponential_backoff_interval(base, retries + 1, longest, full_jitter=True) / 1000
-
     def __reduce__(self, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None) -> tuple[Any, ...]:
         return unpickle_backend, (type(self), args, {"url": self.url, **(kwargs or {})})
 
@@ -300,17 +248,3 @@ def unpickle_backend(cls: type[Backend], args: tuple[Any, ...], kwargs: dict[str
     if type(own) is cls and own.url == kwargs.get("url", kwargs.get("dburi")):
         return own
     return cls(*args, app=app, **kwargs)  # type: ignore[misc]
-
-
-def _extended(request: Any) -> Meta:
-    fields = {
-        "name": getattr(request, "task", None),
-        "args": getattr(request, "args", None),
-        "kwargs": getattr(request, "kwargs", None),
-        "worker": getattr(request, "hostname", None),
-        "retries": getattr(request, "retries", None),
-        "queue": (getattr(request, "delivery_info", None) or {}).get("routing_key"),
-    }
-    if stamps := getattr(request, "stamps", None):
-        fields |= {"stamped_headers": request.stamped_headers, **stamps}
-    return fields

@@ -11,11 +11,11 @@ from kombu.exceptions import DecodeError
 
 from shim.compat import states
 from shim.compat.backends import pickles, stored_errors
+from shim.compat.backends.records import Meta
 from shim.compat.exceptions import ImproperlyConfigured
 from shim.compat.result import ResultBase
 from shim.compat.translate import bodies
 
-Meta = dict[str, Any]
 _COMPRESSED = b"\0celery-compressed\0"
 
 

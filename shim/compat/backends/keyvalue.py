@@ -10,7 +10,8 @@ from kombu.utils.encoding import ensure_bytes
 
 from shim.compat import states
 from shim.compat.backends.backend import Backend
-from shim.compat.backends.waiting import Meta, Round
+from shim.compat.backends.records import Meta
+from shim.compat.backends.waiting import Round
 from shim.compat.exceptions import SecurityError
 from shim.compat.result import GroupResult, result_from_tuple
 
@@ -75,10 +76,12 @@ class BaseKeyValueStoreBackend(Backend):
         request: Any = None,
         **kwargs: Any,
     ) -> Any:
-        record = self._record(task_id, result, state, traceback, request)
+        self._keep_record(task_id, self._record(task_id, result, state, traceback, request), state)
+        return result
+
+    def _keep_record(self, task_id: str, record: Any, state: str) -> None:
         if not self._has_succeeded(task_id):
             self._set_with_state(self.get_key_for_task(task_id), record, state)
-        return result
 
     def _has_succeeded(self, task_id: str) -> bool:
         """A success is final: a late revoke or a second run of the same id does not replace it."""

@@ -125,20 +125,13 @@ class RedisBackend(BaseKeyValueStoreBackend):
         seconds = self.expires if expires is None else expires
         self._command("EVAL", _SET_AND_PUBLISH, 1, key, value, seconds or 0, keep)
 
-    def _store_result(
-        self,
-        task_id: str,
-        result: Any,
-        state: str,
-        traceback: str | None = None,
-        request: Any = None,
-        **kwargs: Any,
-    ) -> Any:
-        if not self._one_script_stores:
-            return super()._store_result(task_id, result, state, traceback, request)
-        record = self._record(task_id, result, state, traceback, request)
-        self.ensure(self._set, (self.get_key_for_task(task_id), record, self._lifetime(state), _SUCCEEDED))
-        return result
+    def _keep_record(self, task_id: str, record: Any, state: str) -> None:
+        if self._one_script_stores:
+            self.ensure(
+                self._set, (self.get_key_for_task(task_id), record, self._lifetime(state), _SUCCEEDED)
+            )
+        else:
+            super()._keep_record(task_id, record, state)
 
     def _lifetime(self, state: str) -> int | None:
         return self.failure_expires if state == states.FAILURE else self.expires  # type: ignore[no-any-return]
@@ -218,7 +211,7 @@ class SentinelBackend(RedisBackend):
 
     def _get_pool(self, **params: Any) -> Any:
         options = self._transport_options
-        sentinels = redis.Sentinel(  # type: ignore[no-untyped-call]
+        sentinels = redis.Sentinel(
             [(host["host"], host["port"]) for host in params.pop("hosts")],
             min_other_sentinels=options.get("min_other_sentinels", 0),
             sentinel_kwargs=options.get("sentinel_kwargs"),
@@ -226,4 +219,4 @@ class SentinelBackend(RedisBackend):
             socket_connect_timeout=params.get("socket_connect_timeout", 5),
         )
         tls = params.pop("connection_class", None) is not None
-        return redis.SentinelConnectionPool(options["master_name"], sentinels, ssl=tls, **params)
+        return redis.SentinelConnectionPool(options["master_name"], sentinels, ssl=tls, **params)  # type: ignore[no-untyped-call]

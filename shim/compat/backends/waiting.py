@@ -9,12 +9,12 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from shim.compat import states
+from shim.compat.backends.records import Meta
 from shim.compat.exceptions import TimeoutError
 
 if TYPE_CHECKING:
     from shim.compat.result import AsyncResult, ResultSet
 
-Meta = dict[str, Any]
 Round = Iterable[tuple[str, Meta]]
 
 

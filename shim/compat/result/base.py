@@ -2,22 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from shim.compat import _state
 
 if TYPE_CHECKING:
+    from shim.compat.app.base import Celery
     from shim.compat.result.single import AsyncResult
 
 
 class ResultBase:
+    app: Celery = None  # type: ignore[assignment]
     parent: Any = None
 
     def _leaves(self) -> Iterator[AsyncResult[Any]]:
         """The single results that this one stands for."""
         raise NotImplementedError
+
+    def _task_ids(self) -> str | list[str]:
+        return [leaf.id for leaf in self._leaves()]
+
+    def revoke(
+        self,
+        connection: Any = None,
+        terminate: bool = False,
+        signal: str | int | None = None,
+        wait: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        """Keep the tasks from starting. With `terminate`, stop those that have."""
+        self.app.control.revoke(
+            self._task_ids(),
+            connection=connection,
+            terminate=terminate,
+            signal=signal,
+            reply=wait,
+            timeout=timeout,
+        )
 
     def _forgotten_with(self) -> Iterable[ResultBase]:
         raise NotImplementedError
@@ -45,6 +68,19 @@ class ResultBase:
         # `app.AsyncResult` is a subclass made at run time, which pickle cannot find by name.
         importable = next(cls for cls in type(self).__mro__ if vars(cls).get("app") is None)
         return importable, self.__reduce_args__()
+
+
+def result_from_tuple(r: Sequence[Any] | ResultBase, app: Celery | None = None) -> Any:
+    """The inverse of `as_tuple`."""
+    if isinstance(r, ResultBase):
+        return r
+    app = app or _state.get_current_app()
+    head, members = r
+    id, parent = head if isinstance(head, list | tuple) else (head, None)
+    parent = result_from_tuple(parent, app) if parent else None
+    if members is None:
+        return app.AsyncResult(id, parent=parent)
+    return app.GroupResult(id, [result_from_tuple(member, app) for member in members], parent=parent)
 
 
 def assert_will_not_block() -> None:

@@ -21,8 +21,6 @@ READ_AHEAD = 500
 class ResultSet(ResultBase):
     """A collection of results, which may hold other sets."""
 
-    app: Celery = None  # type: ignore[assignment]
-
     def __init__(self, results: list[Any], app: Celery | None = None, **kwargs: Any) -> None:
         self.results = results
         self.app = app or self.app or (results and results[0].app) or _state.get_current_app()
@@ -188,17 +186,6 @@ class ResultSet(ResultBase):
         else:
             complete()
         return chained
-
-    def revoke(
-        self,
-        connection: Any = None,
-        terminate: bool = False,
-        signal: str | int | None = None,
-        wait: bool = False,
-        timeout: float | None = None,
-    ) -> None:
-        ids = [leaf.id for leaf in self._leaves()]
-        self.app.control.revoke(ids, terminate=terminate, signal=signal, reply=wait, timeout=timeout)
 
     def _failed_join_report(self) -> Iterator[AsyncResult[Any]]:
         return (leaf for leaf in self._leaves() if leaf._cache and leaf.state in states.PROPAGATE_STATES)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Self, cast
 
 from shim.compat import _state, exceptions, states
-from shim.compat.result.base import ResultBase, assert_will_not_block
+from shim.compat.result.base import ResultBase, assert_will_not_block, result_from_tuple
 from shim.compat.result.children import WithChildren
 from shim.compat.result.gathering import arrivals, refresh
 
@@ -37,7 +37,6 @@ class AsyncResult(WithChildren, ResultBase, Generic[R]):
 
     TimeoutError = exceptions.TimeoutError
 
-    app: Celery = None  # type: ignore[assignment]
     id: str = None  # type: ignore[assignment]
     ignored = False
     _cache: Meta | None = None
@@ -208,28 +207,10 @@ class AsyncResult(WithChildren, ResultBase, Generic[R]):
             threading.Thread(target=lambda: list(arrivals([self])), daemon=True).start()
         return chained
 
-    def revoke(
-        self,
-        connection: Any = None,
-        terminate: bool = False,
-        signal: str | int | None = None,
-        wait: bool = False,
-        timeout: float | None = None,
-    ) -> None:
-        self.app.control.revoke(self.id, terminate=terminate, signal=signal, reply=wait, timeout=timeout)
-
     def revoke_by_stamped_headers(
-        self,
-        headers: dict[str, Any],
-        connection: Any = None,
-        terminate: bool = False,
-        signal: str | int | None = None,
-        wait: bool = False,
-        timeout: float | None = None,
+        self, headers: dict[str, Any], *, wait: bool = False, **options: Any
     ) -> None:
-        self.app.control.revoke_by_stamped_headers(
-            headers, terminate=terminate, signal=signal, reply=wait, timeout=timeout
-        )
+        self.app.control.revoke_by_stamped_headers(headers, reply=wait, **options)
 
     def as_tuple(self) -> tuple[Any, Any]:
         """A form that JSON can carry, for `result_from_tuple`."""
@@ -251,6 +232,9 @@ class AsyncResult(WithChildren, ResultBase, Generic[R]):
 
     def _leaves(self) -> Iterator[AsyncResult[Any]]:
         yield self
+
+    def _task_ids(self) -> str:
+        return self.id
 
     def _forgotten_with(self) -> list[ResultBase]:
         return [] if self.parent is None else [self.parent]
@@ -278,16 +262,3 @@ class AsyncResult(WithChildren, ResultBase, Generic[R]):
 
     def __reduce_args__(self) -> tuple[Any, ...]:
         return self.id, self.backend, None, None, self.parent
-
-
-def result_from_tuple(r: Sequence[Any] | ResultBase, app: Celery | None = None) -> Any:
-    """The inverse of `as_tuple`."""
-    if isinstance(r, ResultBase):
-        return r
-    app = app or _state.get_current_app()
-    head, members = r
-    id, parent = head if isinstance(head, list | tuple) else (head, None)
-    parent = result_from_tuple(parent, app) if parent else None
-    if members is None:
-        return app.AsyncResult(id, parent=parent)
-    return app.GroupResult(id, [result_from_tuple(member, app) for member in members], parent=parent)

@@ -14,7 +14,7 @@ from shim.compat.backends import pickles
 from shim.compat.backends.base import Backend
 from shim.compat.backends.database.models import Task, TaskExtended, TaskSet, models
 from shim.compat.backends.database.session import SessionManager
-from shim.compat.backends.encoding import Meta
+from shim.compat.backends.records import Meta
 from shim.compat.exceptions import ImproperlyConfigured
 from shim.compat.result import GroupResult, result_from_tuple
 
