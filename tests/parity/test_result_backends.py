@@ -1,5 +1,8 @@
+import contextlib
 import os
+import pickle
 import sqlite3
+import ssl
 import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -235,3 +238,31 @@ def test_the_client_cache():
 
 def test_a_password_stays_out_of_as_uri():
     assert app_with("redis://me:secret@127.0.0.1:1/2").backend.as_uri() == "redis://me:**@127.0.0.1:1/2"
+
+
+def test_rediss_without_ssl_cert_reqs():
+    try:
+        required = app_with("rediss://127.0.0.1:1").backend.client.connection_pool.make_connection().cert_reqs
+    except ValueError:
+        required = "refused"
+    assert required == differs(celery="refused", shim=ssl.CERT_REQUIRED)
+
+
+def test_on_message_with_a_backend_that_polls(tmp_path):
+    made, seen = app_with(f"file://{tmp_path}"), []
+    made.backend.mark_as_done("id", 1)
+    with contextlib.suppress(ImproperlyConfigured):
+        made.AsyncResult("id").get(timeout=WAIT, on_message=lambda meta: seen.append(meta["status"]))
+    assert seen == differs(celery=[], shim=["SUCCESS"])
+
+
+def test_an_old_pickled_row_under_json(tmp_path):
+    backend = app_with(f"db+sqlite:///{tmp_path}/r.db").backend
+    backend.mark_as_done("id", 1)
+    with sqlite3.connect(tmp_path / "r.db") as connection:
+        connection.execute("UPDATE celery_taskmeta SET result = ?", [pickle.dumps(Path("any/object"))])
+    try:
+        value = backend.get_result("id")
+    except ContentDisallowed:
+        value = "refused"
+    assert value == differs(celery=Path("any/object"), shim="refused")

@@ -194,6 +194,7 @@ def test_sentinel(make_app, tmp_path):
         ("reddis://:secret@127.0.0.1:1", "redis, rediss"),
         ("mongodb://:secret@127.0.0.1:1", "KeyValueStoreBackend"),
         ("celery_typo.backends:Mine", "cannot be loaded"),
+        ("redis:/:secret@127.0.0.1:1", "not a valid URL"),
         ("os:path", "not a class"),
         ("file://relative", "folder"),
         ("cache+nope://", "cache\\+memory"),

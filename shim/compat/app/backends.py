@@ -38,14 +38,20 @@ def by_name(
     name = (backend.strip() if isinstance(backend, str) else backend) or "disabled"
     found = {**BACKEND_ALIASES, **_overrides(loader)}.get(name) or _installed(name, extension_namespace)
     if found is None:
+        if isinstance(name, str) and "@" in name:  # It may hold a password, so it is not quoted.
+            raise _unusable("setting", "is not a valid URL")
         check_settings({"result_backend": name})
         found = name
     try:
         cls = symbol_by_name(compat_name(found)) if isinstance(found, str) else found
     except (ImportError, AttributeError, ValueError) as error:
-        raise _unusable(name, f"cannot be loaded: {error}") from error
+        if name in BACKEND_ALIASES and isinstance(error, ModuleNotFoundError):
+            raise ImproperlyConfigured(
+                f"The result backend {name!r} needs {error.name}. Install it."
+            ) from error
+        raise _unusable(repr(name), f"cannot be loaded: {error}") from error
     if not isinstance(cls, type):
-        raise _unusable(name, "is not a class")
+        raise _unusable(repr(name), "is not a class")
     if any(base.__module__.startswith("celery.") for base in cls.__mro__):
         raise ImproperlyConfigured(
             f"The result backend {cls.__module__}.{cls.__name__} extends real Celery's. Swap its imports, "
@@ -66,8 +72,8 @@ def _installed(name: Any, group: str) -> str | None:
     return next((point.value for point in entry_points(group=group, name=name)), None)
 
 
-def _unusable(name: object, problem: str) -> ImproperlyConfigured:
+def _unusable(name: str, problem: str) -> ImproperlyConfigured:
     return ImproperlyConfigured(
-        f"The result backend {name!r} {problem}. Use a URL that starts with one of "
+        f"The result backend {name} {problem}. Use a URL that starts with one of "
         f"{', '.join(sorted(BACKEND_ALIASES))}, or a class as 'module:Class'."
     )
