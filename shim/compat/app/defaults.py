@@ -56,8 +56,8 @@ _BOOL, _INT, _FLOAT, _ANY = (Option(type=name) for name in ("bool", "int", "floa
 # fmt: off
 NAMESPACES: dict[str, Any] = {
     **_options(
-        "celery", accept_content=DEFAULT_ACCEPT_CONTENT, enable_utc=True, imports=(), include=(),
-        timezone=None,
+        "celery", accept_content=DEFAULT_ACCEPT_CONTENT, imports=(), include=(), timezone=None,
+        enable_utc=Option(True, "bool", "ENABLE_UTC"),
     ),
     "beat": _options(
         "celerybeat", cron_starting_deadline=_INT, enable_remote_control=False, max_loop_interval=0,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from kombu import Queue
+from kombu.entity import Queue
 
 from shim.compat.exceptions import QueueNotFound
 from shim.compat.utils.collections import lpmerge

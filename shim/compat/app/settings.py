@@ -172,6 +172,11 @@ class Settings(MutableMapping[str, Any]):
 
     __delattr__ = __delitem__
 
+    @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        """Tells `mock.patch.object` whether to put an assignment back or to undo its own."""
+        return self.changes
+
     def __iter__(self) -> Iterator[str]:
         return iter(dict.fromkeys([*self.without_defaults(), *self._defaults]))
 

@@ -103,6 +103,6 @@ class Beat:
             scheduler.info,
             f"    . timezone -> {self.app.timezone}",
             f"    . maxinterval -> {humanize_seconds(scheduler.max_interval, microseconds=True)}",
-            service.remote_control and f"    . answers ping as -> {service.hostname}",
+            f"    . answers ping as -> {service.hostname}" if service.remote_control else "",
         ]
         return "\n".join(filter(None, lines))

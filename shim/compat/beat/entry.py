@@ -82,8 +82,9 @@ class ScheduleEntry:
 
     def _next_instance(self, last_run_at: datetime | None = None) -> Self:
         """A copy that has run once more."""
-        ran = {"last_run_at": last_run_at or self.default_now(), "total_run_count": self.total_run_count + 1}
-        return type(self)(**dict(self) | ran)
+        fields = dict(self)
+        fields.update(last_run_at=last_run_at or self.default_now(), total_run_count=self.total_run_count + 1)
+        return type(self)(**fields)
 
     __next__ = next = _next_instance
 

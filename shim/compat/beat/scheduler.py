@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from shim.compat.beat.entry import ScheduleEntry, _evaluate_entry_args, _evaluate_entry_kwargs
-from shim.compat.beat.ledger import Ledger, Run
 from shim.compat.exceptions import ImproperlyConfigured
 from shim.compat.schedules import crontab
 from shim.compat.translate import outbox
+from shim.compat.translate.ledger import Ledger, Run
 from shim.compat.utils.functional import maybe_evaluate
 from shim.compat.utils.log import get_logger
 from shim.compat.utils.time import maybe_make_aware
@@ -107,7 +107,7 @@ class Scheduler:
         for required in ("task", "schedule"):
             if entry.get(required) is None:
                 raise ImproperlyConfigured(f"The beat_schedule entry {name!r} needs a {required!r}.")
-        return self.Entry(**dict(entry, name=name, app=self.app))
+        return self.Entry(**{**entry, "name": name, "app": self.app})
 
     def update_from_dict(self, dict_: Mapping[str, Any]) -> None:
         self.schedule.update({name: self._maybe_entry(name, entry) for name, entry in dict_.items()})

@@ -63,6 +63,8 @@ def expand(spec: Cronspec, max_: int, min_: int = 0) -> set[int]:
     parser = crontab_parser(max_, min_)
     if isinstance(spec, str):
         return parser.parse(spec)
-    if not isinstance(spec, int | Iterable):
+    if isinstance(spec, int):
+        return {parser.check(spec)}
+    if not isinstance(spec, Iterable):
         raise TypeError(f"A crontab field is a number, text or a list of numbers, not {spec!r}.")
-    return set(map(parser.check, [spec] if isinstance(spec, int) else spec))
+    return set(map(parser.check, spec))

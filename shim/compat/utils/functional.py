@@ -17,14 +17,16 @@ from kombu.utils.functional import memoize as memoize
 T = TypeVar("T")
 
 
-class mlazy(lazy):  # type: ignore[misc]
+class mlazy(lazy):
     """A lazy call that is made only once."""
 
-    evaluated = False
+    def __init__(self, fun: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+        super().__init__(fun, *args, **kwargs)  # type: ignore[no-untyped-call]
+        self.evaluated = False
 
     def evaluate(self) -> Any:
         if not self.evaluated:
-            self._value = super().evaluate()
+            self._value = super().evaluate()  # type: ignore[no-untyped-call]
             self.evaluated = True
         return self._value
 

@@ -29,8 +29,7 @@ def logger_isa(l: logging.Logger | None, p: logging.Logger) -> bool:  # noqa: E7
     return l is not None and (l is p or logger_isa(l.parent, p))
 
 
-def _adopted(name: str | logging.Logger, parent: logging.Logger) -> logging.Logger:
-    child = logging.getLogger(name) if isinstance(name, str) else name
+def _adopted(child: logging.Logger, parent: logging.Logger) -> logging.Logger:
     if not logger_isa(child, parent) and not logger_isa(parent, child):
         child.parent = parent
         child.setLevel(child.level)  # Drops the cached levels, which came from the former parent.
@@ -38,8 +37,9 @@ def _adopted(name: str | logging.Logger, parent: logging.Logger) -> logging.Logg
 
 
 def get_logger(name: str | logging.Logger) -> logging.Logger:
-    """A logger whose records pass through the `celery` logger."""
-    return _adopted(name, base_logger)
+    """A logger under `celery`, unless it hangs directly under the root, where Celery leaves it too."""
+    found = logging.getLogger(name) if isinstance(name, str) else name
+    return found if found.parent is logging.root else _adopted(found, base_logger)
 
 
 task_logger = get_logger("celery.task")
@@ -50,7 +50,7 @@ def get_task_logger(name: str) -> logging.Logger:
     """A logger whose records pass through `celery.task`, which adds the running task's name and id."""
     if name in ("celery", "celery.task"):
         raise RuntimeError(f"The logger name {name!r} is reserved. Pass your module's __name__.")
-    return _adopted(name, task_logger)
+    return _adopted(logging.getLogger(name), task_logger)
 
 
 def mlevel(level: Any) -> Any:

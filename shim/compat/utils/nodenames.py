@@ -12,7 +12,7 @@ gethostname = socket.gethostname
 
 def worker_direct(hostname: Any) -> Any:
     """The queue that only this worker reads, when `worker_direct` is on."""
-    from kombu import Exchange, Queue
+    from kombu.entity import Exchange, Queue
 
     return hostname if isinstance(hostname, Queue) else Queue(f"{hostname}.dq2", Exchange("C.dq2"), hostname)
 

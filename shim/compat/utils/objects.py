@@ -32,7 +32,7 @@ class FallbackContext:
 
     def __init__(self, provided: Any, fallback: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
         self.provided = provided
-        self._open = lambda: fallback(*args, **kwargs)
+        self._open: Callable[[], Any] = lambda: fallback(*args, **kwargs)
 
     def __enter__(self) -> Any:
         if self.provided is not None:

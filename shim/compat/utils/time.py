@@ -132,7 +132,7 @@ class ffwd:
 def rate(r: str | float | None) -> float:
     """Calls a second, from a number or from text such as "10/m"."""
     if not r or not isinstance(r, str):
-        return r or 0  # type: ignore[return-value]
+        return r or 0
     count, _, unit = r.partition("/")
     try:
         return float(count) / _RATE_UNITS[unit.strip()]

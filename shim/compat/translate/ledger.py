@@ -4,22 +4,20 @@ A run is recorded by compare-and-set in the script that enqueues it, so it is se
 """
 
 import json
+import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from shim.compat.beat.entry import ScheduleEntry
-from shim.compat.utils.log import get_logger
-from shim.compat.utils.time import maybe_make_aware, subtract_datetimes
 from shim.core import tables, transitions
 from shim.core.effects import Effect, Swap
 from shim.core.errors import AccessDenied, BrokerError
 from shim.core.store import Steps
 
-logger = get_logger("celery.beat")
+logger = logging.getLogger("celery.beat")
 
 TABLE = "beat"
 # A database of entries keeps its own history, so its records only have to outlast the other beats' lag.
@@ -27,6 +25,7 @@ _KEEP_UNDECLARED = 86400
 _RETRY_DELAY = 1.0
 
 T = TypeVar("T")
+ScheduleEntry = Any  # Ours or, in bridged mode, Celery's.
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Run:
         if not entry.schedule.is_due(now)[0]:
             return 0
         # It pays no heed to its last run, as a one-off time does. Has that time come since this run?
-        elapsed = subtract_datetimes(now, ran_at).total_seconds()
+        elapsed = now.timestamp() - self.at
         with suppress(NotImplementedError):
             if -elapsed < entry.schedule.remaining_estimate(ran_at).total_seconds() <= 0:
                 return 0
@@ -67,12 +66,16 @@ def _decode(text: str | None) -> Run | None:
     return Run(**json.loads(text)) if text else None
 
 
+def _aware(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
 def _now(entry: ScheduleEntry) -> datetime:
-    return maybe_make_aware(entry.default_now())
+    return _aware(entry.default_now())
 
 
 def _last_run(entry: ScheduleEntry) -> float:
-    return maybe_make_aware(entry.last_run_at).timestamp() if entry.last_run_at else float("-inf")
+    return _aware(entry.last_run_at).timestamp() if entry.last_run_at else float("-inf")
 
 
 class Ledger:
