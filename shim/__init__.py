@@ -14,6 +14,7 @@ from shim.core.errors import (
     JobFailed,
     PayloadError,
     ResultTimeout,
+    Retry,
     ShimError,
     WorkerGone,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "Progress",
     "QueueSize",
     "ResultTimeout",
+    "Retry",
     "ShimError",
     "Status",
     "Task",

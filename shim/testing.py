@@ -1,1 +1,78 @@
-"""Pytest fixtures."""
+"""Test code that enqueues, with no Redis. pytest loads the `shim_queue` fixture from here."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+
+import pytest
+
+from shim.core import queries, transitions
+from shim.core.address import Address
+from shim.core.app import App
+from shim.core.middleware import Middleware, Outgoing
+from shim.core.store import Store
+
+
+class MemoryQueue(Middleware):
+    """While entered, the app uses an empty `memory://` engine in place of its Redis."""
+
+    def __init__(self, app: App) -> None:
+        self.app = app
+        self.enqueued: list[Outgoing] = []
+        """Every job that was sent, in order."""
+
+    def __enter__(self) -> "MemoryQueue":
+        self._real_store = self.app.store
+        self.app.store = Store(Address("memory://"), self.app.namespace)
+        self.app.use(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.app.middleware.remove(self)
+        self.app.store = self._real_store
+
+    @contextlib.contextmanager
+    def enqueue(self, jobs: list[Outgoing]) -> Iterator[None]:
+        yield
+        self.enqueued += jobs
+
+    async def run(self, *, scheduled: bool = False) -> None:
+        """Run what is ready, and all that it leads to. Retries skip their backoff.
+
+        With `scheduled`, the jobs that are now waiting for their time run too.
+        """
+        hastened = await self._hasten(everything=scheduled)
+        hurrying = asyncio.create_task(self._hurry_retries())
+        try:
+            while queues := hastened | await self._ready_queues():
+                await self.app.run(burst=True, queues=sorted(queues))
+                hastened = await self._hasten()
+        finally:
+            hurrying.cancel()
+
+    def run_sync(self, *, scheduled: bool = False) -> None:
+        asyncio.run(self.run(scheduled=scheduled))
+
+    async def _ready_queues(self) -> set[str]:
+        sizes = await self.app.queue_sizes()
+        return {queue for queue, size in sizes.items() if size.ready and not size.paused}
+
+    async def _hasten(self, everything: bool = False) -> set[str]:
+        """Make retries due now. Returns the queues of the scheduled jobs that are due."""
+        store = self.app.store
+        now, waiting = await store.arun(queries.now()), await store.arun(queries.scheduled(count=10_000))
+        chosen = [job for job in waiting if everything or job.attempt > 1 or job.due <= now]
+        await store.arun(transitions.hasten([job.key for job in chosen]))
+        return {job.queue for job in chosen}
+
+    async def _hurry_retries(self) -> None:
+        while True:
+            await asyncio.sleep(0.02)
+            await self._hasten()
+
+
+@pytest.fixture
+def shim_queue() -> Iterator[Callable[[App], MemoryQueue]]:
+    """`queue = shim_queue(app)` moves the app onto `memory://` until the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda app: stack.enter_context(MemoryQueue(app))

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterat
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from shim.core import dead, fleet, queries, transitions
+from shim.core import dead, fleet, history, queries, transitions
 from shim.core.address import Address
 from shim.core.cron import Schedule
 from shim.core.durations import Duration
@@ -20,7 +20,7 @@ from shim.core.options import CallOptions, Options, TaskOptions
 from shim.core.producer import Producer
 from shim.core.progress import Progress
 from shim.core.store import Store
-from shim.core.task import AsyncTask, SyncTask, Task
+from shim.core.task import AsyncTask, H, Hook, SyncTask, Task
 from shim.core.workflow import GATHER, Call
 
 if TYPE_CHECKING:
@@ -66,6 +66,7 @@ class App:
         self.tasks: dict[str, Task[..., Any]] = {}
         self.schedules: dict[str, Schedule] = {}
         self.middleware: list[Middleware] = []
+        self.error_hooks: list[Hook] = []
         self.lifespan_function: Callable[[], Any] | None = None
         self.runners: dict[str, Runner] = {}
         """Runners for kinds of job besides the native one."""
@@ -150,6 +151,11 @@ class App:
         """Add middleware. The first added is the outermost."""
         self.middleware.append(middleware)
 
+    def on_error(self, hook: H) -> H:
+        """Runs after every failed attempt of every task, timeouts and unknown names included."""
+        self.error_hooks.append(hook)
+        return hook
+
     def lifespan(self, function: L) -> L:
         """Register a generator, sync or async, that wraps each process that runs tasks.
 
@@ -205,6 +211,20 @@ class App:
     def pause_sync(self, queue: str, paused: bool = True) -> None:
         self.store.run(transitions.pause(queue, paused))
 
+    async def purge(self, *queues: str) -> int:
+        """Discard the queues' waiting and scheduled jobs. Returns how many."""
+        return await self.store.arun(transitions.purge(queues))
+
+    def purge_sync(self, *queues: str) -> int:
+        return self.store.run(transitions.purge(queues))
+
+    async def metrics(self) -> dict[str, history.Totals]:
+        """For each task name, how the fleet's attempts have ended and how long they took."""
+        return await self.store.arun(history.totals())
+
+    def metrics_sync(self) -> dict[str, history.Totals]:
+        return self.store.run(history.totals())
+
     async def dead_letters(
         self, *, name: str | None = None, limit: int | None = None
     ) -> list[dead.DeadLetter]:
@@ -222,6 +242,12 @@ class App:
 
     def replay_sync(self, *letters: dead.DeadLetter) -> int:
         return self.store.run(dead.replay(letters))
+
+    async def discard(self, *letters: dead.DeadLetter) -> int:
+        return await self.store.arun(dead.discard(letters))
+
+    def discard_sync(self, *letters: dead.DeadLetter) -> int:
+        return self.store.run(dead.discard(letters))
 
     async def progress(self) -> AsyncIterator[Progress]:
         """The progress of all the app's jobs, from now on."""

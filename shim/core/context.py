@@ -20,7 +20,9 @@ class TaskContext:
     result: Any = None
     """The return value, in completion and rollback hooks."""
     error: BaseException | None = None
-    """The cause, in failure and rollback hooks."""
+    """The cause, in error, failure and rollback hooks."""
+    will_retry = False
+    """In an error hook: whether the job gets another attempt."""
     deadline: float | None = None
     """Seconds that this attempt has before `checkpoint()` raises."""
     aborted = False

@@ -1,5 +1,7 @@
 """Every error that shim raises on purpose."""
 
+from datetime import timedelta
+
 
 class ShimError(RuntimeError):
     """The base of all shim's errors."""
@@ -49,6 +51,14 @@ class ResultTimeout(ShimError, TimeoutError):
 
 class DeadlineExceeded(ShimError):
     """Raised by `checkpoint()` once the attempt's deadline has passed."""
+
+
+class Retry(ShimError):
+    """Raise it in a task to try again, after `delay` in place of the backoff. It spends a retry."""
+
+    def __init__(self, message: str = "", delay: float | timedelta | None = None) -> None:
+        super().__init__(message)
+        self.delay = delay.total_seconds() if isinstance(delay, timedelta) else delay and float(delay)
 
 
 class IdleUnavailable(ShimError):

@@ -18,6 +18,9 @@ from shim.core.store import Command, Key, Steps, Store
 
 R_co = TypeVar("R_co", covariant=True)
 
+# Only native jobs announce their end, so a progress feed that hears nothing for this long looks.
+_QUIET = 1.0
+
 
 class Status(StrEnum):
     SCHEDULED = "scheduled"
@@ -88,13 +91,9 @@ class Job(Generic[R_co]):
         if found := await store.arun(self._look(patience, patience == 0)):
             return self._value(found)
         with store.listener.awatch(self._channel("result")) as inbox:
-            deadline = None if patience is None else asyncio.get_running_loop().time() + patience
+            deadline = None if patience is None else time.monotonic() + patience
             while not found:
-                try:
-                    async with asyncio.timeout_at(deadline):
-                        notice: Notice | None = await inbox.get()
-                except TimeoutError:
-                    notice = None
+                notice = await _next(inbox, None if deadline is None else deadline - time.monotonic())
                 found = (notice and notice[1]) or await store.arun(self._look(patience, not notice))
         return self._value(found)
 
@@ -135,15 +134,23 @@ class Job(Generic[R_co]):
         with self._store.listener.awatch(*feed.channels) as inbox:
             await self._store.arun(queries.now())
             while not feed.ended:
-                for report in await self._store.arun(feed.read(await inbox.get())):
+                for report in await self._store.arun(feed.read(await _next(inbox, _QUIET))):
                     yield report
 
     def progress_sync(self) -> Iterator[Progress]:
         feed = _Feed(self)
         with self._store.listener.watch(*feed.channels) as receive:
             self._store.run(queries.now())
-            while not feed.ended and (notice := receive(None)):
-                yield from self._store.run(feed.read(notice))
+            while not feed.ended:
+                yield from self._store.run(feed.read(receive(_QUIET)))
+
+
+async def _next(inbox: asyncio.Queue[Notice], timeout: float | None) -> Notice | None:
+    try:
+        async with asyncio.timeout(timeout):
+            return await inbox.get()
+    except TimeoutError:
+        return None
 
 
 def _status(result: bytes | None, states: list[str]) -> Status:
@@ -163,8 +170,8 @@ class _Feed:
         self.channels = [*self._steps, job._channel("result")]
         self.ended = False
 
-    def read(self, notice: Notice) -> Steps[list[Progress]]:
-        channel, message = notice
+    def read(self, notice: Notice | None) -> Steps[list[Progress]]:
+        channel, message = notice or ("", None)
         if channel in self._steps:
             return self._unseen([message] if message else [])
         if not message:
@@ -172,6 +179,8 @@ class _Feed:
             self.ended = bool(result) or not states
         else:
             self.ended = True
+        if not notice and not self.ended:
+            return []
         keys = [Key(f"progress:{step}") for step in self._steps.values()]
         stored: list[bytes] = []
         for start in range(0, len(keys), transitions.BATCH):

@@ -23,7 +23,6 @@ _Waiting = list[tuple[Encoded, "asyncio.Future[None]"]]
 class Producer:
     def __init__(self, app: "App") -> None:
         self._app = app
-        self._store = app.store
         # For each event loop with a send in flight, the sends that wait to go together after it.
         self._waiting: dict[asyncio.AbstractEventLoop, _Waiting] = {}
         self._flushing: set[asyncio.Task[None]] = set()
@@ -31,7 +30,7 @@ class Producer:
     def send_sync(self, call: Call[Any], *guards: Effect) -> Job[Any]:
         plan = workflow.plan(call, self._app)
         with self._outgoing([plan]) as (effects,):
-            self._store.run(transitions.enqueue([*guards, *effects]))
+            self._app.store.run(transitions.enqueue([*guards, *effects]))
         return self._job(call, plan)
 
     async def send(self, call: Call[Any]) -> Job[Any]:
@@ -40,7 +39,7 @@ class Producer:
             if len(effects) == 1:
                 await self._join(effects[0].encode())
             else:
-                await self._store.arun(transitions.enqueue(effects))
+                await self._app.store.arun(transitions.enqueue(effects))
         return self._job(call, plan)
 
     def send_many(self, calls: Iterable[Call[Any]]) -> Steps[list[Job[Any]]]:
@@ -62,7 +61,7 @@ class Producer:
 
     def _job(self, call: Call[Any], plan: list[Planned]) -> Job[Any]:
         earlier = [planned.id for planned in plan[:0:-1]] if len(plan) > 1 else ()
-        return Job(self._store, plan[0].id, workflow.converter(call), earlier)
+        return Job(self._app.store, plan[0].id, workflow.converter(call), earlier)
 
     def _outgoing(
         self, plans: list[list[Planned]]
@@ -98,7 +97,7 @@ class Producer:
             return await sent
         waiting = self._waiting[loop] = []
         try:
-            await self._store.arun(transitions.enqueue_each((put,)))
+            await self._app.store.arun(transitions.enqueue_each((put,)))
         except BrokerError as error:
             _settle(waiting, error)
             raise
@@ -115,7 +114,7 @@ class Producer:
         try:
             while waiting:
                 batch = waiting[:BATCH]
-                await self._store.arun(
+                await self._app.store.arun(
                     transitions.enqueue_each([put for put, sent in batch if not sent.done()])
                 )
                 del waiting[: len(batch)]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from shim.core import results
 from shim.core.delivery import Fate
-from shim.core.errors import JobAborted, PayloadError
+from shim.core.errors import JobAborted, PayloadError, Retry
 from shim.core.task import Task
 from shim.core.worker.attempt import Attempt, Interrupted, TimedOut
 
@@ -109,7 +109,7 @@ async def _perform(attempt: Attempt, task: Task[..., Any]) -> Ending:
     except TimedOut:
         return _timed_out(task, f"{attempt.timeout:g}")
     except (Exception, SystemExit, KeyboardInterrupt, asyncio.CancelledError, BaseExceptionGroup) as error:
-        return raised(error, isinstance(error, task.settings.retry_on))
+        return raised(error, isinstance(error, (Retry, *task.settings.retry_on)))
     try:
         return Ending(results.success(value))
     except PayloadError as error:
@@ -118,7 +118,7 @@ async def _perform(attempt: Attempt, task: Task[..., Any]) -> Ending:
 
 async def run_hooks(attempt: Attempt, task: Task[..., Any], event: str, result: bytes | None = None) -> None:
     """A hook that raises is logged, and changes nothing."""
-    for hook in task.hooks.get(event, ()):
+    for hook in task.app.error_hooks if event == "error" else task.hooks.get(event, ()):
         try:
             if result:
                 attempt.result = task.signature.result(results.value_of(attempt.id, result))

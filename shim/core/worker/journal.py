@@ -1,41 +1,20 @@
 """The history of attempts, sent with an exchange each second. A killed worker loses that second."""
 
 import time
-from collections import Counter
-from typing import NamedTuple
+from collections import defaultdict
 
 import msgpack
 
 from shim.core.effects import Add, Append, Effect
+from shim.core.history import FEED, TOTALS
 from shim.core.worker.attempt import Attempt
 from shim.core.worker.outcome import Outcome
 
-FEED = "history"
-TOTALS = "totals"
-"""A table of `name<TAB>state` -> how many attempts ended so."""
 INTERVAL = 1.0
 
 _BATCH = 100
 _BATCHES_KEPT = 1000
 _KEEP = 7 * 86400.0
-
-
-class Entry(NamedTuple):
-    id: str
-    name: str
-    queue: str
-    state: str
-    attempt: int
-    due: float
-    started: float
-    took: float
-    reason: str
-
-
-def read(batch: bytes) -> tuple[str, list[Entry]]:
-    """The consumer and entries of one item of the feed."""
-    consumer, entries = msgpack.unpackb(batch)
-    return consumer, [Entry(*entry) for entry in entries]
 
 
 class Journal:
@@ -69,8 +48,12 @@ class Journal:
 
     def drain(self) -> list[Effect]:
         entries, self._entries, self._written_at = self._entries, [], time.monotonic()
-        totals = Counter((entry[1], entry[3]) for entry in entries)
+        totals: dict[tuple[str, str], float] = defaultdict(float)
+        for _, name, _, state, _, due, started, took, _ in entries:
+            totals[name, state] += 1
+            totals[name, "wait_ms"] += (started - due) * 1000
+            totals[name, "run_ms"] += took * 1000
         return [
             Append(FEED, msgpack.packb([self._consumer, entries]), _BATCHES_KEPT, _KEEP),
-            *(Add(TOTALS, f"{name}\t{state}", count, _KEEP) for (name, state), count in totals.items()),
+            *(Add(TOTALS, f"{name}\t{field}", round(sum), _KEEP) for (name, field), sum in totals.items()),
         ]

@@ -9,7 +9,7 @@ from typing import Any
 from shim.core import codec, queries, results
 from shim.core.delivery import Delivery, Fate
 from shim.core.effects import Arrive, Effect, Result
-from shim.core.errors import PayloadError
+from shim.core.errors import PayloadError, Retry
 from shim.core.options import KEEP_RESULT, Options
 from shim.core.task import Task
 from shim.core.worker import body, outcome, rollback
@@ -87,9 +87,8 @@ class _Run:
             ending = await body.run(attempt, task, self.args, self.kwargs)
         if ending.error is None:
             return await self.succeed(task, ending.result)
-        if ending.retryable and attempt.attempt <= retries:
-            return self.retry(ending)
-        return await self.fail(ending)
+        attempt.will_retry = ending.retryable and attempt.attempt <= retries
+        return await (self.retry(task, ending) if attempt.will_retry else self.fail(ending))
 
     def read_options(self) -> int:
         self.attempt.timeout = self.settings.read("timeout")
@@ -127,9 +126,14 @@ class _Run:
             )
         return outcome.finished(self.conclude(result))
 
-    def retry(self, ending: Ending) -> Outcome:
+    async def retry(self, task: Task[..., Any], ending: Ending) -> Outcome:
+        self.attempt.error = ending.error
         error = results.error_of(self.attempt.id, ending.result)
         delay = backoff_after(self.attempt.attempt, self.settings.backoff)
+        if not isinstance(ending.error, Retry):
+            await body.run_hooks(self.attempt, task, "error")
+        elif ending.error.delay is not None:
+            delay = ending.error.delay
         log.warning("%r will retry in %.1f s, after %s: %s", self.attempt, delay, error.type, error.message)
         return outcome.retry(delay, f"{error.type}: {error.message}")
 
@@ -142,6 +146,7 @@ class _Run:
         if ending.result[:1] == results.ABORTED:
             log.info("%s[%s] was aborted", attempt.name, attempt.id)
             return outcome.finished(effects, "aborted")
+        await body.run_hooks(attempt, self.task or attempt.host.app.ref(attempt.name), "error")
         error = results.error_of(attempt.id, ending.result)
         log.error("%r failed with %s: %s\n%s", attempt, error.type, error.message, error.traceback.rstrip())
         if self.delivery.fate is Fate.EXPIRED:

@@ -46,7 +46,9 @@ def on_stop_signals(stop: Callable[[float | None], object], *, twice_is_now: boo
     def handle(number: int, _: Any) -> None:
         nonlocal received
         received += 1
-        stop(0 if number == signal.SIGQUIT or (twice_is_now and received > 1) else None)
+        at_once = number == signal.SIGQUIT or (twice_is_now and received > 1)
+        stop(0 if at_once else None)
+        log.warning("Stopping %s", "at once" if at_once else "once the running jobs finish")
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, handle)
@@ -60,7 +62,6 @@ def run_worker(app: "App", settings: WorkerSettings, *, supervised: bool = False
         log_as(worker.upkeep)
 
         def stop(grace: float | None = None) -> None:
-            log.warning("Stopping" + (" once the running jobs finish" if grace != 0 else " at once"))
             worker.stop(grace)
             if grace is not None:
                 timer = threading.Timer(grace + 3, _force_exit, (worker,))

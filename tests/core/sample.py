@@ -1,0 +1,122 @@
+"""The app that worker processes run. Its tasks write notes to files, and wait for gate files."""
+
+import asyncio
+import logging
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+from shim import App, current_task
+
+
+def build(url, namespace, folder):
+    app, folder = App(url, namespace=namespace), Path(folder)
+
+    def note(name, text):
+        with (folder / name).open("a") as notes:
+            notes.write(f"{text}\n")
+
+    def wait_at(gate):
+        while not (folder / gate).exists():
+            time.sleep(0.01)
+
+    @app.lifespan
+    async def lifespan():
+        yield {"pid": os.getpid(), "loop": id(asyncio.get_running_loop())}
+        note("closed", os.getpid())
+
+    @app.task
+    def add(a, b):
+        return a + b
+
+    @app.task
+    async def resources():
+        return current_task().resources, {"pid": os.getpid(), "loop": id(asyncio.get_running_loop())}
+
+    @app.task
+    def hold(gate):
+        note("started", f"{os.getpid()} {current_task().attempt}")
+        logging.getLogger("sample").warning("holding")
+        wait_at(gate)
+        return os.getpid()
+
+    @app.task
+    async def hold_async(gate):
+        note("started", f"{os.getpid()} {current_task().attempt}")
+        try:
+            while not (folder / gate).exists():
+                await asyncio.sleep(0.01)
+        finally:
+            note("unwound", gate)
+
+    @app.task(timeout=1, retries=1, backoff=0)
+    def hang():
+        for earlier in (folder / "hung").read_text().split() if (folder / "hung").exists() else ():
+            state = subprocess.run(
+                ["ps", "-o", "stat=", "-p", earlier], capture_output=True, text=True
+            ).stdout
+            note("earlier attempt", "gone" if state.strip()[:1] in ("", "Z") else "alive")
+        note("hung", os.getpid())
+        return 10**10**10  # One C call that holds the GIL.
+
+    @app.task(timeout=2)
+    def hang_with_a_subprocess():
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+        note("subprocess", child.pid)
+        child.wait()
+
+    @app.task(timeout=2)
+    def plod(seconds):
+        until = time.monotonic() + seconds
+        while time.monotonic() < until:
+            current_task().progress(50)
+            time.sleep(0.01)
+        current_task().progress(100, "done")
+        return "finished"
+
+    @app.task
+    def crash(code):
+        note("crashed", os.getpid())
+        os._exit(code)
+
+    @app.task
+    def count_to(total):
+        wait_at("go")
+        for done in range(1, total + 1):
+            current_task().progress(100 * done / total, f"row {done}")
+
+    @app.task(retries=lambda: int((folder / "retries").read_text()), backoff=0)
+    def fail():
+        note("attempts", current_task().attempt)
+        raise ValueError("no")
+
+    @app.task
+    def step(previous, name):
+        return name
+
+    @step.on_rollback
+    def undo(context):
+        note("undoing", context.result)
+        wait_at(f"undo {context.result}")
+        note("undone", context.result)
+
+    @app.task
+    def explode(previous):
+        raise RuntimeError(f"after {previous}")
+
+    @app.task(concurrency=2)
+    def limited(number):
+        note("limited", "+")
+        wait_at("go")
+        note("limited", "-")
+        return number
+
+    tasks = SimpleNamespace(**{name.rpartition(".")[2]: task for name, task in app.tasks.items()})
+    return app, tasks
+
+
+if "SAMPLE_URL" in os.environ:
+    app, tasks = build(*(os.environ[f"SAMPLE_{name}"] for name in ("URL", "NAMESPACE", "FOLDER")))

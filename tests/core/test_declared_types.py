@@ -1,0 +1,197 @@
+from __future__ import annotations
+
+import enum
+import pathlib
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, NamedTuple
+from uuid import UUID, uuid4
+from zoneinfo import ZoneInfo
+
+import pydantic
+import pytest
+
+from shim import JobFailed, PayloadError, gather
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+
+class Color(enum.Enum):
+    RED = 1
+    BLUE = (0, 0, 255)
+
+
+class Size(enum.StrEnum):
+    SMALL = "s"
+
+
+class Point(NamedTuple):
+    x: int
+    color: Color
+
+
+class Customer(pydantic.BaseModel):
+    id: UUID = pydantic.Field(default_factory=uuid4)
+    full_name: str = pydantic.Field(alias="fullName")
+    token: pydantic.SecretStr
+    site: pydantic.HttpUrl | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Line:
+    price: Decimal
+    tags: frozenset[Color]
+
+
+@dataclass
+class Order:
+    customer: Customer
+    lines: tuple[Line, ...]
+    placed: datetime
+    scan: bytes
+    by_day: dict[date, set[int]] = field(default_factory=dict)
+
+
+@dataclass
+class RushOrder(Order):
+    fee: int = 0
+
+
+CUSTOMER = Customer(fullName="A Shop", token="secret", site="https://example.com/")
+ORDER = Order(
+    CUSTOMER,
+    (Line(Decimal("9.990"), frozenset({Color.RED})),),
+    datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin")),
+    b"\xff\x00",
+    {date(2026, 1, 1): {1, 2}},
+)
+PLAIN = [
+    (1, (2, [3])),
+    {1, 2},
+    {(1, 2): None, 3: b""},
+    -(2**200),
+    datetime(2026, 1, 1, 1, 1, 1, 5),
+    datetime(2026, 1, 1, tzinfo=UTC),
+    time(1, 2),
+    timedelta(days=-1, microseconds=1),
+    uuid4(),
+    Decimal("1E+3"),
+    "\udcff",
+]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (Order, ORDER),
+        (list[Order] | None, [ORDER]),
+        (dict[Size, Point], {Size.SMALL: Point(1, Color.BLUE)}),
+        (Line | Customer, CUSTOMER),
+        (Size, Size.SMALL),
+        (pathlib.Path, pathlib.Path("a/b")),
+        (Any, PLAIN),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+@pytest.mark.parametrize("timeout", [None, 60])
+async def test_a_value_arrives_and_returns_as_declared(app, annotation, value, timeout):
+    def echo(first, *rest, named, **more):
+        assert [first, *rest, named, *more.values()] == [value] * 4
+        assert {repr(each) for each in (first, *rest, named, *more.values())} == {repr(value)}
+        return first
+
+    echo.__annotations__ = dict.fromkeys(["first", "rest", "named", "more", "return"], annotation)
+    task = app.task(timeout=timeout)(echo)
+    job = await task.enqueue(value, value, named=value, other=value)
+    await app.run(burst=True)
+    assert repr(await job.result(0)) == repr(await app.job(job.id, task).result(0)) == repr(value)
+
+
+async def test_types_hold_through_a_workflow_and_for_local_classes(app):
+    @dataclass
+    class Local:
+        color: Color
+
+    @app.task
+    def make(color: Color, unused: Fraction | None = None) -> Local:
+        return Local(color)
+
+    @app.task
+    def colors(made: list[Local], last: Local) -> set[Color]:
+        return {each.color for each in (*made, last)}
+
+    made = gather([make.call(Color.RED)])
+    listed, joined = await made.enqueue(), await made.then(colors, Local(Color.BLUE)).enqueue()
+    await app.run(burst=True)
+    assert (await listed.result(0), await joined.result(0)) == ([Local(Color.RED)], set(Color))
+
+
+async def test_a_model_keeps_which_fields_were_set(app):
+    @app.task
+    def fields(customer: Customer):
+        return sorted(customer.model_fields_set)
+
+    job = await fields.enqueue(CUSTOMER)
+    await app.run(burst=True)
+    assert "note" not in await job.result(0)
+
+
+def test_a_payload_names_no_class(app):
+    packed = app.ref("task").call(ORDER, OrderedDict(a=Color.RED)).arguments
+    assert not any(name in packed for name in (b"Order", b"Color", b"Customer", b"test_declared"))
+
+
+def nested(wrap, depth):
+    value = []
+    for _ in range(depth):
+        value = wrap([value])
+    return value
+
+
+@pytest.mark.parametrize(
+    ("args", "kwargs", "complaint"),
+    [
+        ((ORDER, object()), {}, "'extra' of ship cannot be sent: a object"),
+        ((ORDER,), {"extra": {"deep": [print]}}, "'extra' of ship cannot be sent"),
+        ((ORDER, nested(list, 5000)), {}, "'extra'.*nested too deeply"),
+        ((ORDER, nested(tuple, 100)), {}, "'extra'.*tuples and sets"),
+        ((ORDER, Color.RED), {}, "'extra' of ship holds a Color"),
+        ((RushOrder(**vars(ORDER)),), {}, "'order' of ship holds a RushOrder"),
+        ((CUSTOMER,), {}, "'order' does not fit its annotation"),
+    ],
+    ids=range(7),
+)
+async def test_what_would_not_arrive_is_refused_at_the_call(app, args, kwargs, complaint):
+    @app.task(name="ship")
+    def ship(order: Order, extra=None): ...
+
+    with pytest.raises(PayloadError, match=complaint) as caught:
+        await ship.enqueue(*args, **kwargs)
+    assert "secret" not in str(caught.value)
+
+
+async def test_a_payload_past_the_limit_is_refused(app):
+    with pytest.raises(PayloadError, match="limit is 67,108,864"):
+        await app.send("task", bytes(64 * 2**20))
+
+
+async def test_a_misfit_or_an_unsendable_result_fails_the_job_without_retries(app, new_app):
+    calls = []
+
+    @app.task(name="typed", retries=3, backoff=0)
+    def typed(when: date):
+        calls.append(when)
+        return object()
+
+    stranger = new_app(namespace=app.namespace)
+    misfit, unsendable = await stranger.send("typed", "soon"), await stranger.send("typed", "2026-01-02")
+    await app.run(burst=True)
+    with pytest.raises(JobFailed, match="'when' does not fit"):
+        await misfit.result(0)
+    with pytest.raises(JobFailed, match="result cannot be sent"):
+        await unsendable.result(0)
+    assert calls == [date(2026, 1, 2)]

@@ -1,0 +1,137 @@
+import asyncio
+import os
+import threading
+import time
+
+import psutil
+import pytest
+
+from shim import JobFailed, current_task
+from tests.support.waiting import wait_until
+
+
+async def test_a_deadline_is_soft_and_zero_is_already_exceeded(any_app):
+    stages = []
+
+    @any_app.task(deadline=0)
+    def staged():
+        stages.append("first")
+        current_task().checkpoint()
+        stages.append("second")
+
+    late = await staged.enqueue()
+    await any_app.run(burst=True)
+    with pytest.raises(JobFailed, match="DeadlineExceeded"):
+        await late.result(0)
+    await any_app.enqueue_many([staged.options(deadline=deadline).call() for deadline in (None, 600)])
+    await any_app.run(burst=True, concurrency=1)
+    assert stages == ["first", "first", "second", "first", "second"]
+
+
+async def test_callable_options_are_read_for_each_attempt(app, monkeypatch):
+    monkeypatch.setenv("BUDGET", "0")
+    seen = []
+
+    @app.task(retries=lambda: 5, backoff=0, deadline=lambda: float(os.environ["BUDGET"]), timeout=lambda: 60)
+    def task():
+        current_task().checkpoint()
+        return current_task().attempt
+
+    @task.on_running
+    def raise_the_budget(context):
+        seen.append(context.deadline)
+        os.environ["BUDGET"] = "600"
+
+    job = await task.enqueue()
+    await app.run(burst=True)
+    assert (await job.result(0), seen) == (2, [0, 600])
+
+
+def test_a_changed_file_applies_with_no_restart(site):
+    site.worker()
+    for retries, attempts in [("0", ["1"]), ("2", ["1", "1", "2", "3"]), ("many", ["1", "1", "2", "3"])]:
+        (site.folder / "retries").write_text(retries)
+        with pytest.raises(JobFailed, match="ValueError"):
+            site.tasks.fail.enqueue_sync().result_sync(60)
+        assert site.notes("attempts") == attempts
+
+
+async def test_an_async_attempt_has_ended_before_its_retry_starts(app):
+    events = []
+
+    @app.task(timeout=0.05, retries=1, backoff=0)
+    async def stubborn():
+        events.append("start")
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            await asyncio.sleep(0.1)
+            events.append("end")
+
+    job = await stubborn.enqueue()
+    await app.run(burst=True)
+    with pytest.raises(JobFailed, match="TimeoutError"):
+        await job.result(0)
+    assert events == ["start", "end"] * 2
+
+
+async def test_only_a_sync_task_with_a_timeout_leaves_the_process(app):
+    where = app.task(name="where")(
+        lambda: [os.getpid(), threading.current_thread() is threading.main_thread()]
+    )
+    jobs = [await where.enqueue(), await where.options(timeout=60).enqueue()]
+    await app.run(burst=True)
+    assert await jobs[0].result(0) == [os.getpid(), False]
+    assert (await jobs[1].result(0))[0] != os.getpid()
+
+
+def test_a_hung_task_is_killed_before_its_retry_and_its_neighbour_is_unharmed(site, pool):
+    site.worker(pool, "-c3")
+    neighbour = site.tasks.hold.enqueue_sync("go")
+    with pytest.raises(JobFailed, match="timeout of 1 s"):
+        site.tasks.hang.enqueue_sync().result_sync(60)
+    assert (len(site.notes("hung")), site.notes("earlier attempt")) == (2, ["gone"])
+    site.open("go")
+    neighbour.result_sync(60)
+    assert len(site.notes("started")) == 1
+
+
+def test_an_async_task_is_cancelled_in_a_prefork_child_too(site):
+    site.worker("--pool=prefork", "-c1")
+    with pytest.raises(JobFailed, match="TimeoutError"):
+        site.tasks.hold_async.options(timeout=0.2).enqueue_sync("never").result_sync(60)
+    assert site.notes("unwound") == ["never"]
+
+
+def test_a_timeout_also_kills_the_tasks_subprocesses(site):
+    site.worker()
+    with pytest.raises(JobFailed, match="TimeoutError"):
+        site.tasks.hang_with_a_subprocess.enqueue_sync().result_sync(60)
+
+    def is_gone():
+        try:
+            return psutil.Process(int(site.notes("subprocess")[0])).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_until(is_gone)
+
+
+def test_unchanged_progress_restarts_a_sync_timeout(site, pool):
+    site.worker(pool, "-c1")
+    job = site.tasks.plod.enqueue_sync(3)
+    assert list(job.progress_sync())[-1].message == "done"
+    assert job.result_sync(0) == "finished"
+
+
+async def test_unchanged_progress_restarts_an_async_timeout(app):
+    @app.task(timeout=1)
+    async def plod():
+        until = time.monotonic() + 1.5
+        while time.monotonic() < until:
+            current_task().progress(0)
+            await asyncio.sleep(0.01)
+
+    job = await plod.enqueue()
+    await app.run(burst=True)
+    assert await job.status() == "succeeded"

@@ -1,0 +1,142 @@
+import os
+import re
+import signal
+
+import psutil
+import pytest
+
+from shim import JobAborted, JobFailed
+from tests.support.waiting import wait_until
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_the_flags_choose_queues_name_concurrency_and_log_level(site, pool):
+    worker = site.worker(pool, "-Q", "a, b", "-n", "mailer", "-c", "2", "-l", "INFO")
+    (handle,) = site.app.workers_sync()
+    assert (handle.name, handle.queues) == ("mailer", ["a", "b"])
+    ignored = site.tasks.add.enqueue_sync(1, 1)
+    held = [site.tasks.hold.options(queue=queue).enqueue_sync("go") for queue in "aba"]
+    wait_until(lambda: len(site.notes("started")) == 2)
+    assert sorted(job.status_sync() for job in held) == ["queued", "running", "running"]
+    site.open("go")
+    worker.wait_for("succeeded in", 3)
+    assert ignored.status_sync() == "queued"
+
+
+@pytest.mark.parametrize("whole_group", [False, True])
+def test_sigterm_finishes_running_jobs_and_claims_no_more(site, pool, whole_group):
+    worker = site.worker(pool, "-c1")
+    running, waiting = (site.tasks.hold.enqueue_sync("go") for _ in range(2))
+    wait_until(lambda: site.notes("started"))
+    (worker.signal_group if whole_group else worker.signal)(signal.SIGTERM)
+    worker.wait_for("Stopping")
+    assert site.app.workers_sync()[0].idle_sync(60) == 0
+    site.open("go")
+    assert worker.wait() == 0
+    assert (running.status_sync(), waiting.status_sync()) == ("succeeded", "queued")
+    assert site.app.workers_sync() == []
+
+
+def test_a_second_signal_stops_at_once_and_the_job_runs_again(site, pool):
+    worker, job = site.worker(pool, "-c1"), site.tasks.hold.enqueue_sync("go")
+    wait_until(lambda: site.notes("started"))
+    worker.signal(signal.SIGTERM)
+    worker.wait_for("Stopping").signal(signal.SIGINT)
+    worker.wait()
+    assert job.status_sync() == "queued"
+    site.open("go")
+    assert site.worker(pool, "-c1", "--burst", ready=0).wait() == 0
+    assert job.status_sync() == "succeeded"
+
+
+def test_a_killed_workers_children_die_and_its_jobs_finish_elsewhere(site, pool):
+    doomed = site.worker(pool, "-c3", "--lease=2")
+    jobs = [site.tasks.hold.options(timeout=timeout).enqueue_sync("go") for timeout in (None, None, 600)]
+    wait_until(lambda: len(site.notes("started")) == 3)
+    children = psutil.Process(doomed.pid).children(recursive=True)
+    doomed.signal(signal.SIGKILL)
+    wait_until(lambda: children and not any(map(is_running, children)))
+    site.open("go")
+    site.worker(pool, "-c1", "--lease=3")
+    for job in jobs:
+        job.result_sync(60)
+    assert [note.split()[1] for note in site.notes("started")] == ["1"] * 6
+
+
+def test_a_prefork_child_that_dies_is_replaced_and_its_job_recovered_at_once(site):
+    site.worker("--pool=prefork", "-c1", "--lease=3600")
+    job = site.tasks.hold.enqueue_sync("go")
+    first = int(wait_until(lambda: site.notes("started"))[0].split()[0])
+    os.kill(first, signal.SIGKILL)
+    wait_until(lambda: len(site.notes("started")) == 2)
+    site.open("go")
+    assert job.result_sync(60) != first
+    with pytest.raises(JobFailed, match=r"WorkerLost.*4 times \(exitcode 3\)"):
+        site.tasks.crash.enqueue_sync(3).result_sync(60)
+    assert len(site.app.dead_letters_sync()) == 1
+
+
+def test_prefork_aborts_a_running_job(site):
+    site.worker("--pool=prefork", "-c1")
+    job = site.tasks.hold.enqueue_sync("never")
+    wait_until(lambda: site.notes("started"))
+    assert job.abort_sync()
+    with pytest.raises(JobAborted):
+        job.result_sync(60)
+    assert len(site.notes("started")) == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_several_workers_share_a_banner_log_under_their_own_ids_and_all_get_the_signal(site, number):
+    parent = site.worker("--workers=2", "-c1", ready=2)
+    ids = {handle.id for handle in site.app.workers_sync()}
+    jobs = [site.tasks.hold.enqueue_sync("go") for _ in range(2)]
+    parent.wait_for("holding", 2)
+    assert set(re.findall(r"\[(\S+)\] holding", parent.output())) == ids and len(ids) == 2
+    # A terminal signals the whole group, which must not count as two signals.
+    (parent.signal_group if number == signal.SIGINT else parent.signal)(number)
+    for each in ids:
+        parent.wait_for(f"[{each}] Stopping once")
+    site.open("go")
+    assert parent.wait() == 0
+    assert [job.status_sync() for job in jobs] == ["succeeded"] * 2
+    assert parent.output().count("namespace") == 1
+
+
+def test_a_crashing_worker_stops_the_rest_and_gives_the_exit_code(site):
+    parent = site.worker("--workers=3", ready=3)
+    site.tasks.crash.enqueue_sync(7)
+    assert parent.wait() == 7
+
+
+def test_several_burst_workers_exit_once_the_queue_is_drained(site):
+    jobs = site.app.enqueue_many_sync(site.tasks.add.call(number, 1) for number in range(300))
+    assert site.worker("--workers=2", "--burst", ready=0).wait() == 0
+    assert sum(job.result_sync(0) for job in jobs) == sum(range(301))
+
+
+def test_one_worker_needs_no_supervisor(site):
+    worker = site.worker("--workers=1")
+    assert site.tasks.resources.enqueue_sync().result_sync(60)[1]["pid"] == worker.pid
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("-A tests.core.sample:app worker --brust", "Did you mean --burst?"),
+        ("-A tests.core.sample:app worker -c 0", "not a whole number above 0"),
+        ("-A tests.core.sample:nope worker", "has no 'nope'"),
+        ("-A no.such.module worker", "Cannot import 'no.such.module'"),
+        ("-A tests.support.waiting worker", "holds none"),
+    ],
+)
+def test_a_mistake_on_the_command_line_is_explained(site, spawn, arguments, complaint):
+    command = spawn("-m", "shim", *arguments.split(), env=site.env)
+    assert command.wait() != 0
+    assert complaint in command.output() and "Traceback" not in command.output()
