@@ -1,18 +1,23 @@
 """Where a Redis is: a checked URL, and the server that it stands for right now."""
 
 import inspect
+import math
 import re
+import time
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import redis
-from redis.connection import AbstractConnection, parse_url
+from redis.backoff import NoBackoff
+from redis.connection import URL_QUERY_ARGUMENT_PARSERS, AbstractConnection, parse_url
+from redis.retry import Retry
 
 from shim.core.errors import ConfigError
 
 TIMEOUT = 2.0
 
+_CHECK_INTERVAL = 0.5
 _SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "memory")
 _EXAMPLE = "redis://localhost:6379/0"
 # The queue's guarantees rest on these, so a URL's values for them are replaced.
@@ -21,6 +26,7 @@ _FIXED: dict[str, Any] = {
     "decode_responses": False,
     "health_check_interval": 0,
     "retry_on_timeout": False,
+    "retry": None,
     "driver_info": None,
 }
 
@@ -49,14 +55,19 @@ class Address:
         self._engine_name = rest.strip("/")
         self._engine: Any = None
         self._redirect: dict[str, Any] = {}
+        self._sentinel_clients: list[Any] = []
+        self._master_at: tuple[str, int] | None = None
         try:
             parsed = {} if self.scheme == "memory" else self._parse(rest)
+            given = {name: _typed(name, value) for name, value in (options or {}).items()}
         except ConfigError:
             raise
         except ValueError:
             # The parser's own message may quote part of a password.
             raise self._malformed("its host, port or an option is not valid") from None
-        self._adopt({**(options or {}), **parsed})
+        self._adopt({**given, **parsed}, may_quote="@" not in rest.partition("?")[2])
+        self.check_at = 0.0 if self.sentinels else math.inf
+        """When `check_master` is next due."""
 
     def _malformed(self, cause: str) -> ConfigError:
         return ConfigError(
@@ -77,8 +88,8 @@ class Address:
                 raise self._malformed("write it as redis+sentinel://host:26379,host:26379/master/0")
             parts = urlsplit(f"redis://{credentials}{at}sentinel/{db}?{parts.query}")
         if self.scheme == "unix":
-            if not parts.path:
-                raise self._malformed("it has no socket path")
+            if not parts.path or parts.netloc.rpartition("@")[2]:
+                raise self._malformed("write it as unix:///path/to/socket")
         elif not parts.hostname or re.search(r"\s", parts.hostname):
             raise self._malformed("it has no host")
         elif (
@@ -90,9 +101,9 @@ class Address:
         parsed.pop("connection_class", None)
         return parsed
 
-    def _adopt(self, options: dict[str, Any]) -> None:
+    def _adopt(self, options: dict[str, Any], may_quote: bool) -> None:
         self.replicas = options.pop("replicas", 0)
-        if not str(self.replicas).isdigit():
+        if not str(self.replicas).strip().isdecimal():
             raise self._malformed("replicas must be a whole number")
         self.replicas = int(self.replicas)
         self._sentinel_options = dict(options.pop("sentinel_kwargs", None) or {})
@@ -109,9 +120,13 @@ class Address:
             for name in inspect.signature(base.__init__).parameters
         }
         if unknown := sorted(options.keys() - accepted):
-            raise self._malformed(f"{self.scheme}:// has no option {unknown[0]!r}")
+            # What looks like an option may be the rest of a password that holds a question mark.
+            named = f"option {unknown[0]!r}" if may_quote else "such option"
+            raise self._malformed(f"{self.scheme}:// has no {named}")
         self.db: int = options.get("db", 0)
         self.timeout: float = options.get("socket_timeout") or TIMEOUT
+        if not 0 < self.timeout < math.inf:
+            raise self._malformed("socket_timeout must be a number of seconds above 0")
         defaults: dict[str, Any] = {"socket_connect_timeout": TIMEOUT}
         if "socket_keepalive" in accepted:
             defaults["socket_keepalive"] = True
@@ -135,19 +150,40 @@ class Address:
             return {**self._options, "host": host, "port": port}
         return {**self._options, **self._redirect}
 
-    def _find_master(self) -> tuple[str, int]:
-        tls = {name: value for name, value in self._options.items() if name.startswith("ssl_")}
-        patience = {"socket_timeout": 0.5, "socket_connect_timeout": 0.5, "retry": None}
-        options = {**patience, "ssl": self.tls, **tls, **self._sentinel_options}
-        sentinel: Any = redis.Sentinel(self.sentinels, sentinel_kwargs=options)
+    def check_master(self) -> None:
+        """Ask the sentinels again. Until it is told, a replaced master takes writes and loses them."""
+        self.check_at = time.monotonic() + _CHECK_INTERVAL
         try:
-            master: tuple[str, int] = sentinel.discover_master(self.master)
-        except redis.RedisError:
-            raise redis.ConnectionError(f"no sentinel knows a live master named {self.master!r}") from None
-        finally:
-            for client in sentinel.sentinels:
-                client.close()
-        return master
+            self._find_master()
+        except redis.ConnectionError:
+            self.check_at = time.monotonic() + 10 * _CHECK_INTERVAL
+
+    def has_left(self, connection: Any) -> bool:
+        """Whether the sentinels have named another master since this connection was made."""
+        return self._master_at is not None and self._master_at != (connection.host, connection.port)
+
+    def _find_master(self) -> tuple[str, int]:
+        cause = f"no sentinel knows a master named {self.master!r}"
+        self._sentinel_clients = self._sentinel_clients or [self._client(*each) for each in self.sentinels]
+        for client in (clients := self._sentinel_clients):
+            try:
+                found = client.execute_command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.master)
+            except redis.RedisError as error:
+                cause = f"a sentinel failed: {error}"
+                continue
+            if found:
+                self._sentinel_clients = [client, *(other for other in clients if other is not client)]
+                self._master_at = (found[0].decode(), int(found[1]))
+                return self._master_at
+        raise redis.ConnectionError(cause)
+
+    def _client(self, host: str, port: int) -> Any:
+        tls = {name: value for name, value in self._options.items() if name.startswith("ssl_")}
+        patience = {"socket_timeout": 0.4, "socket_connect_timeout": 0.4, "retry": Retry(NoBackoff(), 0)}
+        fixed = {"protocol": 2, "decode_responses": False}
+        return redis.Redis(
+            host, port, **{**patience, "ssl": self.tls, **tls, **self._sentinel_options, **fixed}
+        )
 
     def redirect(self, host: str, port: int) -> None:
         """Follow a Cluster's MOVED. A namespace lives on one shard, so one node serves all of it."""
@@ -158,7 +194,8 @@ class Address:
 
     def conceal(self, text: str) -> str:
         for secret in (self._options.get("password"), self._sentinel_options.get("password")):
-            text = text.replace(secret, "***") if secret else text
+            secret = secret.decode(errors="replace") if isinstance(secret, bytes) else secret
+            text = text.replace(str(secret), "***") if secret else text
         return text
 
     def is_same_database(self, other: "Address") -> bool:
@@ -177,3 +214,9 @@ class Address:
 
     def __repr__(self) -> str:
         return f"Address({str(self)!r})"
+
+
+def _typed(name: str, value: Any) -> Any:
+    """An option that came from an environment variable is read as it would be in a URL."""
+    parse: Any = URL_QUERY_ARGUMENT_PARSERS.get(name)
+    return parse(value.strip()) if parse and isinstance(value, str) else value

@@ -56,8 +56,8 @@ def _letter(key: bytes, died: bytes, entry: bytes) -> DeadLetter:
 
 def totals() -> Steps[tuple[int, int]]:
     """How many letters there are, and how many were ever trimmed to keep within the bounds."""
-    kept = yield Command(("ZCARD", Key("dead")))
-    return kept, int((yield Command(("HGET", Key("meta"), "dead_trimmed"))) or 0)
+    kept, trimmed = yield Script("dead_totals")
+    return kept, trimmed
 
 
 def replay(chosen: Sequence[DeadLetter]) -> Steps[int]:

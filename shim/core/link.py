@@ -15,27 +15,16 @@ import redis.asyncio
 from redis import exceptions
 
 from shim.core.address import Address
-from shim.core.errors import AccessDenied, BrokerError
+from shim.core.errors import BrokerError
+from shim.core.outage import FAILURES, Outage
 
 CONNECTIONS = 32
-# With a timeout of 2 s for each try, an outage is reported within 4.5 s.
-PATIENCE = 2.5
 NO_SCRIPT = object()
 
 pack_command: Callable[[Any], bytes] = hiredis.pack_command
 
-_FAILURES = (redis.RedisError, OSError)
-_PASSING = (
-    OSError,
-    exceptions.ConnectionError,
-    exceptions.TimeoutError,
-    exceptions.InvalidResponse,
-    exceptions.ReadOnlyError,
-    exceptions.AskError,
-    exceptions.TryAgainError,
-    exceptions.ClusterDownError,
-    exceptions.MasterDownError,
-)
+# A socket's timeout bounds a whole send, so a large one goes in pieces.
+_PIECE = 2**18
 
 
 class Packet(NamedTuple):
@@ -44,6 +33,9 @@ class Packet(NamedTuple):
     """Seconds for which Redis may hold the reply back."""
     replicas: int = 0
     """If set, `data` ends with a WAIT, which must count this many."""
+
+
+_PING = Packet(pack_command(("PING",)))
 
 
 class _LoopPool:
@@ -64,6 +56,34 @@ class _LoopPool:
             await self.idle.pop().disconnect(nowait=True)
 
 
+class _Silence:
+    """Ends a request when nothing has come for a while. A large reply may take longer, while it flows."""
+
+    __slots__ = ("_heard", "_limit", "_seconds", "connection", "timer")
+
+    def __init__(self, limit: asyncio.Timeout, seconds: float) -> None:
+        self._limit, self._seconds, self._heard = limit, seconds, 0
+        self.connection: Any = None
+        self.timer = asyncio.get_running_loop().call_later(seconds, self._check)
+
+    def _check(self) -> None:
+        reader = self.connection and self.connection._parser._reader
+        heard, self._heard = self._heard, reader.len() if reader else 0
+        if self._heard > 1024 and self._heard != heard:
+            self.timer = asyncio.get_running_loop().call_later(self._seconds, self._check)
+        else:
+            self._limit.reschedule(0)
+
+
+def _pieces(data: bytes) -> list[memoryview]:
+    return [memoryview(data)[start : start + _PIECE] for start in range(0, len(data), _PIECE)]
+
+
+def _next_try(packet: Packet, error: Exception) -> Packet:
+    """A broken wait may have taken what it waited for. It ends once Redis answers, for its caller to look."""
+    return _PING if packet.blocks and not isinstance(error, exceptions.ResponseError) else packet
+
+
 class Link:
     """The connections of one process."""
 
@@ -74,8 +94,7 @@ class Link:
         for _ in range(CONNECTIONS):
             self._permits.put(None)
         self._pools: dict[asyncio.AbstractEventLoop, _LoopPool] = {}
-        self._failure: tuple[float, str] = (0.0, "")
-        self._answered_at = 0.0
+        self._outage = Outage(address)
 
     def connect(self) -> Any:
         """A connection for the caller to keep."""
@@ -84,17 +103,20 @@ class Link:
         return connection
 
     def request(self, packet: Packet) -> Any:
-        started, tries = time.monotonic(), 0
+        started, tries, failed_at, sending = time.monotonic(), 0, 0.0, packet
+        if started > self.address.check_at:
+            self.address.check_master()
         while True:
             # A blocking command does not count, or enough of them would starve the rest.
             if not packet.blocks:
                 self._permits.get()
             try:
-                self._fail_with_the_others(started, tries)
-                return self._send(packet)
-            except _FAILURES as error:
-                tries += 1
-                pause = self._pause_after(error, started, tries)
+                self._outage.fail_with_the_others(started, failed_at)
+                reply = self._send(sending)
+                return reply if sending is packet else None
+            except FAILURES as error:
+                tries, sending = tries + 1, _next_try(packet, error)
+                pause, failed_at = self._outage.pause_after(error, started, tries), time.monotonic()
                 self.close()
             finally:
                 if not packet.blocks:
@@ -103,12 +125,16 @@ class Link:
 
     def _send(self, packet: Packet) -> Any:
         try:
-            connection = self._idle.pop()
+            while self.address.has_left(connection := self._idle.pop()):
+                connection.disconnect()
         except IndexError:
             connection = self.connect()
+        data = packet.data
         try:
-            connection.send_packed_command((packet.data,), check_health=False)
-            if packet.blocks:
+            connection.send_packed_command(
+                (data,) if len(data) <= _PIECE else _pieces(data), check_health=False
+            )
+            if packet.blocks or len(data) > _PIECE:
                 reply = connection.read_response(timeout=self._timeout(packet))
             else:
                 reply = connection.read_response()
@@ -120,35 +146,46 @@ class Link:
                 return NO_SCRIPT
             raise
         self._idle.append(connection)
-        self._answered_at = time.monotonic()
+        self._outage.answered_at = time.monotonic()
         return reply
 
     async def arequest(self, packet: Packet) -> Any:
         pool = self._pools.get(asyncio.get_running_loop()) or await self._new_pool()
-        started, tries = time.monotonic(), 0
+        started, tries, failed_at, sending = time.monotonic(), 0, 0.0, packet
+        if started > self.address.check_at:
+            self.address.check_at = started + 1
+            await asyncio.to_thread(self.address.check_master)
         while True:
             if not packet.blocks:
                 await pool.permits.acquire()
             try:
-                self._fail_with_the_others(started, tries)
-                async with asyncio.timeout(self._timeout(packet)):
-                    return await self._asend(pool, packet)
-            except _FAILURES as error:
-                tries += 1
-                pause = self._pause_after(error, started, tries)
+                self._outage.fail_with_the_others(started, failed_at)
+                async with asyncio.timeout(None) as limit:
+                    silence = _Silence(limit, self._timeout(sending))
+                    try:
+                        reply = await self._asend(pool, sending, silence)
+                    finally:
+                        silence.timer.cancel()
+                return reply if sending is packet else None
+            except FAILURES as error:
+                tries, sending = tries + 1, _next_try(packet, error)
+                pause, failed_at = self._outage.pause_after(error, started, tries), time.monotonic()
                 await pool.close()
             finally:
                 if not packet.blocks:
                     pool.permits.release()
             await asyncio.sleep(pause)
 
-    async def _asend(self, pool: _LoopPool, packet: Packet) -> Any:
+    async def _asend(self, pool: _LoopPool, packet: Packet, silence: "_Silence") -> Any:
+        while pool.idle and self.address.has_left(pool.idle[-1]):
+            await pool.idle.pop().disconnect(nowait=True)
         if pool.idle:
             connection = pool.idle.pop()
         else:
             address = self.address
             options = await asyncio.to_thread(address.locate) if address.sentinels else address.locate()
             connection = address.connection_class(redis.asyncio)(**{**options, "socket_timeout": None})
+        silence.connection = connection
         try:
             await connection.send_packed_command(packet.data, check_health=False)
             reply = await connection.read_response()
@@ -160,7 +197,7 @@ class Link:
                 return NO_SCRIPT
             raise
         pool.idle.append(connection)
-        self._answered_at = time.monotonic()
+        self._outage.answered_at = time.monotonic()
         return reply
 
     async def _new_pool(self) -> _LoopPool:
@@ -185,39 +222,3 @@ class Link:
                 f"Redis at {self.address} took the write, but only {replicas} of {packet.replicas} replicas "
                 "confirmed it, so a failover could lose it. Check the replicas."
             )
-
-    def _fail_with_the_others(self, started: float, tries: int) -> None:
-        """Callers that queued for a connection during an outage do not each wait out a timeout."""
-        failed_at, cause = self._failure
-        if not tries and failed_at > max(started + PATIENCE, self._answered_at):
-            raise self._unreachable(cause)
-
-    def _pause_after(self, error: Exception, started: float, tries: int) -> float:
-        """How long to wait before the next try. Raises if there is to be none."""
-        cause = self.address.conceal(str(error)) or "no reply in time"
-        if isinstance(error, exceptions.AuthenticationError | exceptions.NoPermissionError):
-            raise AccessDenied(
-                f"Redis at {self.address} denied access ({cause}). "
-                f"Check the user and password in {self.address.parameter}."
-            ) from None
-        if isinstance(error, exceptions.OutOfMemoryError):
-            raise BrokerError(
-                f"Redis at {self.address} is out of memory and refused the write. "
-                "Let workers drain it, or raise maxmemory."
-            ) from None
-        if not isinstance(error, _PASSING) and not cause.startswith("BUSY"):
-            raise BrokerError(f"Redis at {self.address} refused a command: {cause}") from None
-        if isinstance(error, exceptions.MovedError):
-            self.address.redirect(error.host, error.port)
-        else:
-            self.address.forget_redirect()
-            self._failure = (time.monotonic(), cause)
-        if tries > 1 and time.monotonic() - started > PATIENCE:
-            raise self._unreachable(cause) from None
-        return min(0.05 * (tries - 1), 0.25)
-
-    def _unreachable(self, cause: str) -> BrokerError:
-        return BrokerError(
-            f"Redis at {self.address} is unavailable ({cause.rstrip('.')}). "
-            f"Check that it is running and that {self.address.parameter} is right."
-        )

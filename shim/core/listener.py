@@ -12,8 +12,8 @@ from typing import Any
 import redis
 
 from shim.core.link import Link, pack_command
+from shim.core.outage import FAILURES
 
-FAILURES = (redis.RedisError, OSError)
 _QUIET = 10.0
 _OUTAGE_PATIENCE = 30.0
 
@@ -28,6 +28,13 @@ class Subscription:
     def __init__(self, link: Link) -> None:
         self._connection: Any = link.connect()
         self._fileno: int = self._connection._get_socket().fileno()
+        try:
+            # A server that is still loading takes subscriptions, but would fail the reads that follow them.
+            self.send("PING")
+            self._connection.read_response()
+        except BaseException:
+            self.close()
+            raise
         self._heard_at = time.monotonic()
         self._pinged = False
 
@@ -139,18 +146,32 @@ class Listener:
             except FAILURES:
                 self._link.address.forget_redirect()
             else:
-                with contextlib.closing(subscription), contextlib.suppress(*FAILURES):
-                    self._relay(subscription)
+                self._use(subscription)
                 down_since = time.monotonic()
             if time.monotonic() - down_since > _OUTAGE_PATIENCE:
                 # Each waiter's own read then fails, and tells its caller why.
                 down_since = time.monotonic()
-                self._deliver([(channel, None) for channel in self._callbacks.copy()])
+                self._have_all_look()
             time.sleep(0.1)
+
+    def _use(self, subscription: Subscription) -> None:
+        try:
+            self._relay(subscription)
+        except redis.ResponseError:
+            # A channel is forbidden, so the waiters poll.
+            self._have_all_look()
+        except FAILURES:
+            pass
+        finally:
+            with self._lock:
+                self._subscription = None
+                subscription.close()
+
+    def _have_all_look(self) -> None:
+        self._deliver([(channel, None) for channel in self._callbacks.copy()])
 
     def _is_wanted(self) -> bool:
         with self._lock:
-            self._subscription = None
             self._listening = bool(self._callbacks)
             return self._listening
 
@@ -167,7 +188,6 @@ class Listener:
                 if len(notices) < 500 and not selector.select(_QUIET):
                     with self._lock:
                         if not self._callbacks:
-                            self._subscription = None
                             return
 
     def _deliver(self, notices: list[Notice]) -> None:

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from shim.core import scripts
 from shim.core.address import Address
-from shim.core.errors import BrokerError, ConfigError
+from shim.core.errors import AccessDenied, ConfigError
 from shim.core.link import NO_SCRIPT, Link, Packet, pack_command
 from shim.core.listener import Listener
+from shim.core.outage import Refused
 
 FORMAT = 1
 
@@ -105,9 +106,9 @@ class Store:
                 sender, number = self._senders.pop()
             except IndexError:
                 sender, number = os.urandom(12).hex(), 1
-            reply = yield from self._call(
-                request.name, (sender, number, *request.args), self.address.replicas
-            )
+            # Workers never wait for replicas, so that they go on draining while one is down.
+            replicas = 0 if request.name == "report" else self.address.replicas
+            reply = yield from self._call(request.name, (sender, number, *request.args), replicas)
             self._senders.append((sender, number + 1))
 
     def _call(self, name: str, args: Sequence[Argument], replicas: int = 0) -> Generator[Packet, Any, Any]:
@@ -125,10 +126,11 @@ class Store:
         return self.channels + argument if isinstance(argument, Channel) else argument
 
     def check_format(self, stored: bytes) -> None:
-        if int(stored) > FORMAT:
+        if not stored.isdigit() or int(stored) > FORMAT:
             raise ConfigError(
-                f"The namespace {self.namespace!r} at {self.address} holds format {int(stored)}, and this "
-                f"release reads up to format {FORMAT}. Upgrade shim."
+                f"The namespace {self.namespace!r} at {self.address} holds format "
+                f"{stored.decode(errors='replace'):.20}, and this release reads up to format {FORMAT}. "
+                "Upgrade shim."
             )
 
     def server_info(self) -> dict[str, str]:
@@ -136,7 +138,7 @@ class Store:
         self.run(command("PING"))
         try:
             lines = self.run(command("INFO")).decode().splitlines()
-        except BrokerError:
+        except (AccessDenied, Refused):
             return {}
         return dict(line.split(":", 1) for line in lines if ":" in line)
 

@@ -4,24 +4,25 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from shim.core.durations import milliseconds
-from shim.core.effects import Commit, Effect, check_text
+from shim.core.effects import MAX_PAYLOAD, Commit, Effect, check_text
 from shim.core.errors import BrokerError
-from shim.core.store import Argument, Script, Steps
+from shim.core.store import Argument, Command, Key, Script, Steps
 
 BATCH = 200
+BATCH_BYTES = 4 * 2**20
 MARK_LIFE = 3 * 3600.0
 
-_BATCH_BYTES = 4 * 2**20
+_STAGE_LOST = "Redis lost part of a large workflow while it was being written. Send it again."
 
 Encoded = tuple[str, bytes]
 
 
-def batches(encoded: Iterable[Encoded]) -> Iterator[list[Argument]]:
+def batches(encoded: Iterable[Encoded], most_bytes: int = BATCH_BYTES) -> Iterator[list[Argument]]:
     """Script arguments, in batches small enough never to stall Redis."""
     batch: list[Argument] = []
     size = 0
     for pair in encoded:
-        if len(batch) == 2 * BATCH or size > _BATCH_BYTES:
+        if len(batch) == 2 * BATCH or size > most_bytes:
             yield batch
             batch, size = [], 0
         batch += pair
@@ -33,34 +34,44 @@ def batches(encoded: Iterable[Encoded]) -> Iterator[list[Argument]]:
 def enqueue(effects: Sequence[Effect]) -> Steps[bool]:
     """Apply all the effects or none, however many. False if a guard skipped them."""
     args, stage = yield from fit([effect.encode() for effect in effects], check_room=True)
-    applied: bool = (yield Script("enqueue", args, True)) == b"applied"
+    applied = _was_applied((yield Script("enqueue", args, True)))
     if stage and applied:
         while (yield Script("unstage", (stage,))):
             pass
+    elif stage and (yield Command(("LLEN", Key(f"staged:{stage}")))) != args[1]:
+        raise BrokerError(_STAGE_LOST)
     return applied
 
 
 def enqueue_each(encoded: Iterable[Encoded]) -> Steps[None]:
     """Apply independent effects, a batch at a time. After an error, the earlier batches stand."""
     for batch in batches(encoded):
-        yield Script("enqueue", batch, True)
+        _was_applied((yield Script("enqueue", batch, True)))
+
+
+def _was_applied(answer: bytes) -> bool:
+    if answer != b"applied" and answer != b"skipped":
+        raise BrokerError(f"Redis refused part of a write: {answer.decode(errors='replace')}")
+    return answer == b"applied"
 
 
 def fit(encoded: list[Encoded], *, check_room: bool = False) -> Steps[tuple[list[Argument], str]]:
     """Arguments for one script. Effects past the first batch are staged, for that script to commit."""
-    if len(encoded) <= BATCH:
-        return [part for pair in encoded for part in pair], ""
-    stage, held = os.urandom(12).hex(), 0
-    for batch in batches(encoded[BATCH:]):
+    if len(encoded) == 1:
+        return list(encoded[0]), ""
+    args, stage, held = next(batches(encoded, 2 * MAX_PAYLOAD), []), "", 0
+    for batch in batches(encoded[len(args) // 2 :]):
         if check_room:
             # Staging ignores a full memory, for the sake of workers. A producer is refused here.
             yield Script("enqueue", (), True)
-        held += len(batch)
+        stage, held = stage or os.urandom(12).hex(), held + len(batch)
         if (yield Script("stage", (stage, held - len(batch), *batch))) != held:
-            raise BrokerError(
-                "Redis lost part of a large workflow while it was being written. Send it again."
-            )
-    return [part for pair in (*encoded[:BATCH], Commit(stage).encode()) for part in pair], stage
+            raise BrokerError(_STAGE_LOST)
+    if stage:
+        # An eviction or a failover may take the stage before it is committed.
+        guard = (f"staged\t{stage}", held) if check_room else ()
+        args = [*guard, *args, *Commit(stage).encode()]
+    return args, stage
 
 
 def revoke(
@@ -92,6 +103,12 @@ def purge(queues: Iterable[str]) -> Steps[int]:
         total += int(purged)
         if cursor == b"0":
             return total
+
+
+def hasten(keys: Sequence[bytes]) -> Steps[None]:
+    """Make these scheduled deliveries due now."""
+    if keys:
+        yield Command(("ZADD", Key("scheduled"), "XX", *(part for key in keys for part in (0, key))))
 
 
 def pause(queue: str, paused: bool = True) -> Steps[None]:

@@ -22,9 +22,10 @@ if free > 0 then
 end
 
 call('HDEL', held, key)
-local job = load_or_bury(key)
-if call('HEXISTS', STOPS, key) == 1 then
-  lose(key, 'aborted')
+local is_stopped = call('HEXISTS', STOPS, key) == 1
+local job = not is_stopped and load_or_bury(key)
+if is_stopped then
+  lose(key, 'aborted', claimed)
 elseif job then
   -- Ordered by when it was due, a job that is turned away twice keeps its place.
   call('ZADD', prefix .. 'line:' .. limit, job.rank * SPAN + job.due, key)

@@ -1,9 +1,9 @@
 -- Applies a producer's effects. Redis refuses the whole script when its memory is full.
 -- ARGV: sender, call number, effects.
--- Reply: 'applied', or 'skipped' if a guard stopped it.
+-- Reply: what `apply` returns.
 -- include: effects repeatable
 return repeatable(function()
-  local applied = apply(ARGV, 3, #ARGV)
+  local answer = apply(ARGV, 3, #ARGV)
   announce()
-  return applied and 'applied' or 'skipped'
+  return answer
 end)

@@ -1,8 +1,8 @@
 -- A consumer's one call: settle what finished, promote what is due, and claim a job for each free slot.
 -- ARGV: consumer, turn, free slots, what woke it ('' if it was not asleep),
 --       then for each outcome: key, verb, number of effects, effects.
--- Reply: false if the consumer was fenced. Else now, ms until something is due (-1 for nothing),
---        the served queues if slots stay free, the claimed keys and their records.
+-- Reply: false if the consumer was fenced, and 0 if Redis has lost earlier turns. Else now, ms until something
+--        is due (-1 for nothing), the served queues if slots stay free, the claimed keys and their records.
 -- flags: allow-oom
 -- include: effects lose promote claim
 local consumer, turn, free, woken = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
@@ -20,24 +20,28 @@ local serves, last_turn, last_claimed = state[2], match(state[1], '^(%d+)(.*)')
 
 local function reply(keys, due)
   local records = keys[1] and call('HMGET', JOBS, unpack(keys)) or {}
-  return {now, due and math.max(due - now, 0) or -1, #keys < tonumber(free) and serves or '', keys, records}
+  return {now, due and math.max(math.min(due - now, DAY), 0) or -1, #keys < tonumber(free) and serves or '', keys, records}
 end
 
-if tonumber(turn) <= tonumber(last_turn) then
+local step = turn - last_turn
+if step > 1 then return 0 end
+if step < 1 then
   local keys = {}
   for key in string.gmatch(last_claimed, '[^\n]+') do keys[#keys + 1] = key end
   return reply(keys, (next_due()))
 end
 
-local function postpone(key, verb, delay)
-  if call('HEXISTS', STOPS, key) == 1 then return lose(key, 'aborted') end
+local function postpone(key, verb, delay, claimed)
+  if call('HEXISTS', STOPS, key) == 1 then return lose(key, 'aborted', claimed) end
   local job = load_or_bury(key)
   if not job then return end
+  if verb == 'unclaim' then return make_ready(key, job.queue, RECOVERED) end
   job.due = now + delay
   if verb == 'defer' then
     if job.deferred == '' then job.deferred = now end
   else
     job.fate, job.deferred = '', ''
+    call('HDEL', RECORDED, key)
     if verb == 'retry' then job.attempt = job.attempt + 1 end
   end
   save(key, job)
@@ -48,6 +52,10 @@ local function settle()
   local released, finished, accepted = {}, {}, {}
   for index, key in ipairs(ended) do
     local claimed, verb = state[index + 2], ARGV[offsets[index] + 1]
+    if claimed and verb ~= 'finish' and match(verb, '^drop') then
+      -- Redis took this claim back itself, unless a failover has since undone that.
+      claimed, verb = verb == 'drop\t' .. match(claimed, '^%d+\t(%d+)') and claimed, 'lose\tlost'
+    end
     if claimed and verb ~= 'note' then
       released[#released + 1] = key
       free_slot(key, claimed)
@@ -58,9 +66,9 @@ local function settle()
         if action == 'bury' then
           bury(key, detail)
         elseif action == 'lose' then
-          lose(key, detail)
+          lose(key, detail, claimed)
         else
-          postpone(key, action, detail)
+          postpone(key, action, detail, claimed)
         end
       end
     end
@@ -95,6 +103,8 @@ if woken ~= '' and #keys == tonumber(free) then
     local limit = match(first_due, '^\tlimit\t(.*)')
     local job = load_job(limit and call('ZRANGE', prefix .. 'line:' .. limit, 0, 0)[1] or first_due)
     if job then alarmed[job.queue] = true end
+    -- Nobody may serve that one, and a job of its own queues may be next.
+    alarmed[match(woken, '^[^\t]+') or match(serves, '[^\t]+') or woken] = true
   end
 end
 for queue in pairs(grown) do

@@ -6,9 +6,9 @@
 return repeatable(function()
   local count = 0
   for at = 4, #ARGV do
-    local job = parse(match(call('HGET', LETTERS, ARGV[at]) or '', '^[^\n]*\n(.*)'))
+    local job = ARGV[3] == 'replay' and job_of(ARGV[at])
     if ARGV[3] == 'discard' then
-      count = count + remove_letter(ARGV[at])
+      count = count + discard_letter(ARGV[at])
     elseif job then
       start_afresh(job.id)
       if job.waits_on ~= '' then call('PERSIST', BARRIER .. job.waits_on) end
@@ -16,6 +16,7 @@ return repeatable(function()
       count = count + remove_letter(ARGV[at])
     end
   end
+  call('HINCRBY', META, 'buried', 0 - count)
   announce()
   return tostring(count)
 end)

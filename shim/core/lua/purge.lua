@@ -11,6 +11,7 @@ return repeatable(function()
     local disposable = job and job.fate == '' and job.waits_on == ''
     if disposable and string.find(ARGV[4], '\t' .. job.queue .. '\t', 1, true) and withdraw(key, job) then
       forget({key})
+      tell_waiters(job.id)
       if job.barrier ~= '' then arrive(job.barrier, job.slot, '') end
       if call('EXISTS', READY .. job.queue) == 0 then call('ZREM', HEADS, job.queue) end
       purged = purged + 1

@@ -6,20 +6,19 @@
 -- include: effects withdraw repeatable
 local life, signal = ARGV[3], ARGV[4]
 
-local function revoke(id, fate)
-  local found = '-'
+local function revoke(id, has_effect)
+  local found, waiting = '-', {}
   for _, key in ipairs(deliveries_of(id)) do
     local job = load_job(key)
     if job and job.fate ~= 'recorded' and not match(job.fate, '^aborted') then
-      job.fate = fate
       if call('HGET', PARKED, key) == '' then
         -- It stays behind its barrier, to finalize with all that the members leave.
-        save(key, job)
+        waiting[key] = job
       elseif withdraw(key, job) then
         -- Under a key that is not the id's, so that a unique job may start afresh at once.
         local final = new_key(id)
         forget({key})
-        save(final, job)
+        waiting[final] = job
         make_ready(final, job.queue, FINALIZE)
       else
         if signal == '' then call('HSETNX', STOPS, key, '') else call('HSET', STOPS, key, signal) end
@@ -27,6 +26,10 @@ local function revoke(id, fate)
       end
       if found == '-' then found = 'w' end
     end
+  end
+  for key, job in pairs(waiting) do
+    job.fate = has_effect and found == 'w' and 'aborted:announced' or 'aborted'
+    save(key, job)
   end
   return found
 end
@@ -37,7 +40,7 @@ return repeatable(function()
   for at = 5, #ARGV, 3 do
     local id, has_effect = ARGV[at], ARGV[at + 1] ~= ''
     call('ZADD', REVOKED, 'GT', now + life, id)
-    local found = revoke(id, has_effect and 'aborted:announced' or 'aborted')
+    local found = revoke(id, has_effect)
     if found == 'w' and has_effect then apply(ARGV, at + 1, at + 2) end
     answer = answer .. found
   end

@@ -3,13 +3,14 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from shim.core import queries, transitions
 from shim.core.delivery import decode
 from shim.core.durations import milliseconds
+from shim.core.errors import PayloadError
 from shim.core.store import Argument, Command, Key, Script, Steps
-from shim.core.transitions import BATCH, Encoded
+from shim.core.transitions import BATCH, BATCH_BYTES, Encoded
 from shim.core.worker.attempt import Attempt, Host
 from shim.core.worker.execute import abandon
 from shim.core.worker.journal import Journal
@@ -19,6 +20,8 @@ from shim.core.worker.outcome import Outcome
 LONGEST_SLEEP = 10.0
 # A burst worker stays for the retries that it caused, if they are this near.
 BURST_PATIENCE = 60.0
+# Redis hangs up on a longer argument, so an exchange that held one could never be made.
+_LONGEST_VALUE = 500 * 2**20
 
 log = logging.getLogger("shim.worker")
 
@@ -32,13 +35,16 @@ class Consumer:
         self.due_in: float | None = None
         """As of the last exchange, the seconds until a scheduled job is due."""
         self.woken_by = ""
+        self.running: Iterable[Attempt] = ()
+        """A live view of the attempts that go on during an exchange."""
         self._host = host
         self._worker = worker
         self._lease = lease
         self._serves = b""
         self._turn = 0
         self._joined_at: int | None = None
-        self._ended: deque[tuple[bytes, str, list[Encoded]]] = deque()
+        self._ended: deque[tuple[bytes, str, list[Encoded], int]] = deque()
+        self._sending: list[bytes] = []
         self._request: list[Argument] | None = None
         self._journal = Journal(id)
         self._retries_until = 0.0
@@ -49,11 +55,11 @@ class Consumer:
             log.warning("The outcome of %r is dropped: the job was recovered while it ran", attempt)
             return
         try:
-            effects = [effect.encode() for effect in outcome.effects]
+            effects, size = _encode(outcome)
         except Exception as error:
             outcome = abandon(attempt, f"{type(error).__name__}: {error}")
-            effects = [effect.encode() for effect in outcome.effects]
-        self._ended.append((attempt.delivery.key, outcome.verb, effects))
+            effects, size = _encode(outcome)
+        self._ended.append((attempt.delivery.key, outcome.verb, effects, size))
         if outcome.state:
             self._journal.add(attempt, outcome)
             if outcome.state == "retrying" and outcome.delay <= BURST_PATIENCE:
@@ -71,29 +77,40 @@ class Consumer:
             self._joined_at = self._turn
         if self._request is None:
             self._request = yield from self._next_request(free, last)
-        reply = yield Script("exchange", self._request)
+        while (reply := (yield Script("exchange", self._request))) == 0:
+            yield from self._reconcile()
         self._request = None
         if reply is not None:
-            return self._claimed(*reply)
+            attempts = self._claimed(*reply)
+            # A repeated request may have asked for more than is wanted by now.
+            while len(attempts) > free:
+                self._ended.append((attempts.pop().delivery.key, "unclaim\t", [], 0))
+            return attempts
         log.warning("%s no longer holds its jobs, which were recovered", self.id)
         self._joined_at, self.due_in = None, 0.0
         self._ended.clear()
         return []
 
+    def _reconcile(self) -> Steps[None]:
+        turns = dict.fromkeys([*self._sending, *(ended[0] for ended in self._ended)], 0)
+        turns.update((attempt.delivery.key, attempt.turn) for attempt in self.running)
+        claims = (part for claim in turns.items() for part in claim)
+        lost = yield Script("reconcile", (self.id, self._turn - 1, *claims))
+        log.warning("Redis has lost recent writes. %d jobs that had ended here count as lost", lost)
+
     def _next_request(self, free: int, last: bool) -> Steps[list[Argument]]:
         due_in = self._journal.due_in()
         if due_in == 0 or (last and due_in is not None):
-            self._ended.append((b"\t", "note", [effect.encode() for effect in self._journal.drain()]))
+            self._ended.append((b"\t", "note", [effect.encode() for effect in self._journal.drain()], 0))
         outcomes: list[Argument] = []
-        taken = 0
-        for key, verb, effects in list(self._ended):
-            if taken == BATCH or len(outcomes) > 6 * BATCH:
+        taken = total = 0
+        for key, verb, effects, size in list(self._ended):
+            if taken == BATCH or len(outcomes) > 6 * BATCH or total > BATCH_BYTES:
                 break
             args, _ = yield from transitions.fit(effects)
             outcomes += (key, verb, len(args) // 2, *args)
-            taken += 1
-        for _ in range(taken):
-            self._ended.popleft()
+            taken, total = taken + 1, total + size
+        self._sending = [self._ended.popleft()[0] for _ in range(taken)]
         self._turn += 1
         woken_by, self.woken_by = self.woken_by, ""
         return [self.id, self._turn, min(free, BATCH), woken_by, *outcomes]
@@ -110,7 +127,7 @@ class Consumer:
                 attempts.append(Attempt(self._host, delivery, self.id, self._turn, now / 1000))
             else:
                 log.error("The record of job %r is corrupt, and is set aside as a dead letter", key)
-                self._ended.append((key, "bury\tCorrupt: its record cannot be read", []))
+                self._ended.append((key, "bury\tCorrupt: its record cannot be read", [], 0))
         return attempts
 
     def rest_for(self) -> float:
@@ -126,8 +143,23 @@ class Consumer:
 
     def is_drained(self) -> Steps[bool]:
         """For a burst worker with nothing running: whether nothing is left that it should wait for."""
-        if time.monotonic() < self._retries_until or self.due_in == 0:
+        if self.due_in == 0 or (self.due_in and time.monotonic() < self._retries_until):
             return False
+        # Reaping takes a lease, so a fleet of burst workers would otherwise never recover a dead one's jobs.
+        for worker, lease_left, _ in (yield Script("roster")):
+            held = (yield from queries.running(worker)) if lease_left <= 0 else []
+            if any(job.delivery.queue in self.queues for job in held):
+                return False
         sizes = yield from queries.sizes()
         served = (sizes[queue] for queue in self.queues if queue in sizes)
         return not any((size.ready or size.throttled) and not size.paused for size in served)
+
+
+def _encode(outcome: Outcome) -> tuple[list[Encoded], int]:
+    """The effects and their size. What Redis could never take fails here, and not in every exchange."""
+    effects, size = [effect.encode() for effect in outcome.effects], 0
+    for line, blob in effects:
+        if len(blob) > _LONGEST_VALUE:
+            raise PayloadError(f"A value of {len(blob):,} bytes is more than Redis takes.")
+        size += len(line.encode()) + len(blob)
+    return effects, size

@@ -16,7 +16,7 @@ _BUILT_IN: dict[str, Runner] = {"native": native, rollback.KIND: rollback}
 log = logging.getLogger("shim.worker")
 
 
-async def execute(attempt: Attempt) -> Outcome | None:
+async def execute(attempt: Attempt) -> Outcome:
     delivery = attempt.delivery
     if delivery.fate is Fate.FRESH:
         if delivery.expires_at is not None and delivery.expires_at <= attempt.claimed_at:
@@ -38,9 +38,11 @@ async def execute(attempt: Attempt) -> Outcome | None:
     finally:
         CURRENT.reset(token)
         last_report = reporter.finish(attempt) if attempt.reporting else None
-    if ended and last_report:
+    if not ended:
+        return Outcome(f"drop\t{attempt.turn}", "")
+    if last_report:
         ended = ended._replace(effects=[*last_report, *ended.effects])
-    if ended and delivery.waits_on and ended.verb == "finish":
+    if delivery.waits_on and ended.verb == "finish":
         ended = ended._replace(effects=[*ended.effects, Close(delivery.waits_on)])
     return ended
 

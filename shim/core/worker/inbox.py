@@ -8,8 +8,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from shim.core.errors import BrokerError
-from shim.core.listener import FAILURES, Subscription
+from redis.exceptions import NoPermissionError
+
+from shim.core.errors import AccessDenied, BrokerError
+from shim.core.listener import Subscription
+from shim.core.outage import FAILURES
 from shim.core.store import Script, Steps, Store
 
 log = logging.getLogger("shim.worker")
@@ -37,9 +40,13 @@ class Inbox:
         except FAILURES as error:
             self.close()
             self._next_try = time.monotonic() + 1
-            raise BrokerError(
-                f"Cannot subscribe at {self._store.address} ({type(error).__name__})."
-            ) from None
+            address = self._store.address
+            if isinstance(error, NoPermissionError):
+                raise AccessDenied(
+                    f"Redis at {address} does not let this user subscribe. "
+                    f"Allow the channels &{self._store.prefix}* in its ACL."
+                ) from None
+            raise BrokerError(f"Cannot subscribe at {address} ({type(error).__name__}).") from None
 
     def close(self) -> None:
         if self.subscription:

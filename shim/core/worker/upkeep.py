@@ -8,6 +8,7 @@ import logging
 import os
 import socket
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 Duty = Callable[[], float]
 """Does its work, and returns the seconds until it wants to again."""
+
+_LONGEST_INTERVAL = 5.0
 
 log = logging.getLogger("shim.worker")
 
@@ -46,7 +49,9 @@ class Upkeep:
         self._control = settings.control
         self._on_revoked = on_revoked
         self._duties: dict[Duty, float] = {}
-        self._contact_since = self._renewed_at = 0.0
+        self._contact = (0, 0)
+        """By Redis's clock: the last renewal, and since when they have followed without a gap."""
+        self._recovered: deque[bytes] = deque(maxlen=1000)
         self._clock_offset = self._renew_after = 0.0
         transitions.between_tabs(self.queues)
 
@@ -101,22 +106,22 @@ class Upkeep:
         self.add_duty(self._renew, seconds)
 
     def _renew(self) -> float:
-        store, before = self.app.store, time.monotonic()
-        # After an outage every lease has lapsed. Others get a full lease to renew theirs.
-        may_reap = before - self._contact_since >= self.lease and self._renewed_at > 0
-        now, stored_format, unlisted, reaped, stops = store.run(
-            _call("renew", self.id, milliseconds(self.lease), int(may_reap))
+        lease, interval = self.lease, min(self.lease / 3, _LONGEST_INTERVAL)
+        longest_gap = milliseconds(min(2 * interval, 1.5 * _LONGEST_INTERVAL))
+        now, since, reap_at, stored_format, unlisted, reaped, crew, stops = self.app.store.run(
+            _call("renew", self.id, milliseconds(lease), longest_gap, *self._contact)
         )
-        after = time.monotonic()
-        if after - self._renewed_at >= self.lease * 2 / 3:
-            self._contact_since = after
-        self._renewed_at, self._clock_offset = after, now / 1000 - after
-        store.check_format(stored_format)
+        self._contact, self._clock_offset = (now, since), now / 1000 - time.monotonic()
+        self.app.store.check_format(stored_format)
         if unlisted:
             self.enlist()
         if reaped:
-            log.warning("Worker %s is gone. Recovered its %d running jobs", reaped[0].decode(), reaped[1])
-        self._renew_after = 0.0 if reaped else self.lease / 3
+            gone = reaped[0].decode(errors="replace")
+            log.warning("Worker %s is gone. Recovered its %d running jobs", gone, reaped[1])
+        for consumer in set(crew).intersection(self._recovered):
+            # A failover has undone its recovery, and under this lease nobody else would reap it.
+            self.recover(consumer.decode(), Fate.LOST)
+        self._renew_after = min(max(reap_at - now, 0) / 1000, interval)
         for consumer, key, signal in stops:
             self._on_revoked(consumer.decode(), key, int(signal))
         return self._renew_after
@@ -136,7 +141,9 @@ class Upkeep:
 
     def recover(self, consumer: str, fate: Fate, detail: str = "") -> int:
         """Fence one of this worker's consumers, and put back its jobs. Returns how many."""
-        return int(self.app.store.run(_call("recover", self.id, consumer, f"{fate}:{detail}")))
+        count: int = self.app.store.run(_call("recover", self.id, consumer, f"{fate}:{detail}"))
+        self._recovered.append(consumer.encode())
+        return count
 
     def leave(self) -> None:
         """Give up the lease. Jobs that are still running come back as stopped."""

@@ -2,6 +2,11 @@
 -- HEADS may promise more than a queue holds, never less, and is put right here.
 -- `serves` is the queue names, each between tabs.
 
+-- Within bounds, so that no foreign score can keep `claim_from_many` from ending.
+local function rank_of(score)
+  return math.max(math.min(math.floor(tonumber(score) / SPAN), LAST_RANK), 0)
+end
+
 local function is_paused(queue)
   return call('SISMEMBER', prefix .. 'paused', queue) == 1
 end
@@ -21,7 +26,7 @@ local function best_queues(serves, most)
     local heads = call('ZRANGE', HEADS, from, from + page - 1, 'WITHSCORES')
     if #heads == 0 then break end
     for at = 1, #heads, 2 do
-      local queue, its_rank = heads[at], math.floor(heads[at + 1] / SPAN)
+      local queue, its_rank = heads[at], rank_of(heads[at + 1])
       if #queues == most or (rank and its_rank > rank) then break end
       if string.find(serves, '\t' .. queue .. '\t', 1, true) and not is_paused(queue) then
         queues[#queues + 1], rank = queue, its_rank
@@ -40,13 +45,13 @@ local function claim_from_many(serves, free)
     for index, queue in ipairs(queues) do
       local share, taken = math.ceil((free - #keys) / (#queues - index + 1)), 0
       local front = call('ZRANGE', READY .. queue, 0, share, 'WITHSCORES')
-      while taken < share and front[2 * taken + 1] and tonumber(front[2 * taken + 2]) < (rank + 1) * SPAN do
+      while taken < share and front[2 * taken + 1] and rank_of(front[2 * taken + 2]) <= rank do
         keys[#keys + 1], taken = front[2 * taken + 1], taken + 1
       end
       if taken > 0 then call('ZREMRANGEBYRANK', READY .. queue, 0, taken - 1) end
       local head = front[2 * taken + 2]
       if head then
-        call('ZADD', HEADS, string.format('%d', math.floor(head / SPAN) * SPAN + now), queue)
+        call('ZADD', HEADS, string.format('%d', rank_of(head) * SPAN + now), queue)
       else
         call('ZREM', HEADS, queue)
       end

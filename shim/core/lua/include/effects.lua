@@ -35,7 +35,8 @@ local function open_barrier(barrier)
   call('HDEL', BARRIER .. barrier, JOB, WHEN)
   call('HDEL', PARKED, key)
   local job = load_job(key)
-  if not job then return end
+  -- A corrupt job is set aside when it falls due.
+  if not job then return call('ZADD', SCHEDULED, now, key) end
   tally('blocked', job.queue, -1)
   if job.fate ~= '' then return make_ready(key, job.queue, FINALIZE) end
   job.due = math.max(now, moment(parked[2]))
@@ -89,7 +90,7 @@ end
 
 function effect.write(fields, value)
   local ttl, key, channel, keep = match(fields, '^(%d*)\t([^\t]*)\t([^\t]*)\t(.*)')
-  if keep ~= '' and redis.pcall('GETRANGE', key, '0', #keep - 1) == keep then return end
+  if keep ~= '' and try('GETRANGE', key, '0', #keep - 1) == keep then return end
   write(key, value, ttl, channel)
 end
 
@@ -116,8 +117,11 @@ end
 
 function effect.append(fields, entry)
   local limit, ttl, name = match(fields, '^(%d+)\t(%d+)\t(.*)')
-  call('XADD', prefix .. 'feed:' .. name, 'MAXLEN', '~', limit, '*', 'entry', entry)
-  call('PEXPIRE', prefix .. 'feed:' .. name, ttl)
+  local feed = prefix .. 'feed:' .. name
+  call('XADD', feed, '*', 'entry', entry)
+  call('PEXPIRE', feed, ttl)
+  local trimmed = call('XTRIM', feed, 'MAXLEN', '~', limit)
+  if trimmed > 0 then effect.count(30 * DAY .. '\ttrimmed\t' .. name, trimmed) end
 end
 
 function effect.report(id, progress)
@@ -137,7 +141,11 @@ function effect.commit(stage)
   call('ZADD', SCHEDULED, now, '\tstage\t' .. stage)
 end
 
--- The two guards return false to skip the effects after them.
+-- The guards return false to skip the effects after them.
+function effect.staged(stage, size)
+  return call('LLEN', prefix .. 'staged:' .. stage) == tonumber(size)
+end
+
 function effect.once(digest, ttl)
   return call('SET', prefix .. 'once:' .. digest, '', 'NX', 'PX', ttl) and true
 end
@@ -148,12 +156,20 @@ function effect.swap(fields, new)
   call('HSET', prefix .. 'table:' .. name, field, new)
 end
 
+-- Returns 'applied', 'skipped', or why Redis refused an effect, as an ACL may. The others still apply.
 local function apply(list, first, last)
+  local answer = 'applied'
   for at = first, last, 2 do
-    local verb, fields = match(list[at], '^(%a+)\t?(.*)')
-    if effect[verb](fields, list[at + 1]) == false then return false end
+    local verb, fields = match(list[at], '^(%a*)\t?(.*)')
+    local ok, reply = pcall(effect[verb], fields, list[at + 1])
+    if not ok then
+      answer = type(reply) == 'table' and reply.err or tostring(reply)
+      note_fault(verb, 'Refused: ' .. string.sub(list[at], 1, 200) .. ': ' .. answer)
+    elseif reply == false then
+      return 'skipped'
+    end
   end
-  return true
+  return answer
 end
 
 -- Applies the next batch of committed effects. True while more remain.

@@ -35,8 +35,6 @@ end
 
 -- A claim is '<started>\t<turn>', then '\t<limit>' once admitted.
 local function free_slot(key, claim)
-  local limit = match(claim, '^%d+\t%d+\t(.+)')
-  if limit and call('SREM', prefix .. 'slots:' .. match(limit, '^%d+ %d+ %d+ (.*)'), key) == 1 then
-    advance_line(limit)
-  end
+  local limit, name = match(claim, '^%d+\t%d+\t(%d+ %d+ %d+ (.*))')
+  if limit and call('SREM', prefix .. 'slots:' .. name, key) == 1 then advance_line(limit) end
 end

@@ -1,13 +1,16 @@
 -- Puts back deliveries that ended without an outcome. Lua holds no recovery policy: it notes the fate,
 -- and the next worker, which knows the task, decides whether the job runs again or only finalizes.
 -- include: limits
-local SETTLED_FATES = {aborted = true, terminated = true, timeout = true}
+local SETTLED_FATES = {aborted = true, terminated = true, timeout = true, expired = true}
 
-local function lose(key, fate)
+local function lose(key, fate, claim)
   local job, signal = load_or_bury(key), call('HGET', STOPS, key)
   call('HDEL', STOPS, key)
   if not job then return end
   if match(fate, '^lost') or match(fate, '^crashed') then job.losses = job.losses + 1 end
+  -- Claimed too late, its body never ran and must not now.
+  local started = tonumber(match(claim, '^%d+') or 0)
+  if job.fate == '' and job.expires ~= '' and tonumber(job.expires) <= started then job.fate = 'expired' end
   if call('HEXISTS', RECORDED, key) == 1 then
     job.fate = 'recorded'
   elseif not SETTLED_FATES[match(job.fate, '^%a*')] then
@@ -30,7 +33,7 @@ local function dismiss(consumer, fate)
       ring('\t' .. consumer)
     elseif held[at] ~= TURN then
       free_slot(held[at], held[at + 1])
-      lose(held[at], fate)
+      lose(held[at], fate, held[at + 1])
       lost = lost + 1
     end
   end

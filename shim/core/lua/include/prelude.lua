@@ -1,6 +1,6 @@
 -- Every script starts with this file: the key map and the clock. docs/storage.md describes each key.
 -- KEYS[1] is the namespace's key prefix and KEYS[2] its channel prefix. Both hold its hash tag.
-local call, match, prefix, channels = redis.call, string.match, KEYS[1], KEYS[2]
+local try, match, prefix, channels = redis.pcall, string.match, KEYS[1], KEYS[2]
 
 local META = prefix .. 'meta' -- hash: format, sequence, dead letter totals
 local JOBS = prefix .. 'jobs' -- hash: delivery key -> record
@@ -22,8 +22,31 @@ local RESULT = prefix .. 'result:'
 local TURN, SERVES, LEFT, JOB, WHEN = '\tturn', '\tserves', '\tleft', '\tjob', '\twhen'
 
 -- A ready score is rank * SPAN + sequence, which a double holds exactly. Lanes rank from 2.
-local SPAN, FINALIZE, RECOVERED = 2 ^ 44, 0, 1
+local SPAN, FINALIZE, RECOVERED, LAST_RANK = 2 ^ 44, 0, 1, 511
 local BATCH, LONGEST_SLEEP, DAY = 200, 10000, 86400000
 
-local clock = call('TIME')
+local clock = try('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+-- The next exchange turns this into a dead letter, one for each subject.
+local function note_fault(subject, reason)
+  try('ZADD', SCHEDULED, 0, '\tfault\t' .. subject .. '\t' .. string.gsub(string.sub(reason, 1, 500), '%c', ' '))
+end
+
+-- Scripts do not roll back, so one that stopped half-way would strand jobs. Foreign data is moved out of its way.
+local function call(...)
+  local reply = try(...)
+  if type(reply) ~= 'table' or not reply.err then return reply end
+  local command, key, field = ...
+  local name = string.sub(key, #prefix + 1)
+  if string.find(reply.err, 'WRONGTYPE') and key == prefix .. name then
+    local aside = prefix .. 'foreign:' .. name
+    try('RENAME', key, aside)
+    try('PEXPIRE', aside, 30 * DAY)
+    note_fault(match(name, '^[^\t]*'), 'Foreign: ' .. key .. ' had the wrong type, and was renamed to ' .. aside)
+  elseif command == 'HINCRBY' then
+    try('HDEL', key, field)
+    note_fault(name, 'Corrupt: the count ' .. field .. ' in ' .. key .. ' was no number, and starts again')
+  end
+  return redis.call(...)
+end

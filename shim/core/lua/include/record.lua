@@ -2,7 +2,7 @@
 --   due attempt losses fate deferred expires | id name queue rank kind barrier slot waits_on
 -- Scripts own the fields before the bar. The producer wrote the rest.
 local RECORD = '^(%d+)\t(%d+)\t(%d+)\t([^\t]*)\t(%d*)\t(%d*)\t()'
-  .. '([^\t]+)\t[^\t]*\t([^\t]+)\t(%d+)\t[^\t]*\t([^\t]*)\t([^\t]*)\t([^\t\n]*)\n'
+  .. '([^\t]+)\t[^\t]*\t([^\t]+)\t(%d%d?%d?)\t[^\t]*\t([^\t]*)\t([^\t]*)\t([^\t\n]*)\n'
 
 -- Returns nil for a missing or corrupt record.
 local function parse(record)
@@ -33,6 +33,11 @@ local function deliveries_of(id)
   local keys = call('SMEMBERS', TWINS .. id)
   table.insert(keys, 1, id)
   return keys
+end
+
+-- For a job that ends with no result. An empty message makes its waiters look again.
+local function tell_waiters(id)
+  try('PUBLISH', channels .. 'result:' .. id, '')
 end
 
 local function forget(keys)

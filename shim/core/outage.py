@@ -1,0 +1,77 @@
+"""Which failures of a connection are worth another try, for how long, and what to say of the rest."""
+
+import time
+
+import redis
+from redis import exceptions
+
+from shim.core.address import Address
+from shim.core.errors import AccessDenied, BrokerError
+
+# With a timeout of 2 s for each try, an outage is reported within 4.5 s.
+PATIENCE = 2.5
+# Redis knows a repeat for five minutes. A process that was frozen for longer must not send one.
+_REPEATABLE_FOR = 240.0
+
+FAILURES = (redis.RedisError, OSError)
+_PASSING = (
+    OSError,
+    exceptions.ConnectionError,
+    exceptions.TimeoutError,
+    exceptions.InvalidResponse,
+    exceptions.ReadOnlyError,
+    exceptions.AskError,
+    exceptions.TryAgainError,
+    exceptions.ClusterDownError,
+    exceptions.MasterDownError,
+)
+
+
+class Refused(BrokerError):
+    """Redis is there, and will not run the command."""
+
+
+class Outage:
+    """What the callers of one process have seen of their server."""
+
+    def __init__(self, address: Address) -> None:
+        self.answered_at = 0.0
+        self._address = address
+        self._failure: tuple[float, str] = (0.0, "")
+
+    def fail_with_the_others(self, started: float, own_failure: float) -> None:
+        """Callers that queued for a connection during an outage do not each wait out a timeout."""
+        failed_at, cause = self._failure
+        if failed_at > max(started + PATIENCE, self.answered_at, own_failure):
+            raise self._unreachable(cause)
+
+    def pause_after(self, error: Exception, started: float, tries: int) -> float:
+        """How long to wait before the next try. Raises if there is to be none."""
+        cause = self._address.conceal(str(error)) or "no reply in time"
+        if isinstance(error, exceptions.AuthenticationError | exceptions.NoPermissionError):
+            raise AccessDenied(
+                f"Redis at {self._address} denied access ({cause}). "
+                f"Check the user and password in {self._address.parameter}."
+            ) from None
+        if isinstance(error, exceptions.OutOfMemoryError):
+            raise BrokerError(
+                f"Redis at {self._address} is out of memory and refused the write. "
+                "Let workers drain it, or raise maxmemory."
+            ) from None
+        if not isinstance(error, _PASSING) and not cause.startswith("BUSY"):
+            advice = " shim needs Redis 7.0 or newer." if "compiling script" in cause else ""
+            raise Refused(f"Redis at {self._address} refused a command: {cause}{advice}") from None
+        if isinstance(error, exceptions.MovedError):
+            self._address.redirect(error.host, error.port)
+        else:
+            self._address.forget_redirect()
+            self._failure = (time.monotonic(), cause)
+        if time.monotonic() - started > (PATIENCE if tries > 1 else _REPEATABLE_FOR):
+            raise self._unreachable(cause) from None
+        return min(0.05 * (tries - 1), 0.25)
+
+    def _unreachable(self, cause: str) -> BrokerError:
+        return BrokerError(
+            f"Redis at {self._address} is unavailable ({cause.rstrip('.')}). "
+            f"Check that it is running and that {self._address.parameter} is right."
+        )
