@@ -3,7 +3,7 @@
 import mmap
 import time
 
-_SOFT, _HARD, _LIMIT, _JOB, _IDLE_SINCE, _RESTING, _STOP, _SIGNAL, _DONE, _SIZE = range(10)
+_SOFT, _HARD, _LIMIT, _JOB, _IDLE_SINCE, _RESTING, _STOP, _SIGNAL, _DONE, _HOLD, _SIZE = range(11)
 
 
 def _field(index: int, doc: str) -> property:
@@ -28,6 +28,7 @@ class Board:
     stop = _field(_STOP, "1 asks the slot to end after its job.")
     signal = _field(_SIGNAL, "The signal that a revoke sent to the running job.")
     done = _field(_DONE, "How many jobs the slot has run.")
+    hold = _field(_HOLD, "1 keeps a new slot from claiming, until its worker is ready.")
 
     def __init__(self) -> None:
         self._numbers = memoryview(mmap.mmap(-1, 8 * _SIZE)).cast("d")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -41,6 +42,8 @@ class SlotHost:
         self.resources: Any = None
         self.soft_error: Callable[[], BaseException] | None = None
         """What a soft limit's signal raises at this moment."""
+        self.turnstile = threading.RLock()
+        """A slot passes it on leaving a soft limit or a job. Holding it keeps a thread where it is."""
         self._board = board
         self._alert = alert
         self._runner = asyncio.Runner()
@@ -118,4 +121,5 @@ class SlotHost:
             yield
         finally:
             self.soft_error = None
-            self._board.soft_deadline = 0
+            with self.turnstile:
+                self._board.soft_deadline = 0

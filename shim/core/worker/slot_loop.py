@@ -13,6 +13,7 @@ from shim.core.worker.attempt import Attempt
 from shim.core.worker.board import Board, mark
 from shim.core.worker.consumer import Consumer
 from shim.core.worker.execute import execute
+from shim.core.worker.outcome import Outcome
 from shim.core.worker.patience import PAUSE, complain, insist
 from shim.core.worker.slot_host import SlotHost, finish
 
@@ -38,6 +39,10 @@ class SlotSettings:
     """In KiB of resident memory. A slot past either limit ends after its job, and is replaced."""
     context: Callable[[int], AbstractContextManager[object]] = lambda index: nullcontext()
     """Wraps the life of each slot, inside its process or thread."""
+    before_start: Callable[[], object] = lambda: None
+    """Called in the supervisor, before each slot starts."""
+    before_job: Callable[[], object] | None = None
+    after_job: Callable[[Attempt, Outcome], object] | None = None
 
 
 class SlotLoop:
@@ -52,6 +57,9 @@ class SlotLoop:
     ) -> None:
         self.host = SlotHost(upkeep.app, board, alert)
         self.sleeping = False
+        self.abandoned = False
+        """Set for a thread that was given up on. It neither settles nor claims again."""
+        self.on_busy: Callable[[], object] | None = None
         self._consumer = Consumer(self.host, upkeep.id, consumer, upkeep.queues, upkeep.lease)
         self._store = upkeep.app.store
         self._board = board
@@ -60,10 +68,16 @@ class SlotLoop:
 
     def run(self, index: int) -> int:
         with self._settings.context(index), self.host.living():
+            while self._board.hold and not self._board.stop:
+                time.sleep(0.002)
             drained = self._work()
             self._board.resting = 0
-            while True:
-                insist(self._store, lambda: self._consumer.exchange(0, last=True))
+            if self._board.hold:
+                return 0
+            while not self.abandoned:
+                # It claims only if it repeats an exchange that an outage cut short.
+                for attempt in insist(self._store, lambda: self._consumer.exchange(0, last=True)):
+                    self._run(attempt)
                 if not self._consumer.unsettled:
                     break
             self._board.idle_since = self._board.idle_since or time.monotonic()
@@ -91,11 +105,18 @@ class SlotLoop:
                 time.sleep(PAUSE)
 
     def _run(self, attempt: Attempt) -> None:
-        board = self._board
-        board.idle_since, board.job = 0, mark(attempt.delivery.key)
+        board, settings = self._board, self._settings
+        was_idle, board.idle_since, board.job = board.idle_since, 0, mark(attempt.delivery.key)
+        if was_idle and self.on_busy:
+            self.on_busy()
+        if settings.before_job:
+            settings.before_job()
         outcome = finish(execute(attempt))
-        board.job = board.signal = 0
-        if outcome:
+        with self.host.turnstile:
+            board.job = board.signal = 0
+        if outcome and not self.abandoned:
+            if settings.after_job:
+                settings.after_job(attempt, outcome)
             self._consumer.settle(attempt, outcome)
             board.done += bool(outcome.state)
 

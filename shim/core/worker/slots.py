@@ -1,12 +1,14 @@
 """The slots of a pool, as their supervisor handles them: a forked process, or a thread."""
 
+import atexit
 import contextlib
+import logging
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from shim.core.worker import lifeline
 from shim.core.worker.attempt import Interrupted
@@ -14,16 +16,22 @@ from shim.core.worker.board import Board
 from shim.core.worker.slot_loop import Roused, SlotLoop
 from shim.core.worker.threads import raise_in
 
+if TYPE_CHECKING:
+    from shim.core.worker.supervisor import Supervisor
+
 # A job that outlives a revoke's SIGTERM by this long is killed.
 _TERM_GRACE = 5.0
 
 
 class Slot:
-    pid: int
+    pool: ClassVar[str]
+    on_demand: ClassVar[bool] = False
+    """Whether the pool starts more only when all are busy. Each slot costs Redis a connection."""
 
     def __init__(
         self, index: int, consumer: str, board: Board, loop: SlotLoop, alert: Callable[[], object]
     ) -> None:
+        self.pid = os.getpid()
         self.index = index
         self.consumer = consumer
         self.board = board
@@ -32,6 +40,11 @@ class Slot:
         """The hard limit for which it was killed."""
         self._loop = loop
         self._alert = alert
+
+    @classmethod
+    def host(cls, supervisor: "Supervisor", supervise: Callable[[], None]) -> None:
+        """Run the supervisor's loop to its end, wherever this kind of slot needs it."""
+        supervise()
 
     def start(self) -> None:
         raise NotImplementedError
@@ -51,12 +64,13 @@ class Slot:
         """Call it while `held`. SIGUSR1 is the soft limit."""
         raise NotImplementedError
 
-    def held(self) -> contextlib.AbstractContextManager[None]:
+    def held(self) -> contextlib.AbstractContextManager[object]:
         """Keeps the slot from moving on to another job while its board is read and acted on."""
-        return contextlib.nullcontext()
+        raise NotImplementedError
 
 
 class ProcessSlot(Slot):
+    pool = "prefork"
     _code: int | None = None
 
     def start(self) -> None:
@@ -67,10 +81,16 @@ class ProcessSlot(Slot):
         for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1):
             signal.signal(number, self._on_signal)
         lifeline.accept_signals()
+        # The parent's exit hooks clean up after the parent. Those that the child adds are run.
+        atexit._clear()
         try:
             return self._loop.run(self.index)
         except Interrupted:
             return 1
+        finally:
+            atexit._run_exitfuncs()
+            for handler in logging.root.handlers:
+                handler.flush()
 
     def _on_signal(self, number: int, _: Any) -> None:
         if number == signal.SIGUSR1:
@@ -134,17 +154,18 @@ class ProcessSlot(Slot):
 class ThreadSlot(Slot):
     """A thread cannot be killed. It is fenced and abandoned, and unwinds when it next runs Python code."""
 
+    pool = "threads"
+    on_demand = True
     _code: int | None = None
 
     def start(self) -> None:
-        self.pid = os.getpid()
         self._thread = threading.Thread(target=self._live, name=f"shim-slot-{self.index}", daemon=True)
         self._thread.start()
 
     def _live(self) -> None:
         code = 1
         try:
-            with contextlib.suppress(Interrupted):
+            with contextlib.suppress(Interrupted, SystemExit):
                 code = self._loop.run(self.index)
         finally:
             self._code = code if self._code is None else self._code
@@ -161,15 +182,23 @@ class ThreadSlot(Slot):
 
     def kill(self) -> None:
         self.board.stop = 1
-        if self.board.job:
-            self.throw(Interrupted())
+        self._loop.abandoned = True
         self._code = -signal.SIGKILL
+        if self.board.job:
+            self._throw(Interrupted)
 
     def signal_job(self, number: int) -> None:
         if number != signal.SIGUSR1:
             self.kill()
         elif error := self._loop.host.soft_error:
-            self.throw(error())
+            self._throw(error)
 
-    def throw(self, error: BaseException) -> None:
-        raise_in(self._thread.ident or 0, type(error))
+    def held(self) -> contextlib.AbstractContextManager[object]:
+        return self._loop.host.turnstile
+
+    def _throw(self, error: Callable[[], BaseException]) -> None:
+        raise_in(self._thread.ident or 0, type(error()))
+
+    def _still_due(self, error: Callable[[], BaseException] | None) -> BaseException | None:
+        """For a throw that lands later: its exception, unless the slot has left what it was meant for."""
+        return error() if error and error in (Interrupted, self._loop.host.soft_error) else None

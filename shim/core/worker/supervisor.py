@@ -42,8 +42,7 @@ class Supervisor:
         slot_class: type[Slot] = ProcessSlot,
     ) -> None:
         self.size = settings.slots(os.cpu_count() or 1)
-        pool = "prefork" if slot_class is ProcessSlot else "threads"
-        self.upkeep = Upkeep(app, settings, self._on_revoked, pool=pool, concurrency=self.size)
+        self.upkeep = Upkeep(app, settings, self._on_revoked, pool=slot_class.pool, concurrency=self.size)
         self.upkeep.inbox.commands.update(idle=self.idle, stop=self.stop)
         self.slots: list[Slot] = []
         self.stop_at: float | None = None
@@ -54,27 +53,48 @@ class Supervisor:
         self._unrecovered: list[tuple[str, Fate, str]] = []
         self._idle_since = time.monotonic()
         self._start_after = 0.0
-        self._drained = False
+        self._drained = self._ready = False
         self._alerts, self._alerter = os.pipe()
         os.set_blocking(self._alerter, False)
 
-    def run(self, on_ready: Callable[[], object] | None = None) -> None:
+    def run(
+        self,
+        on_ready: Callable[[], object] | None = None,
+        on_forked: Callable[[], object] | None = None,
+        patience: float = float("inf"),
+    ) -> None:
+        """No job is claimed until `on_ready` returns. `patience` is how long to wait for Redis at first."""
         with contextlib.ExitStack() as stack:
             stack.callback(self._close_alerts)
-            while not self.upkeep.start():
-                if self.stop_at is not None:
-                    return
-                time.sleep(PAUSE)
-            stack.callback(self._end)
             if self._slot_class is ProcessSlot:
                 self._prepare_to_fork(stack)
+            stack.callback(self._end)
             self._fill()
-            if on_ready:
-                on_ready()
-            while not self._is_over():
-                self._wait(min(self._enforce_limits(), self.upkeep.step()))
-                self._collect()
-                self._fill()
+            if on_forked:
+                on_forked()
+            if self._join(time.monotonic() + patience):
+                if on_ready:
+                    on_ready()
+                for slot in self.slots:
+                    slot.board.hold = 0
+                self._slot_class.host(self, self._supervise)
+
+    def _join(self, give_up_at: float) -> bool:
+        while not self.upkeep.start():
+            if self.stop_at is not None:
+                return False
+            if time.monotonic() >= give_up_at:
+                raise BrokerError(f"Redis at {self.upkeep.app.store.address} is unavailable. Giving up.")
+            time.sleep(PAUSE)
+        self._ready = True
+        return True
+
+    def _supervise(self) -> None:
+        while not self._is_over():
+            self._wait(min(self.upkeep.step(), self.enforce_limits(self.slots)))
+            self._collect()
+            self._fill()
+        self._end()
 
     def stop(self, grace: float | None = None) -> None:
         """Claim no more. Jobs still running after `grace` are killed, and follow their recovery policy."""
@@ -84,6 +104,12 @@ class Supervisor:
 
     def resize(self, size: int) -> None:
         self.size = size
+        self.wake()
+
+    def restart(self) -> None:
+        """Replace each slot once it has finished its job."""
+        for slot in list(self.slots):
+            slot.board.stop = 1
         self.wake()
 
     def wake(self) -> None:
@@ -128,6 +154,9 @@ class Supervisor:
                 slot.retire()
         if self._collect() or self._drained or time.monotonic() < self._start_after:
             return
+        if self._slot_class.on_demand:
+            spare = any(slot.board.idle_since for slot in self.slots if not slot.board.stop)
+            wanted = min(wanted, 0 if spare else max(2 * len(self.slots), 1))
         taken = {slot.index for slot in self.slots}
         free = (index for index in itertools.count() if index not in taken)
         for index in itertools.islice(free, max(wanted - len(self.slots), 0)):
@@ -135,9 +164,11 @@ class Supervisor:
 
     def _start(self, index: int) -> None:
         board, consumer = Board(), f"{self.upkeep.id}/{next(self._serials)}"
-        board.idle_since = self._idle_since
+        board.idle_since, board.hold = self._idle_since, not self._ready
         loop = SlotLoop(self.upkeep, consumer, board, self.wake, self._slot_settings, self._burst)
         slot = self._slot_class(index, consumer, board, loop, self.wake)
+        loop.on_busy = self._want_more if slot.on_demand else None
+        self._slot_settings.before_start()
         try:
             slot.start()
         except (OSError, RuntimeError) as error:
@@ -145,6 +176,10 @@ class Supervisor:
             self._start_after = time.monotonic() + 1
         else:
             self.slots.append(slot)
+
+    def _want_more(self) -> None:
+        if len(self.slots) < self.size:
+            self.wake()
 
     def _collect(self) -> bool:
         """Recover the jobs of slots that have ended. True while Redis keeps that from being done."""
@@ -178,10 +213,10 @@ class Supervisor:
                 self._start_after = time.monotonic() + 1
         return Fate.CRASHED, cause
 
-    def _enforce_limits(self) -> float:
+    def enforce_limits(self, slots: list[Slot]) -> float:
         """Returns the seconds until the next deadline."""
         soonest = float("inf")
-        for slot in self.slots:
+        for slot in slots:
             board = slot.board
             if 0 < board.soft_deadline <= time.monotonic():
                 with slot.held():
@@ -210,12 +245,25 @@ class Supervisor:
                 self.wake()
 
     def _end(self) -> None:
+        """Slots without a job get a moment to run their exit hooks."""
+        for slot in self.slots:
+            if slot.board.job:
+                slot.kill()
+            else:
+                slot.retire()
+        self._await_slots(1)
         for slot in self.slots:
             slot.kill()
-        patience = time.monotonic() + 5
-        while any(slot.exit_code() is None for slot in self.slots) and time.monotonic() < patience:
+        self._await_slots(5)
+        self.slots = []
+        if self._ready:
+            self._ready = False
+            self.upkeep.leave()
+
+    def _await_slots(self, seconds: float) -> None:
+        give_up_at = time.monotonic() + seconds
+        while any(slot.exit_code() is None for slot in self.slots) and time.monotonic() < give_up_at:
             time.sleep(0.005)
-        self.upkeep.leave()
 
     def _close_alerts(self) -> None:
         alerter, self._alerter = self._alerter, -1

@@ -1,0 +1,178 @@
+"""What Celery's commands share. Applications build commands of their own from these."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, TypeVar
+
+import click
+
+from shim.compat import platforms, signals
+from shim.compat._state import get_current_app
+from shim.compat.exceptions import CeleryCommandException, ImproperlyConfigured, SecurityError
+from shim.compat.utils.log import mlevel
+from shim.core.errors import BrokerError, ShimError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class CLIContext:
+    """`ctx.obj`."""
+
+    def __init__(self, app: Any, no_color: bool = False, workdir: Any = None, quiet: bool = False) -> None:
+        self.app = app or get_current_app()
+        self.no_color, self.workdir, self.quiet = no_color, workdir, quiet
+
+    def style(self, message: str, **kwargs: Any) -> str:
+        return message if self.no_color else click.style(message, **kwargs)
+
+    def echo(self, message: Any = None, **kwargs: Any) -> None:
+        click.echo(message, **kwargs)
+
+    def secho(self, message: str = "", err: bool = False, **kwargs: Any) -> None:
+        click.echo(self.style(message, **kwargs), err=err)
+
+    def error(self, message: str = "", **kwargs: Any) -> None:
+        self.secho(message, err=True, **kwargs)
+
+
+class CeleryOption(click.Option):
+    def __init__(self, *args: Any, help_group: str | None = None, **kwargs: Any) -> None:
+        self.help_group = help_group
+        super().__init__(*args, **kwargs)
+
+
+class CeleryCommand(click.Command):
+    """It reports an error of configuration or connection in one line, with no traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with reported():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    try:
+        yield
+    except (ShimError, ImproperlyConfigured, SecurityError, CeleryCommandException) as error:
+        failure = click.ClickException(str(error))
+        unavailable = platforms.EX_UNAVAILABLE if isinstance(error, BrokerError) else platforms.EX_FAILURE
+        failure.exit_code = getattr(error, "exit_code", unavailable)
+        raise failure from None
+
+
+class _Parsed(click.ParamType):
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value.strip()) if isinstance(value, str) else value
+        except (ValueError, KeyError):
+            self.fail(f"{value!r} is not a valid {self.name}.", param, ctx)
+
+
+def _json(kind: type) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        if not isinstance(value := json.loads(text), kind):
+            raise ValueError(text)
+        return value
+
+    return parse
+
+
+def _moment(text: str) -> Any:
+    from datetime import datetime
+
+    return datetime.fromisoformat(text)
+
+
+def _seconds_or_moment(text: str) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return _moment(text)
+
+
+def _level(text: str) -> Any:
+    if not isinstance(level := mlevel(int(text) if text.isdecimal() else text.upper()), int):
+        raise ValueError(text)
+    return level
+
+
+COMMA_SEPARATED_LIST = _Parsed(
+    "list", lambda text: [name.strip() for name in text.split(",") if name.strip()]
+)
+JSON_ARRAY = _Parsed("JSON array", _json(list))
+JSON_OBJECT = _Parsed("JSON object", _json(dict))
+ISO8601 = _Parsed("ISO time", _moment)
+ISO8601_OR_FLOAT = _Parsed("ISO time or seconds", _seconds_or_moment)
+LOG_LEVEL = _Parsed("level", _level)
+
+
+def daemon_options(command: F) -> F:
+    for option in (
+        click.option(
+            "-l",
+            "--loglevel",
+            type=LOG_LEVEL,
+            default="WARNING",
+            help="DEBUG, INFO, WARNING, ERROR or CRITICAL.",
+        ),
+        click.option("-f", "--logfile", help="Log here, and not to stderr."),
+        click.option("--pidfile", help="Keep the process id here, and refuse to start twice."),
+        click.option("--uid", help="Become this user."),
+        click.option("--gid", help="Become this group."),
+        click.option("--umask", help="The umask, once detached."),
+        click.option("--executable", help="The Python to run with, once detached."),
+    ):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def as_daemon(options: dict[str, Any]) -> Iterator[None]:
+    """Act on the options of `daemon_options`, and on `--detach`."""
+    import os
+    import sys
+
+    uid, gid, executable = options.pop("uid"), options.pop("gid"), options.get("executable")
+    if options.get("detach") and executable and os.path.abspath(executable) != sys.executable:
+        os.execv(executable, [executable, *command_line("--executable")[1:]])
+    try:
+        for name, parse in ((uid, platforms.parse_uid), (gid, platforms.parse_gid)):
+            if name:
+                parse(name)
+    except KeyError:
+        raise click.UsageError(f"There is no user or group {name!r}. Check --uid and --gid.") from None
+    if options.get("detach"):
+        with platforms.detached(options["logfile"], options["pidfile"], uid, gid, options["umask"]):
+            yield
+    else:
+        platforms.maybe_drop_privileges(uid, gid)
+        yield
+
+
+def command_line(*without: str) -> list[str]:
+    """What started this process, to run again from the folder that it is in now."""
+    import sys
+
+    dropped, words = ("--workdir", *without), sys.orig_argv[1:]
+    pairs = zip(["", *words], words, strict=False)
+    kept = (word for before, word in pairs if before not in dropped and word.partition("=")[0] not in dropped)
+    return [sys.executable, *kept]
+
+
+def handle_preload_options(command: F) -> F:
+    """Send `user_preload_options` with the values of the app's own options."""
+
+    @wraps(command)
+    def run(ctx: click.Context, *args: Any, **kwargs: Any) -> Any:
+        app = ctx.obj.app
+        if preload := app.user_options["preload"]:
+            values = {option.name: kwargs.pop(option.name, None) for option in preload}
+            signals.user_preload_options.send(sender=command, app=app, options=values)
+        return command(ctx, *args, **kwargs)
+
+    return run  # type: ignore[return-value]

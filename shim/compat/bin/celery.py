@@ -1,0 +1,152 @@
+"""The `celery` group of commands. Each is imported when it is run or listed."""
+
+import copy
+import os
+import sys
+from collections.abc import Iterator, MutableMapping
+from typing import Any
+
+import click
+
+import shim
+from shim.compat import VERSION_BANNER
+from shim.compat.bin.base import CLIContext, reported
+from shim.compat.table import check_command
+from shim.compat.utils.imports import symbol_by_name
+
+__all__ = ("celery", "main")
+
+_HOMES = {
+    **{name: name for name in ("beat", "call", "events", "multi", "purge", "result", "shell", "worker")},
+    **dict.fromkeys(("control", "inspect", "status"), "control"),
+}
+_VARIABLES = {
+    "broker": "CELERY_BROKER_URL",
+    "result_backend": "CELERY_RESULT_BACKEND",
+    "loader": "CELERY_LOADER",
+    "config": "CELERY_CONFIG_MODULE",
+    "skip_checks": "CELERY_SKIP_CHECKS",
+}
+
+
+class _Commands(MutableMapping[str, click.Command]):
+    """Applications add to `celery.commands` and delete from it, so it is this that is lazy."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Any] = {
+            name: f"shim.compat.bin.{home}:{name}" for name, home in _HOMES.items()
+        }
+
+    def __getitem__(self, name: str) -> click.Command:
+        return symbol_by_name(self._known[name])  # type: ignore[no-any-return]
+
+    def __setitem__(self, name: str, command: click.Command) -> None:
+        self._known[name] = command
+
+    def __delitem__(self, name: str) -> None:
+        del self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._known)
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+
+class _Group(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[Any, Any, list[str]]:
+        if args[0] not in self.commands and not args[0].startswith("-") and not ctx.resilient_parsing:
+            self._find_elsewhere(ctx, args[0])
+        name, command, rest = super().resolve_command(ctx, args)
+        # A copy, for the app's own options.
+        ctx.meta["command"] = command = copy.copy(command)
+        return name, command, rest
+
+    def _find_elsewhere(self, ctx: click.Context, name: str) -> None:
+        import difflib
+        from importlib.metadata import entry_points
+
+        with reported():
+            check_command(name)
+        for plugin in entry_points(group="celery.commands", name=name):
+            return self.add_command(plugin.load(), name)
+        close = difflib.get_close_matches(name, self.commands, 1)
+        ctx.fail(f"No such command {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+
+
+@click.group(cls=_Group, commands=_Commands(), invoke_without_command=True)
+@click.option(
+    "-A",
+    "--app",
+    envvar="APP",
+    type=click.UNPROCESSED,
+    help="The app: a package, a module or module:attribute.",
+)
+@click.option("-b", "--broker", envvar="BROKER_URL", help="Replaces broker_url.")
+@click.option("--result-backend", envvar="RESULT_BACKEND", help="Replaces result_backend.")
+@click.option("--loader", envvar="LOADER", help="The loader class.")
+@click.option("--config", envvar="CONFIG_MODULE", help="The module of settings.")
+@click.option("--workdir", type=click.Path(exists=True, file_okay=False), help="Change to this folder first.")
+@click.option("-C", "--no-color", envvar="NO_COLOR", is_flag=True, help="Print no colours.")
+@click.option("-q", "--quiet", is_flag=True, help="Print less.")
+@click.option("--version", is_flag=True, help="Print the version.")
+@click.option("--skip-checks", envvar="SKIP_CHECKS", is_flag=True, help="Skip Django's system checks.")
+@click.pass_context
+def celery(
+    ctx: click.Context, /, app: Any, workdir: str | None, no_color: bool, quiet: bool, **flags: Any
+) -> None:
+    """Celery's commands, on shim."""
+    if flags["version"]:
+        click.echo(f"{VERSION_BANNER} {shim.__version__}")
+        ctx.exit()
+    if ctx.invoked_subcommand is None:
+        click.echo(ctx.get_help())
+        ctx.exit()
+    if ctx.invoked_subcommand == "multi":
+        return
+    if workdir:
+        os.chdir(workdir)
+    os.environ.update({variable: str(flags[name]) for name, variable in _VARIABLES.items() if flags[name]})
+    ctx.obj = CLIContext(_find(app) if isinstance(app, str) else app, no_color, workdir, quiet)
+    command, options = ctx.meta["command"], ctx.obj.app.user_options
+    command.params = [*command.params, *options.get(command.name, ()), *options.get("preload", ())]
+
+
+def _find(path: str) -> Any:
+    from shim.compat.app.base import Celery
+    from shim.compat.app.utils import find_app
+
+    try:
+        with reported():
+            app = find_app(path.strip())
+    except (ModuleNotFoundError, AttributeError) as error:
+        import traceback
+
+        missing = isinstance(error, ModuleNotFoundError) and f"{path}.".replace(":", ".").startswith(
+            f"{error.name}."
+        )
+        cause = str(error) if missing else traceback.format_exc()
+        raise click.BadParameter(
+            f"Cannot load {path!r} from {os.getcwd()}: {cause}", param_hint="-A"
+        ) from None
+    if not isinstance(app, Celery):
+        swap = "Swap its import: from shim.compat import Celery"
+        raise click.BadParameter(f"{path!r} is not a shim.compat app. {swap}", param_hint="-A")
+    return app
+
+
+@celery.command()
+@click.pass_context
+def report(ctx: click.Context, /, **preload: Any) -> None:
+    """Show versions and settings, for a bug report."""
+    ctx.obj.app.loader.import_default_modules()
+    click.echo(ctx.obj.app.bugreport())
+
+
+def start(app: Any, argv: list[str]) -> Any:
+    """Run a command for an app in hand, and return its exit code."""
+    return celery.main(argv, prog_name="shim", standalone_mode=False, default_map={"app": app})
+
+
+def main() -> None:
+    sys.exit(celery(auto_envvar_prefix="CELERY"))

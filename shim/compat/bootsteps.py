@@ -1,0 +1,166 @@
+"""Parts of a worker that start and stop with it. Add yours to `app.steps["worker"]` or `["consumer"]`."""
+
+import logging
+from collections.abc import Iterable
+from graphlib import TopologicalSorter
+from typing import Any
+
+from shim.compat.utils.imports import instantiate, symbol_by_name
+
+__all__ = ("Blueprint", "ConsumerStep", "StartStopStep", "Step")
+
+RUN, CLOSE, TERMINATE = 1, 2, 3
+
+logger = logging.getLogger("celery.bootsteps")
+
+
+class Step:
+    """It is made with the worker's options as the worker starts, after the steps that it `requires`."""
+
+    name: str | None = None
+    label: str | None = None
+    requires: Iterable[Any] = ()
+    conditional = False
+    last = False
+    enabled = True
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name") or f"{cls.__module__}.{cls.__name__}"
+
+    def __init__(self, parent: Any, **kwargs: Any) -> None:
+        pass
+
+    def include_if(self, parent: Any) -> bool:
+        return self.enabled
+
+    def create(self, parent: Any) -> Any:
+        """Make what the step needs."""
+
+    def include(self, parent: Any) -> bool:
+        if included := bool(self.include_if(parent)):
+            self._adopt(parent, self.create(parent))
+        return included
+
+    def _adopt(self, parent: Any, created: Any) -> None:
+        pass
+
+    def instantiate(self, name: Any, *args: Any, **kwargs: Any) -> Any:
+        return instantiate(name, *args, **kwargs)
+
+    def info(self, obj: Any) -> Any:
+        """A mapping to add to `inspect stats`."""
+
+    @property
+    def alias(self) -> str:
+        return self.label or str(self.name).rpartition(".")[2]
+
+    def __repr__(self) -> str:
+        return f"<step: {self.alias}>"
+
+
+class StartStopStep(Step):
+    """By default it starts and stops what `create` returned."""
+
+    obj: Any = None
+
+    def _adopt(self, parent: Any, created: Any) -> None:
+        self.obj = created
+        parent.steps.append(self)
+
+    def start(self, parent: Any) -> Any:
+        return self.obj.start() if self.obj else None
+
+    def stop(self, parent: Any) -> Any:
+        return self.obj.stop() if self.obj else None
+
+    def close(self, parent: Any) -> None:
+        """Called on every step before any is stopped."""
+
+    def terminate(self, parent: Any) -> Any:
+        """Called instead of `stop` in a cold shutdown."""
+        return getattr(self.obj, "terminate", self.obj.stop)() if self.obj else None
+
+
+class ConsumerStep(StartStopStep):
+    """Reads messages of your own from `broker_url`, with the kombu consumers that `get_consumers` makes."""
+
+    requires: Iterable[Any] = ("celery.worker.consumer:Connection",)
+    consumers: Any = None
+
+    def get_consumers(self, channel: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define get_consumers(channel).")
+
+    def start(self, c: Any) -> None:
+        self.consumers = self.get_consumers(c.connection.channel())
+        for consumer in self.consumers or ():
+            consumer.consume()
+
+    def stop(self, c: Any) -> None:
+        from kombu.common import ignore_errors
+
+        for consumer in self.consumers or ():
+            ignore_errors(c.connection, consumer.cancel)
+        self.consumers = None
+
+    def shutdown(self, c: Any) -> None:
+        ConsumerStep.stop(self, c)
+
+
+class Blueprint:
+    """A set of steps, in the order of their requirements."""
+
+    default_steps: Iterable[Any] = ()
+
+    def __init__(self, steps: Iterable[Any] | None = None, name: str | None = None) -> None:
+        self.name = name or type(self).__name__
+        self.types = [*self.default_steps, *sorted(steps or (), key=str)]
+        self.steps: dict[str | None, Any] = {}
+        self.order: list[Any] = []
+        self.state: int | None = None
+        self._started: list[Any] = []
+
+    def apply(self, parent: Any, **kwargs: Any) -> "Blueprint":
+        self.order = [step(parent, **kwargs) for step in self._sorted()]
+        self.steps = {step.name: step for step in self.order}
+        for step in self.order:
+            step.include(parent)
+        return self
+
+    def _sorted(self) -> list[Any]:
+        needs: dict[Any, list[Any]] = {}
+        found = [symbol_by_name(step) for step in self.types]
+        for step in found:
+            if step not in needs:
+                needs[step] = [symbol_by_name(required) for required in step.requires]
+                found += needs[step]
+        order = list(TopologicalSorter(needs).static_order())
+        needed = {required for each in needs.values() for required in each}
+        return sorted(order, key=lambda step: step.last and step not in needed)
+
+    def start(self, parent: Any) -> None:
+        self.state = RUN
+        for step in parent.steps:
+            self._started.append(step)
+            step.start(parent)
+
+    def send_all(self, parent: Any, method: str, reverse: bool = True) -> None:
+        """Call the method of each started step. One that fails does not keep the rest from theirs."""
+        for step in reversed(self._started) if reverse else self._started:
+            try:
+                getattr(step, method, lambda _: None)(parent)
+            except Exception:
+                logger.exception("The bootstep %s failed to %s", step.alias, method)
+
+    def close(self, parent: Any) -> None:
+        self.state = CLOSE
+        self.send_all(parent, "close", reverse=False)
+
+    def stop(self, parent: Any, terminate: bool = False) -> None:
+        self.send_all(parent, "terminate" if terminate else "stop")
+        self.state = TERMINATE
+
+    def info(self, parent: Any) -> dict[str, Any]:
+        return {key: value for step in parent.steps for key, value in (step.info(parent) or {}).items()}
+
+    def __getitem__(self, name: str) -> Any:
+        return self.steps[name]

@@ -1,0 +1,91 @@
+"""The prefork pool, and what its children do as they begin and end."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+from billiard.process import current_process
+
+from shim.compat import _state, platforms, signals
+from shim.compat.concurrency.base import BasePool
+from shim.core.worker.slot_loop import SlotSettings
+from shim.core.worker.slots import ProcessSlot
+
+__all__ = ("TaskPool", "process_destructor", "process_initializer")
+
+
+class TaskPool(BasePool):
+    slot_class = ProcessSlot
+    _forks = 0
+
+    def slot_settings(self) -> SlotSettings:
+        worker = self.worker
+        return replace(
+            super().slot_settings(),
+            max_jobs=worker.max_tasks_per_child,
+            max_memory=worker.max_memory_per_child,
+            before_start=self._before_fork,
+            before_job=worker.orders.catch_up,
+        )
+
+    def _before_fork(self) -> None:
+        self._forks += 1
+        self.worker.tally.make_room(len(self.supervisor.slots) + 1)
+        signals.worker_before_create_process.send(sender=self)
+
+    @contextlib.contextmanager
+    def slot_life(self, index: int) -> Iterator[None]:
+        _name_process(f"ForkPoolWorker-{self._forks}", index)
+        self.worker.on_child_started(index)
+        process_initializer(self.app, self.worker.hostname)
+        exitcode = 1
+        try:
+            yield
+            exitcode = 0
+        finally:
+            process_destructor(os.getpid(), exitcode, self.worker.hostname)
+
+    @property
+    def info(self) -> dict[str, Any]:
+        worker = self.worker
+        return {
+            **super().info,
+            "processes": [slot.pid for slot in self.supervisor.slots],
+            "max-tasks-per-child": worker.max_tasks_per_child or "N/A",
+            "timeouts": (worker.soft_time_limit or 0, worker.time_limit or 0),
+        }
+
+
+def _name_process(name: str, index: int) -> None:
+    import multiprocessing  # `logging` takes %(processName)s from it.
+
+    current_process().name = multiprocessing.current_process().name = name
+    current_process().index = index
+
+
+def process_initializer(app: Any, hostname: str) -> None:
+    _state._set_task_join_will_block(True)
+    app.set_current()
+    app.set_default()
+    platforms.set_mp_process_title("celeryd", hostname=hostname)
+    app.loader.init_worker_process()
+    signals.worker_process_init.send(sender=hostname)
+
+
+def process_destructor(pid: int, exitcode: int, hostname: str | None = None) -> None:
+    signals.worker_process_shutdown.send(sender=hostname, pid=pid, exitcode=exitcode)
+    _pass_through_billiards_loop()
+
+
+def _pass_through_billiards_loop() -> None:
+    """Error reporters wrap that loop, to flush when a child leaves it. Run it for no jobs, so that they do."""
+    pool = sys.modules.get("billiard.pool")
+    if pool and pool.Worker.workloop.__code__.co_filename != pool.__file__:
+        idle = dict.fromkeys(("inqW_fd", "synqW_fd", "max_memory_per_child", "wait_for_job", "wait_for_syn"))
+        child = pool.Worker.__new__(pool.Worker)
+        vars(child).update(idle, maxtasks=0, outq=SimpleNamespace(put=None), on_ready_counter=None)
+        child.workloop()

@@ -1,0 +1,69 @@
+"""Sends events."""
+
+import os
+import time
+from collections.abc import Iterable
+from typing import Any, Self
+
+from kombu.utils import json
+
+from shim.compat._state import app_or_default
+from shim.compat.events.event import CLOCK, TOPIC, Event, group_from
+from shim.compat.utils.nodenames import anon_nodename
+from shim.core import topics
+from shim.core.errors import BrokerError
+from shim.core.worker.patience import complain
+
+__all__ = ("EventDispatcher",)
+
+
+class EventDispatcher:
+    """It needs no connection. An event that Redis is away for is dropped, and never fails a job."""
+
+    app: Any = None
+    clock = CLOCK
+
+    def __init__(
+        self,
+        connection: Any = None,
+        hostname: str | None = None,
+        enabled: bool = True,
+        channel: Any = None,
+        buffer_while_offline: bool = True,
+        app: Any = None,
+        serializer: str | None = None,
+        groups: Iterable[str] | None = None,
+    ) -> None:
+        self.app = app_or_default(app or self.app)
+        self.hostname, self.enabled = hostname or anon_nodename(), enabled
+        self.groups = set(groups or ())
+        self.pid = os.getpid()
+
+    def send(
+        self, type: str, blind: bool = False, retry: bool = False, retry_policy: Any = None, **fields: Any
+    ) -> None:
+        if not self.enabled or (self.groups and group_from(type) not in self.groups):
+            return
+        origin = {"hostname": self.hostname, "utcoffset": -time.localtime().tm_gmtoff / 3600, "pid": self.pid}
+        event = Event(type, origin | {"clock": None if blind else self.clock.forward()}, **fields)
+        try:
+            self.app.native.store.run(topics.publish(TOPIC, json.dumps(event)))
+        except BrokerError as error:
+            complain(error)
+
+    def enable(self) -> None:
+        self.enabled = True
+
+    def disable(self) -> None:
+        self.enabled = False
+
+    def flush(self) -> None:
+        """Nothing is held back."""
+
+    close = flush
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()

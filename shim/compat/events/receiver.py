@@ -1,0 +1,72 @@
+"""Receives events."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from kombu.utils import json
+
+from shim.compat._state import app_or_default
+from shim.compat.app.queues import _matches
+from shim.compat.events.event import TOPIC
+from shim.core import topics
+
+__all__ = ("EventReceiver",)
+
+
+class EventReceiver:
+    """Calls the handler for each event's type, or else the one for "*". Set `should_stop` to end it."""
+
+    app: Any = None
+    should_stop = False
+
+    def __init__(
+        self,
+        channel: Any = None,
+        handlers: Mapping[str, Callable[[Any], Any]] | None = None,
+        routing_key: str = "#",
+        node_id: str | None = None,
+        app: Any = None,
+        **queue_options: Any,
+    ) -> None:
+        self.app = app_or_default(app or self.app)
+        self.handlers = {} if handlers is None else handlers
+        self.routing_key = routing_key
+
+    def capture(self, limit: int | None = None, timeout: float | None = None, wakeup: bool = True) -> None:
+        """Handle `limit` events. Raises `TimeoutError` if none comes for `timeout` seconds."""
+        deque(self.itercapture(limit, timeout, wakeup), maxlen=0)
+
+    def itercapture(
+        self, limit: int | None = None, timeout: float | None = None, wakeup: bool = True
+    ) -> Iterator[None]:
+        handled, heard_at = 0, time.monotonic()
+        with topics.watch(self.app.native.store, TOPIC) as receive:
+            while not self.should_stop and handled != (limit or -1):
+                self.on_iteration()
+                notice = receive(min(timeout or 1.0, 1.0))
+                if notice is None:
+                    if timeout and time.monotonic() - heard_at >= timeout:
+                        raise TimeoutError(f"No event came for {timeout:g} s.")
+                elif notice[1] is None:
+                    if wakeup:
+                        self.wakeup_workers()
+                elif self._receive(json.loads(notice[1])):
+                    handled, heard_at = handled + 1, time.monotonic()
+                    yield
+
+    def _receive(self, event: dict[str, Any]) -> bool:
+        if wanted := _matches("topic", self.routing_key, event["type"].replace("-", ".")):
+            self.process(event["type"], {**event, "local_received": time.time()})
+        return wanted
+
+    def process(self, type: str, event: dict[str, Any]) -> None:
+        if handler := self.handlers.get(type) or self.handlers.get("*"):
+            handler(event)
+
+    def on_iteration(self) -> None:
+        """Called at least once a second."""
+
+    def wakeup_workers(self, channel: Any = None) -> None:
+        self.app.control.broadcast("heartbeat")

@@ -1,0 +1,21 @@
+"""`worker.timer`: kombu's timer, run by the supervisor's loop."""
+
+from typing import Any
+
+from kombu.asynchronous import timer
+
+_LONGEST_WAIT = 0.25  # So that an entry from another thread is seen soon.
+
+
+class Timer(timer.Timer):  # type: ignore[misc]
+    def __init__(self, worker: Any) -> None:
+        super().__init__()
+        self._due = iter(self)
+        worker.every(self._fire)
+
+    def _fire(self) -> float:
+        wait, entry = next(self._due)
+        if entry is None:
+            return float(min(wait or _LONGEST_WAIT, _LONGEST_WAIT))
+        self.apply_entry(entry)
+        return 0.0
