@@ -14,7 +14,9 @@ class _Forwarded(str):
         self.name = name
 
     def __get__(self, proxy: "Proxy | None", owner: type) -> Any:
-        return str(self) if proxy is None else getattr(proxy._get_current_object(), self.name)
+        if proxy is None:
+            return str(self)
+        return proxy._proxy_own.get(self.name) or getattr(proxy._get_current_object(), self.name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return str, (str(self),)
@@ -23,6 +25,7 @@ class _Forwarded(str):
 class Proxy:
     __doc__ = _Forwarded("Behaves as whatever `local(*args, **kwargs)` returns at each use.")
     __module__ = _Forwarded(__name__)
+    __slots__ = ("__weakref__", "_proxy_call", "_proxy_own")
 
     def __init__(
         self,
@@ -32,24 +35,21 @@ class Proxy:
         name: str | None = None,
         __doc__: str | None = None,
     ) -> None:
-        state = object.__getattribute__(self, "__dict__")
-        state["_proxy_call"] = (local, args or (), kwargs or {})
-        if name is not None:
-            state["__name__"] = name
-        if __doc__ is not None:
-            state["__doc__"] = __doc__
+        object.__setattr__(self, "_proxy_call", (local, args or (), kwargs or {}))
+        object.__setattr__(self, "_proxy_own", {"__name__": name, "__doc__": __doc__})
 
     def _get_current_object(self) -> Any:
         local, args, kwargs = self._proxy_call
         return local(*args, **kwargs)
 
-    def __getattribute__(self, name: str) -> Any:
-        # `isinstance` reads `__class__`, and `mock.patch` reads `__dict__`: both must see the real object's.
-        if name in ("__class__", "__dict__"):
-            return getattr(self._get_current_object(), name)
-        return object.__getattribute__(self, name)
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """What `isinstance` looks at."""
+        return self._get_current_object().__class__
 
     def __getattr__(self, name: str) -> Any:
+        if name == "__name__" and self._proxy_own[name]:
+            return self._proxy_own[name]
         return getattr(self._get_current_object(), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -91,17 +91,18 @@ for _builtin in (repr, str, bool, dir, hash, len, iter, int, float, complex, div
 class PromiseProxy(Proxy):
     __doc__ = _Forwarded("A proxy that makes its object once, at first use.")
     __module__ = _Forwarded(__name__)
+    __slots__ = ()
 
     def _get_current_object(self) -> Any:
-        state = object.__getattribute__(self, "__dict__")
-        if "_proxy_object" not in state:
-            state["_proxy_object"] = Proxy._get_current_object(self)
-            for callback, args, kwargs in state.pop("_proxy_waiting", ()):
+        own = self._proxy_own
+        if "object" not in own:
+            own["object"] = Proxy._get_current_object(self)
+            for callback, args, kwargs in own.pop("waiting", ()):
                 callback(*args, **kwargs)
-        return state["_proxy_object"]
+        return own["object"]
 
     def __evaluated__(self) -> bool:
-        return "_proxy_object" in object.__getattribute__(self, "__dict__")
+        return "object" in self._proxy_own
 
     def __evaluate__(self) -> Any:
         return self._get_current_object()
@@ -112,7 +113,7 @@ class PromiseProxy(Proxy):
         """Call `fun` once the object exists."""
         if self.__evaluated__():
             return fun(*args, **kwargs)
-        object.__getattribute__(self, "__dict__").setdefault("_proxy_waiting", []).append((fun, args, kwargs))
+        self._proxy_own.setdefault("waiting", []).append((fun, args, kwargs))
         return None
 
 

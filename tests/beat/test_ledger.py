@@ -190,6 +190,13 @@ def test_an_unwritable_schedule_file_is_no_obstacle(world, tmp_path, caplog):
     assert caplog.text.count("Cannot write") == 1
 
 
+def test_an_entry_that_the_queue_refuses_does_not_stop_beat(world, caplog):
+    scheduler = world.beat()
+    scheduler.add(name="refused", task="re\nport", schedule=60)
+    assert world.run(scheduler, scheduler) == 1
+    assert caplog.text.count("Message Error") == 1
+
+
 def test_a_malformed_entry_is_named(world):
     with pytest.raises(ImproperlyConfigured, match="'hourly' needs a 'schedule'"):
         world.beat(plan=None)

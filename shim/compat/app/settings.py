@@ -178,7 +178,10 @@ class Settings(MutableMapping[str, Any]):
         return self.changes
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys([*self.without_defaults(), *self._defaults]))
+        return iter(dict.fromkeys([*self._given(), *self._defaults]))
+
+    def _given(self) -> list[str]:
+        return [key for layer in self.finalize()._layers for key in layer if not key.startswith("_")]
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -200,8 +203,7 @@ class Settings(MutableMapping[str, Any]):
         return next((value for value in map(self.get, keys) if value is not None), None)
 
     def without_defaults(self) -> dict[str, Any]:
-        self.finalize()
-        return {key: self[key] for layer in self._layers for key in layer if not key.startswith("_")}
+        return {key: self[key] for key in self._given()}
 
     def value_set_for(self, key: str) -> bool:
         return self.finalize()._stored(self._spellings(key)[1]) is not _MISSING

@@ -14,6 +14,7 @@ from shim.compat.translate.ledger import Ledger, Run
 from shim.compat.utils.functional import maybe_evaluate
 from shim.compat.utils.log import get_logger
 from shim.compat.utils.time import maybe_make_aware
+from shim.core.errors import ConfigError, PayloadError
 
 logger = get_logger("celery.beat")
 
@@ -248,7 +249,12 @@ class Scheduler:
         if previous is None or not self._ledger.covers(previous, entry):
             with outbox.collecting() as effects:
                 send()
-            if run := self._ledger.send(entry, previous, effects):
+            try:
+                run = self._ledger.send(entry, previous, effects)
+            except (ConfigError, PayloadError) as exc:
+                logger.error("Message Error: The queue refused %s: %s", entry.name, exc)
+                run = self._ledger.send(entry, previous, [])
+            if run:
                 return run
         logger.debug("Scheduler: %s was already sent by another beat", entry.name)
         return self._ledger.latest(entry)

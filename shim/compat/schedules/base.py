@@ -39,7 +39,7 @@ class BaseSchedule:
 
     @tz.setter
     def tz(self, tz: tzinfo) -> None:
-        self._tz = tz
+        self._tz = tz and time.timezone.get_timezone(tz)
 
     @property
     def utc_enabled(self) -> bool:

@@ -31,7 +31,7 @@ __all__ = [
 
 
 def uuid() -> str:
-    """A random UUID as text. Every send needs one, and this takes a third of the time of `str(uuid4())`."""
+    """A random UUID as text. Every send needs one, and this takes half the time of `str(uuid4())`."""
     h = os.urandom(16).hex()
     return f"{h[:8]}-{h[8:12]}-4{h[13:16]}-{'89ab'[int(h[16], 16) & 3]}{h[17:20]}-{h[20:]}"
 

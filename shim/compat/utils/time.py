@@ -31,6 +31,7 @@ class _Zone:
         return ZoneInfo("UTC")
 
     def get_timezone(self, zone: str | tzinfo) -> tzinfo:
+        zone = getattr(zone, "zone", zone)  # A pytz zone gives wrong offsets unless pytz itself applies it.
         return ZoneInfo(zone.strip()) if isinstance(zone, str) else zone
 
     def tz_or_local(self, tzinfo: str | tzinfo | None = None) -> tzinfo:
