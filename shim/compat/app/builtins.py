@@ -28,5 +28,13 @@ def add_builtin_tasks(app: Any) -> None:
 
         return canvas.chunks.apply_chunks(task, it, n, app=app)
 
+    def chord_unlock(task: Any, *args: Any, **kwargs: Any) -> Any:
+        from shim.compat.handover import chords
+
+        return chords.unlock(task, *args, **kwargs)
+
+    # Only Celery sends this one, for chords that it began on a result backend that must be polled.
+    polling = {"bind": True, "max_retries": None, "ignore_result": True}
+    app.task(name="celery.chord_unlock", shared=False, lazy=False, **polling)(chord_unlock)
     for function in (backend_cleanup, accumulate, map, starmap, chunks):
         app.task(name=f"celery.{function.__name__}", shared=False, lazy=False)(function)

@@ -12,7 +12,9 @@ from kombu import serialization
 from kombu.utils.encoding import ensure_bytes
 
 from shim.compat import states
+from shim.compat.backends.encoding import Encoding
 from shim.compat.canvas.base import Signature
+from shim.compat.canvas.record import plain
 from shim.compat.translate import bodies, outbox, wire
 from shim.compat.utils import uuid
 from shim.core.effects import HIGHEST, Arrive, Effect, Grow, Open, Put
@@ -33,16 +35,22 @@ class Arrival(NamedTuple):
     root_id: str | None = None
 
     def send(self, app: Any, seat: Seat) -> None:
-        value = app.backend.encode_result(self.value, self.state)
-        stored = app.backend.encode([self.state, value, self.task_id, self.root_id])
+        encoding = _encoding(app)
+        value = encoding.encode_result(self.value, self.state)
+        stored = encoding.encode([self.state, value, self.task_id, self.root_id])
         outbox.emit(app, Arrive(seat[0], seat[1], ensure_bytes(stored)))
 
     @classmethod
     def read(cls, app: Any, stored: bytes) -> "Arrival":
-        state, value, task_id, root_id = app.backend.decode(stored)
+        state, value, task_id, root_id = _encoding(app).decode(stored)
         if state != states.SUCCESS:
-            value = app.backend.exception_to_python(value)
+            value = _encoding(app).exception_to_python(value)
         return cls(state, value, task_id, root_id)
+
+
+def _encoding(app: Any) -> Encoding:
+    """The result backend's format. Its own `encode` will not do, as some backends pass objects through."""
+    return Encoding(app.backend.serializer, app.backend.accept, None)
 
 
 class Barrier:
@@ -73,7 +81,7 @@ class Barrier:
 
     def _join(self, sends: list[Effect], member: Signature) -> Put:
         queue, serializer = self._route(sends, member)
-        content_type, encoding, data = bodies.encode([[self._body], {}, None], serializer)
+        content_type, encoding, data = bodies.encode([[plain(self._body)], {}, None], serializer)
         result_id = None if self._body is None else self._body.id
         headers = {"id": self._name, "task": JOIN_NAME, "result_id": result_id}
         message = wire.Message(headers, {}, data, content_type, encoding)

@@ -1,16 +1,14 @@
-"""`Signature`: one call to one task, held as a dictionary in Celery's shape. It runs as one job."""
+"""`Signature`: one call to one task, which runs as one job, and the base of every other primitive."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, overload
 
-from kombu.utils.functional import reprcall
-
-from shim.compat._state import get_current_app, get_current_worker_task
+from shim.compat._state import get_current_worker_task
 from shim.compat.canvas import stamping
+from shim.compat.canvas.record import Args, Kwargs, Options, Record, listed
 from shim.compat.utils import uuid
 
 if TYPE_CHECKING:
@@ -22,60 +20,9 @@ else:
 
     R_co = TypeVar("R_co", covariant=True)
 
-Args = Sequence[Any] | None
-Kwargs = Mapping[str, Any] | None
-Options = dict[str, Any]
 
-
-def _entry(key: str) -> Any:
-    return property(lambda self: self.get(key), lambda self, value: self.__setitem__(key, value))
-
-
-def _option(key: str) -> Any:
-    return property(lambda self: self.options.get(key), lambda self, value: self.options.update({key: value}))
-
-
-class Signature(dict[str, Any], Generic[R_co]):
+class Signature(Record, Generic[R_co]):
     TYPES: ClassVar[dict[str, Any]] = {}
-    _app: Any = None
-    _type: Any = None
-
-    task: str = _entry("task")
-    args: Sequence[Any] = _entry("args")
-    kwargs: dict[str, Any] = _entry("kwargs")
-    options: Options = _entry("options")
-    subtask_type: str | None = _entry("subtask_type")
-    immutable: bool = _entry("immutable")
-    id: str | None = _option("task_id")
-    parent_id: str | None = _option("parent_id")
-    root_id: str | None = _option("root_id")
-
-    def __init__(
-        self,
-        task: Any = None,
-        args: Args = None,
-        kwargs: Kwargs = None,
-        options: Kwargs = None,
-        type: Any = None,
-        subtask_type: str | None = None,
-        immutable: bool = False,
-        app: Any = None,
-        **ex: Any,
-    ) -> None:
-        self._app = app
-        stored = task if isinstance(task, dict) else None
-        if stored is None and hasattr(task, "name"):
-            self._type, task = task, task.name
-        super().__init__(
-            task=task,
-            args=tuple(args or ()),
-            kwargs=kwargs or {},
-            options={**(options or {}), **ex},
-            subtask_type=subtask_type,
-            immutable=immutable,
-        )
-        if stored is not None:
-            self.update(stored)
 
     @classmethod
     def register_type(cls, name: str | None = None) -> Callable[[type[S]], type[S]]:
@@ -94,25 +41,9 @@ class Signature(dict[str, Any], Generic[R_co]):
             return kind.from_dict(d, app=app)
         # Subclasses take other constructor arguments, and the dictionary already holds all of their state.
         restored = dict.__new__(cls)
-        Signature.__init__(restored, d, app=app)
+        Record.__init__(restored, d, app=app)
         restored._restore()
         return restored
-
-    @property
-    def name(self) -> str:
-        return self.task
-
-    @property
-    def app(self) -> Any:
-        return self._app or get_current_app()
-
-    @property
-    def type(self) -> Any:
-        return self._type or self.app.tasks[self.task]
-
-    @type.setter
-    def type(self, task: Any) -> None:
-        self._type = task
 
     def AsyncResult(self, task_id: str, **kwargs: Any) -> Any:
         return (self._known_task() or self.app).AsyncResult(task_id, **kwargs)
@@ -131,19 +62,11 @@ class Signature(dict[str, Any], Generic[R_co]):
     def apply_async(self, args: Args = None, kwargs: Kwargs = None, **options: Any) -> Any:
         self._claim_seat()
         given = {name: value for name, value in options.items() if value is not None}
+        if self.options.get("group_id"):  # A task stays in the group that it was frozen into.
+            given.pop("group_id", None)
         if (task := self._known_task()) is None:
             return self.app.send_task(self.task, *self._arguments(args, kwargs), **(self.options | given))
         return task.apply_async(*self._arguments(args, kwargs), **(self.options | given))
-
-    def clone(self, args: Args = None, kwargs: Kwargs = None, **opts: Any) -> Self:
-        twin = dict.__new__(self.__class__)
-        twin.__dict__.update(self.__dict__)
-        twin.update(dict.items(self))
-        twin["args"], twin["kwargs"] = self._arguments(args, kwargs)
-        twin["options"] = _copied(self.options | opts)
-        return twin
-
-    partial = clone
 
     def freeze(
         self,
@@ -165,21 +88,6 @@ class Signature(dict[str, Any], Generic[R_co]):
         self.options.update((name, value) for name, value in place.items() if value is not None)
         return self._assign_ids(self.id or _id)
 
-    def replace(self, args: Args = None, kwargs: Kwargs = None, options: Kwargs = None) -> Self:
-        twin = self.clone()
-        parts = {"args": args, "kwargs": kwargs, "options": options}
-        twin.update((name, value) for name, value in parts.items() if value is not None)
-        return twin
-
-    def set(self, immutable: bool | None = None, **options: Any) -> Self:
-        if immutable is not None:
-            self.set_immutable(immutable)
-        self.options.update(options)
-        return self
-
-    def set_immutable(self, immutable: bool) -> None:
-        self.immutable = immutable
-
     def stamp(self, visitor: Any = None, append_stamps: bool = False, **headers: Any) -> Self:
         self.stamp_links(visitor, append_stamps, **headers)
         stamps = stamping.visit(visitor, "on_signature", self, headers, append_stamps)
@@ -194,31 +102,8 @@ class Signature(dict[str, Any], Generic[R_co]):
                 stamps = stamping.visit(visitor, event, link, headers, append_stamps)
                 link.stamp(visitor, append_stamps, **stamps)
 
-    def append_to_list_option(self, key: str, value: Any) -> Any:
-        values = self.options[key] = listed(self.options.get(key))
-        if value not in values:
-            values.append(value)
-        return value
-
-    def extend_list_option(self, key: str, value: Any) -> None:
-        for item in listed(value):
-            self.append_to_list_option(key, item)
-
-    def link(self, callback: Any) -> Any:
-        return self.append_to_list_option("link", callback)
-
-    def link_error(self, errback: Any) -> Any:
-        return self.append_to_list_option("link_error", errback)
-
-    def on_error(self, errback: Any) -> Self:
-        self.link_error(errback)
-        return self
-
     def flatten_links(self) -> list[Signature]:
         return [self, *(found for link in self._links("link") for found in link.flatten_links())]
-
-    def reprcall(self, *args: Any, **kwargs: Any) -> str:
-        return str(reprcall(self.task, *self._arguments(args, kwargs)))
 
     def __or__(self, other: Signature) -> Signature:  # type: ignore[override]
         return self._owned()._extend(other) if isinstance(other, Signature) else NotImplemented
@@ -228,30 +113,8 @@ class Signature(dict[str, Any], Generic[R_co]):
     def __invert__(self) -> Any:
         return self.apply_async().get()
 
-    def __copy__(self) -> Self:
-        return self.clone()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = self.clone()
-        twin["args"], twin["kwargs"] = copy.deepcopy((twin.args, twin.kwargs), memo)
-        return twin
-
     def __reduce__(self) -> tuple[Any, ...]:
         return signature, (self.__json__(),)
-
-    def __json__(self) -> dict[str, Any]:
-        return dict(self.items())
-
-    def __repr__(self) -> str:
-        return self.reprcall()
-
-    def _known_task(self) -> Any:
-        return self._type or self.app.tasks.get(self.task)
-
-    def _arguments(self, args: Args, kwargs: Kwargs) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        if self.immutable:
-            args = kwargs = None
-        return (*(args or ()), *(self.args or ())), {**(self.kwargs or {}), **(kwargs or {})}
 
     def _claim_seat(self) -> None:
         """Tell the running task if this is its retry or replacement, which answers for it in its chord."""
@@ -370,20 +233,5 @@ def called(task: Signature, args: Iterable[Any]) -> Any:
     return returned
 
 
-def listed(value: Any) -> list[Any]:
-    """A new list from nothing, one value or several."""
-    if value is None:
-        return []
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, dict | str) else [value]
-
-
 def distinct(first: list[Signature], second: list[Signature]) -> list[Signature]:
     return [*first, *(item for item in second if item not in first)]
-
-
-def _copied(value: Any) -> Any:
-    if isinstance(value, Signature):
-        return value.clone()
-    if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
-    return [_copied(item) for item in value] if type(value) is list else value

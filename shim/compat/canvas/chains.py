@@ -12,7 +12,8 @@ from typing import Any, Self
 
 from shim.compat import states
 from shim.compat.canvas import stamping
-from shim.compat.canvas.base import Args, Kwargs, Options, Signature, distinct, listed, signatures
+from shim.compat.canvas.base import Signature, distinct, signatures
+from shim.compat.canvas.record import Args, Kwargs, Options, listed, plain
 from shim.compat.canvas.workflow import PLACE, Workflow, in_sequence, take
 
 
@@ -63,7 +64,7 @@ class _chain(Workflow):
             return None
         first, *rest = steps
         results = [step.freeze() for step in rest]
-        remaining = [*listed(options.pop("chain", None)), *reversed(rest)]
+        remaining = [*listed(options.pop("chain", None)), *plain(rest[::-1])]
         return in_sequence([first._start(args, kwargs, {**options, "chain": remaining or None}), *results])
 
     def _evaluate(self, args: Args, kwargs: Kwargs, options: Options) -> Any:

@@ -6,7 +6,7 @@ from shim.compat import states
 from shim.compat.app.context import Context
 from shim.compat.canvas.barrier import Arrival
 from shim.compat.canvas.base import as_signature, signatures
-from shim.compat.canvas.failure import call_errbacks, lineage, skip
+from shim.compat.canvas.failure import call_errbacks, lineage, skip, tell_celery_chord
 from shim.compat.canvas.groups import group
 from shim.compat.canvas.rewiring import add_to_chord, replace
 from shim.compat.exceptions import Ignore
@@ -30,14 +30,18 @@ def after_success(task: Any, request: Context, retval: Any) -> None:
         )
     elif request.member_of:
         Arrival(states.SUCCESS, retval, request.id, request.root_id).send(app, request.member_of)
+    elif request.chord:
+        tell_celery_chord(app, request, states.SUCCESS, retval)
 
 
 def after_failure(app: Any, request: Context, exc: BaseException, traceback: str | None, state: str) -> None:
     state = states.REVOKED if state == states.REVOKED else states.FAILURE
     call_errbacks(app, request, exc, traceback)
-    skip(app, signatures(request.chain, app), exc, state)
+    skip(app, signatures(request.chain, app), exc, state, request.member_of)
     if request.member_of:
         Arrival(state, exc, request.id, request.root_id).send(app, request.member_of)
+    elif request.chord:
+        tell_celery_chord(app, request, state, exc)
 
 
 def after_ignored(app: Any, request: Context) -> None:

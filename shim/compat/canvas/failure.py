@@ -7,6 +7,7 @@ from typing import Any
 
 from shim.compat import states
 from shim.compat.app.context import Context
+from shim.compat.canvas.barrier import Seat
 from shim.compat.canvas.base import Signature, called, signatures
 from shim.compat.translate import outbox
 from shim.compat.utils.functional import arity_greater
@@ -36,7 +37,14 @@ def lineage(app: Any, request: Context) -> dict[str, Any]:
     return options
 
 
-def skip(app: Any, steps: Iterable[Signature], error: BaseException, state: str = states.FAILURE) -> None:
+def tell_celery_chord(app: Any, request: Context, state: str, value: Any) -> None:
+    """A member with a body but no seat is in a chord that Celery began, and counts in the result backend."""
+    from shim.compat.handover import chords
+
+    chords.member_ended(app, request, state, value)
+
+
+def skip(app: Any, steps: Iterable[Signature], error: BaseException, state: str, seat: Seat | None) -> None:
     """Give every task in `steps` this error as its result, so that nobody waits for one for ever."""
     for step in steps:
         for task in step._leaves():
@@ -47,9 +55,11 @@ def skip(app: Any, steps: Iterable[Signature], error: BaseException, state: str 
                 outbox.emit(app, write)
             else:
                 app.backend.store_result(task.id, error, state, request=request)
+            if request.chord and request.group and not seat:
+                tell_celery_chord(app, request, state, error)
 
 
-def fail_body(app: Any, body: Signature, error: BaseException) -> None:
+def fail_body(app: Any, body: Signature, error: BaseException, seat: Seat | None = None) -> None:
     """Fail a chord's body without running it, and with it the rest of its chain."""
     if body._fans_out():
         # A group's `get` looks at no parent, so it could not find the header's own exception.
@@ -59,7 +69,7 @@ def fail_body(app: Any, body: Signature, error: BaseException) -> None:
             request = _request_for(holder, errbacks=errbacks)
             app.backend.store_result(request.id, error, states.FAILURE, request=request)  # They may read it.
             call_errbacks(app, request, error, None)
-    skip(app, [body, *signatures(body.options.get("chain"), app)], error)
+    skip(app, [body, *signatures(body.options.get("chain"), app)], error, states.FAILURE, seat)
 
 
 def _request_for(task: Signature, **fields: Any) -> Context:
@@ -70,6 +80,8 @@ def _request_for(task: Signature, **fields: Any) -> Context:
         args=task.args,
         kwargs={} if task.subtask_type else task.kwargs,
         group=options.get("group_id"),
+        group_index=options.get("group_index"),
+        chord=options.get("chord"),
         root_id=task.root_id,
         delivery_info={},
         **fields,

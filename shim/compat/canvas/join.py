@@ -9,7 +9,7 @@ from typing import Any
 from kombu.serialization import prepare_accept_content
 
 from shim.compat import states
-from shim.compat.canvas.barrier import JOIN_KIND, SENDER, Arrival
+from shim.compat.canvas.barrier import SENDER, Arrival
 from shim.compat.canvas.base import Signature, maybe_signature
 from shim.compat.canvas.failure import fail_body, logger
 from shim.compat.exceptions import ChordError
@@ -24,10 +24,6 @@ from shim.core.worker.outcome import Outcome
 MAX_ATTEMPTS = 12  # With the doubling delay, this outlasts an hour without the result backend.
 
 _RUNS = (Fate.FRESH, Fate.LOST, Fate.CRASHED, Fate.STOPPED)
-
-
-def install(app: Any) -> None:
-    app.native.runners[JOIN_KIND] = Join(app)
 
 
 class Join:
@@ -91,7 +87,7 @@ class Join:
         with outbox.collecting() as effects:
             if body is not None:
                 logger.error("Chord %r raised: %r", body.id, error)
-                fail_body(self.app, body, error)
+                fail_body(self.app, body, error, delivery.member_of)
             if delivery.member_of:
                 # The cause alone, so that deep nesting does not quote each level's message in the next.
                 cause = error.__cause__ or error

@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
-from shim.compat.canvas.base import Args, Kwargs, Signature, as_signature
+from shim.compat.canvas.base import Signature, as_signature
 from shim.compat.canvas.groups import group
+from shim.compat.canvas.record import Args, Kwargs, Options
 
 
 class _OverItems(Signature):
@@ -19,8 +20,11 @@ class _OverItems(Signature):
         super().__init__(self._builtin, (), {"task": task, "it": list(it)}, **options)
 
     def apply_async(self, args: Args = None, kwargs: Kwargs = None, **options: Any) -> Any:
-        # It runs where the task that it calls is routed.
+        # As in Celery, it takes the route of the task that it calls only when it is sent by itself.
         return super().apply_async(**{"route_name": self.kwargs["task"]["task"], **options})
+
+    def _start(self, args: Args, kwargs: Kwargs, options: Options) -> Any:
+        return super()._start(args, kwargs, {**options, "route_name": None})
 
 
 @Signature.register_type()

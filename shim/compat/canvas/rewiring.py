@@ -26,7 +26,7 @@ def replace(task: Any, sig: Any) -> Any:
 
     if sig._fans_out() or sig.freeze(request.id).id != request.id:
         last = _accumulator(task, request)
-        sig = sig._as_body()._feeding(last) if sig._fans_out() else _chain(sig, last, app=task.app)
+        sig = sig._feeding(last) if sig._fans_out() else _chain(sig, last, app=task.app)
     for callback in signatures(request.callbacks, task.app):
         sig.link(callback)
     for errback in signatures(request.errbacks, task.app):

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 from shim.compat._state import get_current_app, get_current_worker_task
-from shim.compat.canvas.base import Args, Kwargs, Options, Signature
+from shim.compat.canvas.base import Signature
+from shim.compat.canvas.record import Args, Kwargs, Options
 
 # These options describe the task whose result is the workflow's, so they pass to its end.
 PLACE = ("group_id", "group_index", "chord")

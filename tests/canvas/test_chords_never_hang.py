@@ -1,0 +1,114 @@
+"""However a member ends, its chord ends too."""
+
+import os
+import signal
+
+import pytest
+
+from shim.compat import chord
+from shim.compat.exceptions import ChordError
+from tests.canvas.tasks import app, label, poison, record, stall, stall_acking_late
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.usefixtures("worker")
+
+
+@pytest.fixture
+def mark(tmp_path):
+    return tmp_path / "started"
+
+
+@pytest.fixture
+def calls(tmp_path):
+    return tmp_path / "calls"
+
+
+@pytest.fixture
+def send(calls):
+    """Send a chord around one member. Its body, or else its error callback, writes a line to `calls`."""
+
+    def send(member):
+        body = record.s(path=str(calls)).on_error(record.si("errback", path=str(calls)))
+        return chord([label.s(name="other"), member], body).delay()
+
+    return send
+
+
+def started(mark):
+    wait_until(mark.exists)
+    return int(mark.read_text())
+
+
+def assert_fails(result, calls, cause):
+    with pytest.raises(ChordError, match=cause):
+        result.get(timeout=60, follow_parents=False)
+    assert wait_until(lambda: calls.exists() and calls.read_text()) == "errback\n"
+
+
+def test_a_member_whose_process_is_killed(send, mark, calls):
+    result = send(stall.s(str(mark)))
+    os.kill(started(mark), signal.SIGKILL)
+    assert_fails(result, calls, "WorkerLostError")
+
+
+def test_a_member_whose_whole_worker_is_killed(send, mark, calls, start_canvas_worker):
+    with start_canvas_worker("-c", "1", "-Q", "doomed", "-n", "doomed@%h", SHIM_LEASE="3") as doomed:
+        result = send(stall.s(str(mark)).set(queue="doomed"))
+        started(mark)
+        doomed.kill()
+    with start_canvas_worker("-c", "1", "-Q", "doomed", "-n", "heir@%h"):
+        assert_fails(result, calls, "WorkerLostError")
+
+
+def test_a_member_that_kills_its_process_every_time(send, calls):
+    assert_fails(send(poison.s()), calls, "WorkerLostError")
+
+
+def test_a_member_killed_by_its_time_limit(send, mark, calls):
+    assert_fails(send(stall.s(str(mark)).set(time_limit=0.5)), calls, "TimeLimitExceeded")
+
+
+def test_a_member_that_expires(send, calls):
+    assert_fails(send(label.s(name="late").set(countdown=0.2, expires=0.1)), calls, "expired")
+
+
+def test_a_member_revoked_while_it_waits(send, calls):
+    result = send(label.s(name="waiting").set(countdown=3600))
+    result.parent[1].revoke()
+    assert_fails(result, calls, "TaskRevokedError")
+
+
+def test_a_member_terminated_while_it_runs(send, mark, calls):
+    result = send(stall.s(str(mark)))
+    started(mark)
+    result.parent[1].revoke(terminate=True)
+    assert_fails(result, calls, "TaskRevokedError|Terminated")
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_a_member_that_is_purged(send, calls, steps):
+    member = label.s(name="waiting").set(countdown=3600)
+    result = send(member if steps == 1 else member | label.s(name="next"))
+    result.parent[0].get(timeout=60)
+    assert app.control.purge() == 1
+    assert_fails(result, calls, "purged")
+
+
+def test_a_header_whose_generator_raises(calls, monkeypatch):
+    def members():
+        yield label.s(name="sent")
+        raise KeyError("no more")
+
+    monkeypatch.setattr("shim.compat.canvas.members.SLOW_SECONDS", -1)
+    body = record.s(path=str(calls)).on_error(record.si("errback", path=str(calls)))
+    result = body.freeze()
+    with pytest.raises(KeyError):
+        chord(members(), body).delay()
+    assert_fails(result, calls, "no more")
+
+
+def test_a_redelivered_member_counts_once(send, mark, calls):
+    result = send(stall_acking_late.s(str(mark)))
+    os.kill(started(mark), signal.SIGKILL)
+    assert result.get(timeout=60) == [["other"], "again"]
+    assert len(calls.read_text().splitlines()) == 1

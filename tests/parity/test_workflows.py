@@ -1,0 +1,196 @@
+"""Each primitive on a real worker, when all goes well."""
+
+import json
+import time
+from uuid import uuid4
+
+import pytest
+from celery import chain, chord, group, signature
+from celery.result import GroupResult
+
+from tests.parity.canvas_tasks import (
+    add,
+    becomes,
+    cuts_chain,
+    given,
+    recruits,
+    same,
+    second_try,
+    tell,
+    total,
+    whereabouts,
+)
+from tests.parity.harness import SHIM, WAIT, differs, notes
+
+pytestmark = pytest.mark.usefixtures("worker")
+
+
+@pytest.fixture
+def key():
+    return str(uuid4())
+
+
+def pair():
+    return group(add.s(1), add.s(2))
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize(
+    ("workflow", "expected"),
+    [
+        (add.s(1) | add.s(2) | add.s(3), 16),
+        (add.s(1) | add.si(2, 2), 4),
+        (pair(), [11, 12]),
+        (group(add.s(0), pair(), add.s(1) | add.s(2)), [10, 11, 12, 13]),
+        (group(same.s(), same.s() | pair()), [10, [11, 12]]),
+        (group(same.s() | pair()), [11, 12]),
+        (pair() | total.s() | add.s(1), 24),
+        (same.s() | pair() | total.s() | pair(), [24, 25]),
+        (pair() | group(total.s(), total.s()) | total.s(), 46),
+        (chord([pair() | total.s(), same.s() | pair()], same.s()), [23, [11, 12]]),
+        (chord([], same.s()), []),
+        (chord([chain(), add.s(1)], same.s()), [11]),
+        (same.map([1, 2]), [1, 2]),
+        (add.starmap([(1, 2), (3, 4)]) | total.s(), 10),
+    ],
+)
+def test_the_value_of_a_workflow(workflow, expected, stored):
+    if stored:
+        workflow = signature(json.loads(json.dumps(workflow)))
+    assert workflow.delay(10).get(timeout=WAIT) == expected
+
+
+def test_a_workflow_can_be_sent_again():
+    workflow = add.s(1) | pair() | total.s()
+    first, second = workflow.delay(0), workflow.delay(10)
+    assert (first.id == second.id) is differs(celery=True, shim=False)
+    if SHIM:
+        assert (first.get(timeout=WAIT), second.get(timeout=WAIT)) == (5, 25)
+
+
+def test_keyword_arguments_go_to_the_first_tasks():
+    assert (given.s() | given.s())(1, k=2).get(timeout=WAIT) == [[[[1], {"k": 2}]], {}]
+    assert chord([given.s()], given.s()).delay(k=2).get(timeout=WAIT) == [[[[[], {"k": 2}]]], {}]
+
+
+def test_a_frozen_workflow_fills_its_result():
+    workflow = add.s(1, 1) | pair() | total.s()
+    frozen = workflow.freeze()
+    assert workflow.delay().id == frozen.id
+    assert (frozen.get(timeout=WAIT), frozen.parent.get(timeout=WAIT)) == (7, [3, 4])
+
+
+def test_a_chain_links_parents_and_children():
+    result = (whereabouts.s() | whereabouts.s()).apply_async(task_id=str(uuid4()), queue="other")
+    last, first = result.get(timeout=WAIT), result.parent.get(timeout=WAIT)
+    assert (last["id"], last["parent_id"], last["root_id"]) == (result.id, first["id"], first["id"])
+    assert (first["queue"], last["queue"]) == ("other", "celery")
+    assert [child.id for child in result.parent.children] == [result.id]
+
+
+def test_a_chord_shares_its_options_but_delays_only_the_header():
+    result = chord([whereabouts.s(), whereabouts.s()])(whereabouts.s(), queue="other", countdown=0.01)
+    body = result.get(timeout=WAIT)
+    (members,) = body["given"]
+    assert [(m["group"], m["group_index"], m["body"]) for m in members] == [
+        (result.parent.id, index, whereabouts.name) for index in (0, 1)
+    ]
+    assert [(task["queue"], task["delayed"]) for task in (members[0], body)] == [
+        ("other", True),
+        ("other", False),
+    ]
+    assert body["parent_id"] in [member["id"] for member in members]
+
+
+def test_the_parent_of_a_chord_is_its_header():
+    result = (pair() | total.s() | add.s(1)).delay(0)
+    result.parent.save()
+    assert GroupResult.restore(result.parent.id).get(timeout=WAIT) == [1, 2]
+
+
+def test_a_chord_gets_results_that_are_not_stored():
+    assert chord([add.s(1, 1).set(ignore_result=True)], same.s())().get(timeout=WAIT) == [2]
+
+
+def test_a_slow_generator_has_its_first_members_started(key):
+    def members():
+        for _ in range(2):
+            time.sleep(0.3)  # The slowness is the subject.
+            yield tell.s(key=key)
+        notes(key, 1)
+        yield same.s(1)
+
+    assert chord(members(), same.s())().get(timeout=WAIT) == [None, None, 1]
+
+
+def test_chunks_are_a_group_of_starmaps():
+    chunks = add.chunks(((n, n) for n in range(5)), 2)
+    assert chunks.delay().get(timeout=WAIT) == [[0, 2], [4, 6], [8]]
+    assert (chunks.group() | same.s()).delay().get(timeout=WAIT) == [[0, 2], [4, 6], [8]]
+
+
+def test_chunks_in_a_chain():
+    value = (same.s(0) | add.chunks([(1, 1), (2, 2)], 1)).delay().get(timeout=WAIT)
+    assert (value == [[2], [4]]) is differs(celery=False, shim=True)
+
+
+def test_callbacks_get_the_result(key):
+    add.apply_async((1, 1), link=[tell.s("a", key=key), tell.si("b", key=key)])
+    (add.s(1, 1) | add.s(1)).apply_async(link=tell.s("chain", key=key))
+    chord([add.s(2, 2)], total.s()).apply_async(link=tell.s("chord", key=key))
+    assert sorted(notes(key, 4), key=str) == [["b"], [2, "a"], [3, "chain"], [4, "chord"]]
+
+
+@pytest.mark.parametrize(
+    ("replacement", "expected"),
+    [
+        (add.si(1, 1), 2),
+        (add.si(1, 1) | add.s(1), 3),
+        (group(add.si(1, 1), add.si(2, 2)), [2, 4]),
+        (same.si(0) | pair(), [1, 2]),
+        (chord([add.si(1, 1), add.si(2, 2)], total.s()), 6),
+        (group(), []),
+    ],
+)
+def test_a_replacement_takes_the_tasks_place(replacement, expected, key):
+    replaced = becomes.si(replacement=replacement)
+    assert replaced.apply_async(link=tell.s(key=key)).get(timeout=WAIT) == expected
+    assert notes(key, 1) == [[expected]]
+    assert (replaced.clone() | given.s()).delay().get(timeout=WAIT) == [[expected], {}]
+    assert chord([same.s(0), replaced], same.s())().get(timeout=WAIT) == [0, expected]
+
+
+def test_a_replacement_keeps_the_id_and_stamps():
+    result = becomes.s(replacement=whereabouts.s()).stamp(run=1).delay()
+    seen = result.get(timeout=WAIT)
+    assert (seen["id"], seen["replaced_task_nesting"]) == (result.id, 1)
+    assert (seen["stamps"] or {}) == differs(celery={}, shim={"run": 1})
+
+
+def test_a_member_can_add_to_its_chord():
+    added = recruits.s(add.s(1, 1), add.s(1, 1) | add.s(1), group(add.s(2, 2)) | total.s())
+    assert sorted(chord([added, same.s(1)], same.s())().get(timeout=WAIT)) == [0, 1, 2, 3, 4]
+    with pytest.raises(ValueError, match="not member of any chord"):
+        added.delay().get(timeout=WAIT)
+
+
+@pytest.mark.parametrize("quietly", [False, True])
+def test_a_retried_member_counts_once(quietly):
+    header = [second_try.s(1, quietly), second_try.s(2, quietly) | add.s(1)]
+    assert chord(header, same.s())().get(timeout=WAIT) == [1, 3]
+
+
+def test_a_task_can_cut_its_chain_short(key):
+    result = (cuts_chain.s(1) | tell.s(key=key)).delay()
+    assert (result.parent.get(timeout=WAIT), result.parent.children) == (1, [])
+    if SHIM:  # Celery's chord waits for the step that was cut.
+        assert chord([cuts_chain.s(1) | add.s(1)], same.s())().get(timeout=WAIT) == [1]
+
+
+def test_stamps_reach_every_task():
+    workflow = whereabouts.s() | chord([whereabouts.s()], whereabouts.s())
+    workflow.stamp(run=7)
+    body = workflow.delay().get(timeout=WAIT)
+    member = body["given"][0][0]
+    assert member["stamps"] == member["given"][0]["stamps"] == {"run": 7}
+    assert body["stamps"] == differs(celery={}, shim={"run": 7})
