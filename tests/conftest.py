@@ -1,10 +1,14 @@
 import contextlib
 import itertools
+import os
 
 import pytest
 
 from tests.support.processes import Process
 from tests.support.servers import RedisServer
+
+# Parity tests hold both Celery and shim.compat in one process, which an application may not.
+os.environ.setdefault("SHIM_ALLOW_CELERY", "tests")
 
 
 @pytest.fixture(scope="session")

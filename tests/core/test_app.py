@@ -14,7 +14,8 @@ from tests.support.servers import RedisServer, free_port
 
 
 def test_importing_shim_loads_nothing_of_celery_or_pydantic():
-    code = "import sys, shim.cli.worker; print({'celery', 'kombu', 'billiard', 'pydantic', 'click'} & set(sys.modules))"
+    heavy = {"celery", "kombu", "billiard", "pydantic", "click"}
+    code = f"import sys, shim.cli.worker; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
