@@ -1,0 +1,161 @@
+"""A message from Celery's broker as a job of the core.
+
+Moving one is enqueue, then acknowledge. A crash between the two brings the message back, and the mark that
+the enqueue left drops it.
+"""
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from kombu.utils import json as kombu_json
+
+from shim.compat.translate import bodies, outbox, wire
+from shim.compat.translate.errors import PayloadError
+from shim.compat.translate.priority import Priorities
+from shim.core import handover, transitions
+from shim.core.effects import Effect, Once, Put
+
+MARK_LIFE = 7 * 86400.0
+"""How long the broker may take to bring back a message whose mover died."""
+ECHO_LIFE = 600.0
+"""What is left of that once the broker has let go of the message."""
+RETURNED = "shim-returned:"
+"""Starts the `message_id` of a job that was rolled back. Its ticket and the try at sending it follow."""
+
+_OF_THE_TRIP = frozenset({"redelivered", "x-delivery-count", "x-acquired-count"})
+_PROPERTIES_OF_THE_TRIP = frozenset(
+    {"application_headers", "body_encoding", "content_encoding", "content_type", "delivery_tag", "expiration"}
+)
+_PROTOCOL_1_HEADERS = (
+    "task",
+    "id",
+    "eta",
+    "expires",
+    "retries",
+    "timelimit",
+    "group",
+    "root_id",
+    "parent_id",
+)
+
+
+class Unreadable(Exception):
+    """It is not a call that the core could hold."""
+
+
+class Incoming(NamedTuple):
+    message: wire.Message
+    digest: str
+    maybe_moved: bool
+    """False for a first delivery over AMQP, which cannot be told from an identical message before it."""
+
+    @property
+    def returned(self) -> tuple[str, str] | None:
+        return _ticket(self.message.properties)
+
+
+def _ticket(properties: dict[str, Any]) -> tuple[str, str] | None:
+    label = str(properties.get("message_id"))
+    ticket, _, attempt = label.removeprefix(RETURNED).partition(":")
+    return (ticket, attempt) if label.startswith(RETURNED) else None
+
+
+def from_kombu(received: Any) -> Incoming:
+    """What a kombu consumer was given, already decompressed."""
+    if received.errors:
+        raise Unreadable(repr(received.errors[0][1]))
+    body = received.body
+    headers = {key: value for key, value in received.headers.items() if key != "compression"}
+    properties = {**received.properties, "delivery_info": received.delivery_info}
+    encoding = received.content_encoding or "utf-8"
+    body = body.encode(encoding) if isinstance(body, str) else bytes(body or b"")
+    return _incoming(wire.Message(headers, properties, body, received.content_type, encoding))
+
+
+def from_redis(stored: bytes) -> Incoming:
+    """An item of one of Celery's lists."""
+    try:
+        fields = kombu_json.loads(stored)
+        headers, properties, body = dict(fields.get("headers") or {}), fields["properties"], fields["body"]
+        body = base64.b64decode(body) if properties.get("body_encoding") == "base64" else body.encode()
+        if compression := headers.pop("compression", None):  # So that its digest is the one a worker finds.
+            body = bodies._decompress(body, compression)
+        encoding = fields.get("content-encoding") or "utf-8"
+        return _incoming(wire.Message(headers, properties, body, fields["content-type"], encoding))
+    except Unreadable:
+        raise
+    except Exception as error:
+        raise Unreadable(repr(error)) from error
+
+
+def _incoming(message: wire.Message) -> Incoming:
+    given, came_by = message.properties, message.properties.get("delivery_info") or {}
+    message.headers = {key: value for key, value in message.headers.items() if key not in _OF_THE_TRIP}
+    message.properties = {key: value for key, value in given.items() if key not in _PROPERTIES_OF_THE_TRIP}
+    message.properties["priority"] = given.get("priority") or 0
+    message.properties["delivery_info"] = {key: came_by.get(key) or "" for key in ("exchange", "routing_key")}
+    if message.content_type == "application/json" and message.body.lstrip().startswith(b"{"):
+        _upgrade(message)
+    if not all(isinstance(field, str) for field in (message.headers.get("task"), message.content_type)):
+        raise Unreadable("It is not a task message in protocol 2, or in protocol 1 as JSON.")
+    if not message.headers.get("id"):
+        raise Unreadable("It has no task id.")
+
+    returned, tag = _ticket(given), given.get("delivery_tag")  # On Redis each send has a tag of its own.
+    identity = [returned[0], message.headers["id"]] if returned else [tag, sorted(message.headers.items())]
+    digest = hashlib.sha256(repr(identity).encode(errors="replace") + message.body).hexdigest()[:32]
+    return Incoming(message, digest, bool(returned or tag or came_by.get("redelivered")))
+
+
+def _upgrade(message: wire.Message) -> None:
+    """Clients in other languages still send protocol 1, which has everything in the body."""
+    try:
+        call = json.loads(message.body)
+    except (ValueError, RecursionError) as error:
+        raise Unreadable(repr(error)) from error
+    call.setdefault("group", call.get("taskset"))
+    message.headers = {key: call[key] for key in _PROTOCOL_1_HEADERS if call.get(key)} | message.headers
+    embed = {key: call.get(key) for key in ("callbacks", "errbacks", "chain", "chord")}
+    message.body = json.dumps([call.get("args") or [], call.get("kwargs") or {}, embed]).encode()
+
+
+class Mover:
+    """Enqueues messages on an app's core. The app is a compat or a bridged one."""
+
+    def __init__(self, app: Any) -> None:
+        self._app = app
+        self._priorities = Priorities(app)
+
+    def job(self, message: wire.Message, queue: str) -> Put:
+        try:
+            offset = self._priorities.offset(message.properties["priority"])
+            put = Put(wire.envelope(message, queue, offset))
+            put.encode()
+        except (ValueError, TypeError, AttributeError, OverflowError, PayloadError) as error:
+            raise Unreadable(str(error)) from error
+        return put
+
+    def move(self, incoming: Incoming, queue: str) -> bool:
+        """False if it had been moved before."""
+        put, mark = self.job(incoming.message, queue), Once(self.mark(incoming, queue), MARK_LIFE)
+        if (returned := incoming.returned) and not self.is_first_copy(*returned):
+            return False
+        effects: list[Effect] = [mark, put] if incoming.maybe_moved else [put, mark]
+        return outbox.run(self._app, transitions.enqueue(effects)) or not incoming.maybe_moved
+
+    def mark(self, incoming: Incoming, queue: str) -> str:
+        """An exchange may have given the same message to several queues."""
+        return f"{incoming.digest}:{queue}"
+
+    def was_moved(self, incoming: Incoming, queue: str) -> bool:
+        return outbox.run(self._app, handover.is_marked(self.mark(incoming, queue)))
+
+    def is_first_copy(self, ticket: str, attempt: str) -> bool:
+        """A rollback that was interrupted and run again may have sent a job twice."""
+        return outbox.run(self._app, handover.claim(f"returned:{ticket}", attempt, 86400))
+
+    def acknowledged(self, marks: Sequence[str]) -> None:
+        outbox.run(self._app, handover.shorten(marks, ECHO_LIFE))
