@@ -4,14 +4,22 @@ import os
 import sys
 from itertools import pairwise
 
+from shim.cli import COMMANDS
+from shim.compat import mode
+
 
 def main(argv: list[str], app_path: str | None) -> int:
+    if mode.is_bridged():
+        from shim.bridge import commands
+
+        return commands.main(argv, app_path)
     if app_path:
         argv = ["--app", app_path, *argv]
     if _wants_gevent(argv) and "gevent.monkey" not in sys.modules:
         _start_again_patched(argv)
     from shim.compat.bin.celery import celery
 
+    celery.neighbours = COMMANDS
     return int(celery.main(argv, prog_name="shim", auto_envvar_prefix="CELERY") or 0)
 
 

@@ -1,8 +1,11 @@
 """What Celery's commands share. Applications build commands of their own from these."""
 
 import json
+import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -10,7 +13,7 @@ import click
 
 from shim.compat import platforms, signals
 from shim.compat._state import get_current_app
-from shim.compat.exceptions import CeleryCommandException, ImproperlyConfigured, SecurityError
+from shim.compat.exceptions import ImproperlyConfigured, SecurityError
 from shim.compat.utils.log import mlevel
 from shim.core.errors import BrokerError, ShimError
 
@@ -37,6 +40,10 @@ class CLIContext:
         self.secho(message, err=True, **kwargs)
 
 
+class Unavailable(click.ClickException):
+    exit_code = platforms.EX_UNAVAILABLE
+
+
 class CeleryOption(click.Option):
     def __init__(self, *args: Any, help_group: str | None = None, **kwargs: Any) -> None:
         self.help_group = help_group
@@ -46,23 +53,38 @@ class CeleryOption(click.Option):
 class CeleryCommand(click.Command):
     """It reports an error of configuration or connection in one line, with no traceback."""
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            if ctx.parent and any(error.option_name in option.opts for option in ctx.parent.command.params):
+                ctx.fail(
+                    f"{error.option_name} goes before the command: shim {error.option_name} ... {self.name}"
+                )
+            raise
+
     def invoke(self, ctx: click.Context) -> Any:
         with reported():
             return super().invoke(ctx)
+
+
+class CeleryDaemonCommand(CeleryCommand):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Settings may follow `--`, as in `-- worker.concurrency=4`."""
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["settings"] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
 
 
 @contextmanager
 def reported() -> Iterator[None]:
     try:
         yield
-    except (ShimError, ImproperlyConfigured, SecurityError, CeleryCommandException) as error:
-        failure = click.ClickException(str(error))
-        unavailable = platforms.EX_UNAVAILABLE if isinstance(error, BrokerError) else platforms.EX_FAILURE
-        failure.exit_code = getattr(error, "exit_code", unavailable)
-        raise failure from None
+    except (ShimError, ImproperlyConfigured, SecurityError) as error:
+        raise (Unavailable if isinstance(error, BrokerError) else click.ClickException)(str(error)) from None
 
 
-class _Parsed(click.ParamType):
+class Parsed(click.ParamType):  # type: ignore[type-arg]
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name, self._parse = name, parse
 
@@ -82,17 +104,11 @@ def _json(kind: type) -> Callable[[str], Any]:
     return parse
 
 
-def _moment(text: str) -> Any:
-    from datetime import datetime
-
-    return datetime.fromisoformat(text)
-
-
 def _seconds_or_moment(text: str) -> Any:
     try:
         return float(text)
     except ValueError:
-        return _moment(text)
+        return datetime.fromisoformat(text)
 
 
 def _level(text: str) -> Any:
@@ -101,14 +117,12 @@ def _level(text: str) -> Any:
     return level
 
 
-COMMA_SEPARATED_LIST = _Parsed(
-    "list", lambda text: [name.strip() for name in text.split(",") if name.strip()]
-)
-JSON_ARRAY = _Parsed("JSON array", _json(list))
-JSON_OBJECT = _Parsed("JSON object", _json(dict))
-ISO8601 = _Parsed("ISO time", _moment)
-ISO8601_OR_FLOAT = _Parsed("ISO time or seconds", _seconds_or_moment)
-LOG_LEVEL = _Parsed("level", _level)
+COMMA_SEPARATED_LIST = Parsed("list", lambda text: [name.strip() for name in text.split(",") if name.strip()])
+JSON_ARRAY = Parsed("JSON array", _json(list))
+JSON_OBJECT = Parsed("JSON object", _json(dict))
+ISO8601 = Parsed("ISO time", datetime.fromisoformat)
+ISO8601_OR_FLOAT = Parsed("ISO time or seconds", _seconds_or_moment)
+LOG_LEVEL = Parsed("level", _level)
 
 
 def daemon_options(command: F) -> F:
@@ -134,9 +148,6 @@ def daemon_options(command: F) -> F:
 @contextmanager
 def as_daemon(options: dict[str, Any]) -> Iterator[None]:
     """Act on the options of `daemon_options`, and on `--detach`."""
-    import os
-    import sys
-
     uid, gid, executable = options.pop("uid"), options.pop("gid"), options.get("executable")
     if options.get("detach") and executable and os.path.abspath(executable) != sys.executable:
         os.execv(executable, [executable, *command_line("--executable")[1:]])
@@ -156,8 +167,6 @@ def as_daemon(options: dict[str, Any]) -> Iterator[None]:
 
 def command_line(*without: str) -> list[str]:
     """What started this process, to run again from the folder that it is in now."""
-    import sys
-
     dropped, words = ("--workdir", *without), sys.orig_argv[1:]
     pairs = zip(["", *words], words, strict=False)
     kept = (word for before, word in pairs if before not in dropped and word.partition("=")[0] not in dropped)

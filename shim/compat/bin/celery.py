@@ -3,15 +3,17 @@
 import copy
 import os
 import sys
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import shim
 from shim.compat import VERSION_BANNER
-from shim.compat.bin.base import CLIContext, reported
+from shim.compat.bin.base import CeleryCommand, CLIContext, handle_preload_options, reported
 from shim.compat.table import check_command
+from shim.compat.table.commands import COMMANDS
 from shim.compat.utils.imports import symbol_by_name
 
 __all__ = ("celery", "main")
@@ -29,6 +31,11 @@ _VARIABLES = {
 }
 
 
+def _refused(name: str) -> click.Command:
+    anything = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return CeleryCommand(name, anything, lambda: check_command(name), hidden=True, add_help_option=False)
+
+
 class _Commands(MutableMapping[str, click.Command]):
     """Applications add to `celery.commands` and delete from it, so it is this that is lazy."""
 
@@ -36,6 +43,7 @@ class _Commands(MutableMapping[str, click.Command]):
         self._known: dict[str, Any] = {
             name: f"shim.compat.bin.{home}:{name}" for name, home in _HOMES.items()
         }
+        self._known |= {name: _refused(name) for name in COMMANDS if name not in (*_HOMES, "report")}
 
     def __getitem__(self, name: str) -> click.Command:
         return symbol_by_name(self._known[name])  # type: ignore[no-any-return]
@@ -54,6 +62,9 @@ class _Commands(MutableMapping[str, click.Command]):
 
 
 class _Group(click.Group):
+    neighbours: Iterable[str] = ()
+    """Commands of the program around this group, to suggest."""
+
     def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[Any, Any, list[str]]:
         if args[0] not in self.commands and not args[0].startswith("-") and not ctx.resilient_parsing:
             self._find_elsewhere(ctx, args[0])
@@ -66,11 +77,9 @@ class _Group(click.Group):
         import difflib
         from importlib.metadata import entry_points
 
-        with reported():
-            check_command(name)
         for plugin in entry_points(group="celery.commands", name=name):
             return self.add_command(plugin.load(), name)
-        close = difflib.get_close_matches(name, self.commands, 1)
+        close = difflib.get_close_matches(name, [*self.commands, *self.neighbours], 1)
         ctx.fail(f"No such command {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
 
 
@@ -107,6 +116,8 @@ def celery(
     if workdir:
         os.chdir(workdir)
     os.environ.update({variable: str(flags[name]) for name, variable in _VARIABLES.items() if flags[name]})
+    if ctx.get_parameter_source("app") is ParameterSource.ENVIRONMENT:
+        app = (ctx.default_map or {}).get("app", app)
     ctx.obj = CLIContext(_find(app) if isinstance(app, str) else app, no_color, workdir, quiet)
     command, options = ctx.meta["command"], ctx.obj.app.user_options
     command.params = [*command.params, *options.get(command.name, ()), *options.get("preload", ())]
@@ -129,15 +140,18 @@ def _find(path: str) -> Any:
         raise click.BadParameter(
             f"Cannot load {path!r} from {os.getcwd()}: {cause}", param_hint="-A"
         ) from None
+    if isinstance(app, shim.App):
+        raise click.UsageError(f"{path!r} is a native app, and this command is Celery's. See `shim --help`.")
     if not isinstance(app, Celery):
         swap = "Swap its import: from shim.compat import Celery"
         raise click.BadParameter(f"{path!r} is not a shim.compat app. {swap}", param_hint="-A")
     return app
 
 
-@celery.command()
+@celery.command(cls=CeleryCommand)
 @click.pass_context
-def report(ctx: click.Context, /, **preload: Any) -> None:
+@handle_preload_options
+def report(ctx: click.Context, /) -> None:
     """Show versions and settings, for a bug report."""
     ctx.obj.app.loader.import_default_modules()
     click.echo(ctx.obj.app.bugreport())

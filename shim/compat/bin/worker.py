@@ -7,7 +7,8 @@ import click
 
 from shim.compat.bin.base import (
     COMMA_SEPARATED_LIST,
-    CeleryCommand,
+    CeleryDaemonCommand,
+    Parsed,
     as_daemon,
     command_line,
     daemon_options,
@@ -18,20 +19,15 @@ from shim.compat.utils.nodenames import default_nodename, host_format, node_form
 
 _COUNT = click.IntRange(min=0)
 _SECONDS = click.FloatRange(min=0)
+_CONCURRENCY = Parsed("number", lambda text: "auto" if text.lower() == "auto" else int(text))
 _MOOT = "Accepted, and not needed here."
 
 
-class _WorkerCommand(CeleryCommand):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Settings may follow `--`, as in `-- worker.concurrency=4`."""
-        end = args.index("--") if "--" in args else len(args)
-        ctx.meta["settings"] = args[end + 1 :]
-        return super().parse_args(ctx, args[:end])
-
-
-@click.command(cls=_WorkerCommand)
+@click.command(cls=CeleryDaemonCommand)
 @click.option("-n", "--hostname", help="The worker's name, such as w1@%h.")
-@click.option("-c", "--concurrency", help="Jobs at once, or auto. By default, the number of CPUs.")
+@click.option(
+    "-c", "--concurrency", type=_CONCURRENCY, help="Jobs at once, or auto. By default, the number of CPUs."
+)
 @click.option("-P", "--pool", help="prefork, solo, threads or gevent.")
 @click.option("-Q", "--queues", type=COMMA_SEPARATED_LIST, help="Serve only these queues.")
 @click.option("-X", "--exclude-queues", type=COMMA_SEPARATED_LIST, help="Do not serve these queues.")

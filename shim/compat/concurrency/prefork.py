@@ -82,7 +82,7 @@ def process_destructor(pid: int, exitcode: int, hostname: str | None = None) -> 
 
 
 def _pass_through_billiards_loop() -> None:
-    """Error reporters wrap that loop, to flush when a child leaves it. Run it for no jobs, so that they do."""
+    """Error reporters wrap that loop, and flush when a child leaves it. So it is run, for no jobs."""
     pool = sys.modules.get("billiard.pool")
     if pool and pool.Worker.workloop.__code__.co_filename != pool.__file__:
         idle = dict.fromkeys(("inqW_fd", "synqW_fd", "max_memory_per_child", "wait_for_job", "wait_for_syn"))

@@ -113,6 +113,7 @@ class WorkerComponent(bootsteps.StartStopStep):
         if autoscale and not w.pool_cls.resizable:
             raise ConfigError("The solo pool cannot autoscale. Use prefork, threads or gevent.")
         w.max_concurrency, w.min_concurrency = limits(autoscale) if autoscale else (None, w.concurrency)
+        w.min_concurrency = max(w.min_concurrency, w.burst)  # It is a slot that finds the queues drained.
         w.autoscale = [w.max_concurrency, w.min_concurrency] if autoscale else None
         w.concurrency = w.max_concurrency or w.concurrency
 

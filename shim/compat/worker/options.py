@@ -90,8 +90,6 @@ class Options:
                 f"The queue {missing} is not in task_queues. Add it, or turn task_create_missing_queues on."
             ) from None
         queues.deselect(split(exclude))
-        # Fixes the selection, so that sending to a new queue does not also consume from it.
-        queues.select(list(queues.consume_from))
         if self.app.conf.worker_direct:
             queues.select_add(worker_direct(self.hostname))
 

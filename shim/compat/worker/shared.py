@@ -20,7 +20,7 @@ _HEAD = struct.Struct("QQ")
 
 
 class Orders:
-    """What remote control has changed. The supervisor gives them, and each child follows before its next job."""
+    """What remote control has changed. Each child catches up with them before its next job."""
 
     def __init__(self, follow: Callable[[dict[str, Any]], object]) -> None:
         self.given: dict[str, Any] = {}

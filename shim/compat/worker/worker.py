@@ -14,6 +14,7 @@ from typing import Any
 
 from shim.compat import _state, bootsteps, platforms, signals
 from shim.compat.exceptions import WorkerShutdown, WorkerTerminate
+from shim.compat.handover import halves, intake
 from shim.compat.translate.wire import KIND
 from shim.compat.utils.nodenames import default_nodename
 from shim.compat.worker import state
@@ -83,6 +84,7 @@ class WorkController(Options):
         self, queues: Any = None, exclude_queues: Any = None, include: Any = None, **kwargs: Any
     ) -> None:
         self.setup_includes(include)
+        halves.check()
         self.app.finalize()
         self.setup_queues(queues, exclude_queues)
         signals.worker_init.send(sender=self)
@@ -121,6 +123,9 @@ class WorkController(Options):
         self.pool = self.pool_cls(self, settings)
         supervisor = self.pool.supervisor
         supervisor.upkeep.queues = self.served_queues()
+        # From now on, sending to a new queue does not also select it.
+        self.app.amqp.queues.select(supervisor.upkeep.queues)
+        intake.serve(self.app, supervisor.upkeep, self.burst)
         supervisor.upkeep.inbox.commands[COMMAND] = self.remote.obey
         for duty in (*self._duties, self._heed_flags):
             supervisor.upkeep.add_duty(self._guarded(duty))

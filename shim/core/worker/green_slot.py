@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import gevent
 from gevent import monkey
 
+from shim.core import queries
 from shim.core.durations import milliseconds
 from shim.core.errors import BrokerError
 from shim.core.link import Link
-from shim.core.store import Script, Steps
+from shim.core.store import Command, Key, Steps
 from shim.core.worker.slots import ThreadSlot
 from shim.core.worker.solo_slot import INTERRUPT
 
@@ -84,7 +85,8 @@ class _Pacemaker:
 
     def _renew(self) -> Steps[None]:
         upkeep = self._supervisor.upkeep
-        yield Script("renew", (upkeep.id, milliseconds(upkeep.lease), 0))
+        until = milliseconds((yield from queries.now()) + upkeep.lease)
+        yield Command(("ZADD", Key("workers"), "XX", until, upkeep.id))
 
     def _on_interrupt(self, *_: Any) -> None:
         current, slots = gevent.getcurrent(), self._supervisor.slots

@@ -94,7 +94,7 @@ class Control:
         signal: Any = "SIGTERM",
         **kwargs: Any,
     ) -> Any:
-        """Keep a job, or a list of them, from running. With `terminate`, one that is running gets `signal`."""
+        """Keep one or more jobs from running. With `terminate`, one that is running gets `signal`."""
         arguments = {"task_id": task_id, "terminate": terminate, "signal": signal}
         return self.broadcast("revoke", arguments, destination, **kwargs)
 
@@ -193,5 +193,5 @@ def _is_meant(name: str, destination: Any, pattern: str | None, matcher: str | N
     if pattern:
         from kombu.matcher import match
 
-        return bool(match(name, pattern, matcher or "glob"))
+        return bool(match(name, pattern, matcher or "glob"))  # type: ignore[arg-type]
     return True

@@ -1,11 +1,12 @@
 """Revokes go to Redis and not to workers, so they hold when none is running."""
 
 from collections.abc import Sequence
+from signal import Signals
 from typing import Any
 
 from kombu.utils.functional import maybe_list
 
-from shim.compat import platforms, states
+from shim.compat import states
 from shim.compat.backends.base import DisabledBackend
 from shim.compat.exceptions import TaskRevokedError
 from shim.compat.translate import outbox
@@ -17,10 +18,8 @@ from shim.core.errors import ConfigError
 def signal_number(signal: Any) -> int:
     text = str(signal or "SIGTERM").strip().upper()
     try:
-        return platforms.signals.signum(
-            signal if isinstance(signal, int) else int(text) if text.isdecimal() else text
-        )
-    except (AttributeError, KeyError, TypeError, ValueError):
+        return Signals(int(text)) if text.isdecimal() else Signals["SIG" + text.removeprefix("SIG")]
+    except (KeyError, ValueError):
         raise ConfigError(f"{signal!r} is not a signal. Name one such as SIGTERM or SIGKILL.") from None
 
 
@@ -36,9 +35,10 @@ def revoke(app: Any, ids: Sequence[str], terminate: bool, signal: Any) -> list[s
     if ids and not isinstance(backend, DisabledBackend):
         announced = announce(ids[0]) is not None
         for task_id, had_job in zip(ids, live, strict=True):
-            if not had_job or not (announced or "running" in outbox.run(app, queries.status(task_id))[1]):
-                if backend.get_state(task_id) not in states.READY_STATES:
-                    backend.mark_as_revoked(task_id, "revoked")
+            if had_job and (announced or "running" in outbox.run(app, queries.status(task_id))[1]):
+                continue
+            if backend.get_state(task_id) not in states.READY_STATES:
+                backend.mark_as_revoked(task_id, "revoked")
     return [task_id for task_id, had_job in zip(ids, live, strict=True) if had_job]
 
 
