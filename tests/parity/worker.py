@@ -15,8 +15,4 @@ if __name__ == "__main__":
         import_module(module)
     quick = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
     os.environ["C_FORCE_ROOT"] = "1"
-    if os.environ["PARITY_SIDE"] == "shim" and not os.path.exists("shim/compat/bin/worker.py"):
-        from tests.support.compat_worker import serve
-
-        sys.exit(serve(*sys.argv[1:]))
     pkgutil.resolve_name(sys.argv[1]).worker_main(["worker", "-l", "info", "-c", "1", *quick, *sys.argv[2:]])
