@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from shim.compat.table import explain_absences
+from shim.compat import mode
 
 if TYPE_CHECKING:
     from shim.compat._state import current_app, current_task
@@ -79,6 +79,7 @@ _SUBMODULES = {
     "exceptions",
     "local",
     "platforms",
+    "registry",
     "result",
     "schedules",
     "signals",
@@ -97,4 +98,4 @@ if not TYPE_CHECKING:  # Hidden, so that mypy reports a misspelt import.
         return value
 
 
-explain_absences()
+mode.choose(globals())

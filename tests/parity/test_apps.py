@@ -1,5 +1,6 @@
 """Apps: their registries, base classes, settings and routes."""
 
+import ssl
 import threading
 import uuid
 import warnings
@@ -10,8 +11,8 @@ from celery.exceptions import NotRegistered, QueueNotFound
 from celery.result import AsyncResult
 from kombu import Exchange, Queue
 
+from tests.parity.harness import SHIM, differs
 from tests.parity.harness import app as shared_app
-from tests.parity.harness import differs
 
 
 class Base(Task):
@@ -178,6 +179,14 @@ def test_routes_and_their_precedence():
     assert address(app, "rest") == ("", "changed")
 
 
+def test_send_task_takes_a_tasks_options_only_once_the_task_is_made():
+    app = new_app()
+    task = private(app, queue="attribute")
+    assert address(app) == ("", "celery")
+    assert task.name == "t"
+    assert address(app) == ("", "attribute")
+
+
 def test_exchanges_and_routing_keys():
     queues = [Queue("a", Exchange("topic", "topic"), "a.#"), Queue("c", Exchange("direct"), "key")]
     app = new_app(task_queues=queues, task_default_queue="a", task_create_missing_queues=False)
@@ -195,3 +204,10 @@ def test_selecting_queues():
     assert (sorted(queues), sorted(queues.consume_from)) == (["a", "b", "new"], ["b", "new"])
     queues.deselect(["new"])
     assert queues.format() == ".> b                exchange=x(direct) key=k"
+
+
+def test_a_tls_broker_without_options():
+    app = new_app(broker="rediss://127.0.0.1:1/0")
+    options = app.native.store.address.locate() if SHIM else app.connection().ssl
+    checked = options.get("ssl_cert_reqs", ssl.CERT_REQUIRED) == ssl.CERT_REQUIRED
+    assert checked is differs(celery=False, shim=True)

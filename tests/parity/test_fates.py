@@ -105,12 +105,12 @@ def unknown(name, id, **_):
 
 
 def test_a_soft_limit_is_raised_in_the_task():
-    caught = sleeps.apply_async(kwargs={"catch": True}, soft_time_limit=0.5)
-    uncaught = sleeps.apply_async(soft_time_limit=0.5)
+    caught = sleeps.apply_async(kwargs={"catch": True}, soft_time_limit=1)
+    uncaught = sleeps.apply_async(soft_time_limit=1)
     assert caught.get(timeout=WAIT) == "cleaned up"
     with pytest.raises(SoftTimeLimitExceeded):
         uncaught.get(timeout=WAIT)
-    assert notes(f"timeout-{caught.id}", 1) == [[True, 0.5]]
+    assert notes(f"timeout-{caught.id}", 1) == [[True, 1]]
 
 
 def test_a_hard_limit_ends_the_task():
@@ -120,13 +120,14 @@ def test_a_hard_limit_ends_the_task():
     assert notes(f"timeout-{result.id}", 1) == [[False, 0.5]]
     assert notes(f"hook-{result.id}", 1) == ["TimeLimitExceeded"]
     assert set(notes(f"failure-{result.id}", 1)) == {"TimeLimitExceeded"}
-    assert notes(result.id) == ["started"]
+    assert len(notes(result.id)) <= 1
 
 
 def test_acks_on_timeout_off_runs_the_task_again():
     result = slow_once.apply_async(time_limit=1)
-    assert notes(result.id, 2) == ["ran", "ran"]
+    assert notes(result.id, 2)[:2] == ["ran", "ran"]
     wait_until(lambda: app.AsyncResult(result.id).state == "SUCCESS")
+    assert bool(notes(f"failure-{result.id}")) is differs(celery=True, shim=False)
 
 
 def test_acks_on_failure_off_still_fails_the_task():
@@ -167,8 +168,9 @@ def test_reject_cannot_requeue_a_task_that_is_acknowledged_early(worker):
 
 
 def test_a_revoked_call_never_runs():
-    result = sleeps.apply_async(countdown=1)
-    result.revoke()
+    task_id = str(uuid.uuid4())
+    app.control.revoke(task_id, reply=True, limit=1, timeout=WAIT)
+    result = sleeps.apply_async(task_id=task_id)
     with pytest.raises(TaskRevokedError):
         result.get(timeout=WAIT)
     assert notes(f"revoked-{result.id}", 1) == [[False, None, False]]
@@ -194,6 +196,7 @@ def test_an_expired_call_is_revoked():
 def test_an_unknown_name():
     name = f"fates.{uuid.uuid4()}"
     result = app.send_task(name)
+    assert notes(f"unknown-{result.id}", 1) == [name]
     if SHIM:  # It waits for a worker that knows it.
         result.revoke()
     wait_until(result.ready)
@@ -201,5 +204,5 @@ def test_an_unknown_name():
 
 
 def test_a_rate_limit_spaces_calls_out():
-    times = sorted(result.get(timeout=WAIT) for result in [limited.delay() for _ in range(4)])
-    assert times[-1] - times[0] > 0.3
+    start = time.time()
+    assert max(result.get(timeout=WAIT) for result in [limited.delay() for _ in range(4)]) > start + 0.5

@@ -5,11 +5,12 @@ import re
 
 import pytest
 from celery import Task, signals, states
+from celery.app import trace
 from celery.exceptions import Ignore, Reject
 from celery.worker.request import Request
 from kombu.exceptions import EncodeError
 
-from tests.parity.harness import WAIT, app, note, notes
+from tests.parity.harness import WAIT, app, differs, note, notes
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("worker")
@@ -172,6 +173,43 @@ def watched(divisor):
     return 1 / divisor
 
 
+class Rebinding(Task):
+    def __new__(cls):
+        task = super().__new__(cls)
+        body = task.run
+        task.run = lambda *args: ["wrapped", body(*args)]
+        return task
+
+
+@app.task(base=Rebinding)
+def rebound():
+    return "body"
+
+
+@app.task
+async def coroutine():
+    return "awaited"
+
+
+@app.task
+def monitored():
+    pass
+
+
+def build_monitored_tracer(name, task, *args, build_tracer=trace.build_tracer, **kwargs):
+    """Wraps the tracer in the way that Sentry does."""
+    tracer = build_tracer(name, task, *args, **kwargs)
+
+    def monitor(uuid, args, kwargs, request):
+        note(uuid, [name, request["headers"]["trace"], bool(trace.task_has_custom(task, "on_failure"))])
+        return tracer(uuid, args, kwargs, request)
+
+    return monitor if name.endswith(".monitored") else tracer
+
+
+trace.build_tracer = build_monitored_tracer
+
+
 class Written(Task):
     name = "lifecycle.written"
 
@@ -311,6 +349,20 @@ def test_an_error_in_before_start_fails_the_task():
 
 def test_a_custom_request_class():
     assert notes(watched.delay(0).id, 2) == ["accepted", ["failed", "ZeroDivisionError", watched.name]]
+
+
+def test_a_base_class_may_rebind_run():
+    assert rebound.delay().get(timeout=WAIT) == ["wrapped", "body"]
+
+
+def test_an_async_def_task():
+    outcome = coroutine.delay().get(timeout=WAIT, propagate=False)
+    assert kind(outcome) == differs(celery="EncodeError", shim="str")
+
+
+def test_monitors_can_wrap_build_tracer():
+    result = monitored.apply_async(headers={"headers": {"trace": "t1"}})
+    assert notes(result.id, 1) == [[monitored.name, "t1", False]]
 
 
 def test_a_task_written_as_a_class():

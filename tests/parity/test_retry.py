@@ -6,7 +6,7 @@ import pytest
 from celery import Task, signals
 from celery.exceptions import MaxRetriesExceededError, Retry
 
-from tests.parity.harness import WAIT, app, note, notes
+from tests.parity.harness import SHIM, WAIT, app, differs, note, notes
 
 pytestmark = pytest.mark.usefixtures("worker")
 
@@ -41,6 +41,15 @@ def catches_retry(self):
             self.retry(countdown=0.01)
         except Retry as retry:
             note(f"when-{self.request.id}", retry.when)
+
+
+@app.task(bind=True)
+def waits_for_its_retry(self):
+    if self.request.retries:
+        return note(self.request.id, "retry")
+    self.retry(countdown=0, throw=False)
+    notes(self.request.id, 0 if SHIM else 1)
+    note(self.request.id, "first run ends")
 
 
 @app.task
@@ -152,6 +161,11 @@ def test_catching_retry_does_not_cancel_it():
     result = catches_retry.delay()
     assert notes(result.id, 2) == [0, 1]
     assert notes(f"when-{result.id}", 1) == [0.01]
+
+
+def test_when_a_retry_can_start():
+    order = notes(waits_for_its_retry.delay().id, 2)
+    assert order == differs(celery=["retry", "first run ends"], shim=["first run ends", "retry"])
 
 
 def test_throw_false_returns_the_exception_and_works_unbound():

@@ -28,14 +28,24 @@ class task_message(NamedTuple):
     sent_event: dict[str, Any] | None
 
 
-def _time_header(option: str, value: Any, now: datetime | None) -> str | None:
+class Defaults(NamedTuple):
+    """What every send needs of the settings, read again only when they change."""
+
+    router: Any
+    queue: str
+    serializer: str
+    compression: str | None
+    sent_event: bool
+    repr_levels: int
+    version: int
+
+
+def _time_header(option: str, value: Any, now: datetime | None) -> str:
     """An ISO time from a datetime, or from seconds counted from now."""
-    if value is None:
-        return None
     try:
         if isinstance(value, datetime):
             return value.isoformat()
-        if isinstance(value, str):
+        if isinstance(value, str) and not value.strip().replace(".", "", 1).isdigit():
             wire.moment(value)
             return value
         later = value if isinstance(value, timedelta) else timedelta(seconds=float(value))
@@ -54,7 +64,7 @@ class AMQP:
 
     def __init__(self, app: Celery) -> None:
         self.app = app
-        self._routed_at: int | None = None
+        self._defaults: Defaults | None = None
         self.create_task_message = self.as_task_v2
 
     # Routing
@@ -85,9 +95,9 @@ class AMQP:
     def queues(self) -> Any:
         return self.Queues(self.app.conf.task_queues)
 
-    @cached_property
+    @property
     def default_queue(self) -> Any:
-        return self.queues[self.app.conf.task_default_queue]
+        return self.queues[self.defaults.queue]
 
     @cached_property
     def default_exchange(self) -> Any:
@@ -97,21 +107,33 @@ class AMQP:
         )
 
     @property
+    def defaults(self) -> Defaults:
+        conf = self.app.conf
+        if self._defaults is None or self._defaults.version != conf.version:
+            values = (
+                conf.task_default_queue,
+                conf.task_serializer,
+                conf.task_compression,
+                conf.task_send_sent_event,
+                conf.task_repr_maxlevels,
+            )
+            self._defaults = Defaults(self.Router(), *values, conf.version)
+        return self._defaults
+
+    @property
     def router(self) -> Any:
-        if self._routed_at != self.app.conf.version:
-            self.flush_routes()
-        return self._router
+        return self.defaults.router
 
     @router.setter
     def router(self, router: Any) -> None:
-        self._router, self._routed_at = router, self.app.conf.version
+        self._defaults = self.defaults._replace(router=router)
 
     @property
     def routes(self) -> Any:
         return routes.prepare(self.app.conf.task_routes)
 
     def flush_routes(self) -> None:
-        self.router = self.Router()
+        self._defaults = None
 
     @property
     def producer_pool(self) -> Any:
@@ -142,21 +164,24 @@ class AMQP:
                 raise TypeError("task keyword arguments must be a mapping")
             kwargs = dict(kwargs)
         argsrepr, kwargsrepr, stamped = option("argsrepr"), option("kwargsrepr"), option("stamped_headers")
+        if countdown or eta:
+            eta = _time_header("countdown", countdown, now) if countdown else _time_header("eta", eta, now)
+        expires, levels = option("expires"), self.defaults.repr_levels
         headers = {
             "lang": "py",
             "task": name,
             "id": task_id,
             "shadow": option("shadow"),
-            "eta": _time_header("countdown", countdown, now) if countdown else _time_header("eta", eta, now),
-            "expires": _time_header("expires", option("expires"), now),
+            "eta": eta,
+            "expires": None if expires is None else _time_header("expires", expires, now),
             "group": option("group_id"),
             "group_index": option("group_index"),
             "retries": option("retries", 0),
             "timelimit": [option("time_limit"), option("soft_time_limit")],
             "root_id": option("root_id") or task_id,
             "parent_id": option("parent_id"),
-            "argsrepr": saferepr(args, maxlen=self.argsrepr_maxsize) if argsrepr is None else argsrepr,
-            "kwargsrepr": saferepr(kwargs, maxlen=self.kwargsrepr_maxsize)
+            "argsrepr": saferepr(args, self.argsrepr_maxsize, levels) if argsrepr is None else argsrepr,
+            "kwargsrepr": saferepr(kwargs, self.kwargsrepr_maxsize, levels)
             if kwargsrepr is None
             else kwargsrepr,
             "origin": option("origin") or anon_nodename(),

@@ -19,6 +19,7 @@ from shim.compat.app import declaring, sending, utils
 from shim.compat.app.catalog import Catalog
 from shim.compat.app.configuring import Configuring
 from shim.compat.app.connections import Connections
+from shim.compat.handover import halves
 from shim.compat.translate.priority import Priorities
 from shim.compat.utils import uuid
 from shim.compat.utils.dispatch import Signal
@@ -197,6 +198,7 @@ class Celery(Configuring, Connections):
         """Make every task that has been declared so far."""
         if auto and not self.autofinalize and not self._finalizing:
             raise RuntimeError("Contract breach: app not finalized. Call app.finalize() before using a task.")
+        halves.check()
         import_module("shim.compat.app.builtins")
         self.conf.finalize()
         with self._catalog.lock:

@@ -84,11 +84,10 @@ class Catalog:
 
     def _make(self, name: str, definition: Definition) -> Any:
         app = self.app
+        if not app._finalizing and not app.autofinalize:
+            raise RuntimeError("Contract breach: app not finalized. Call app.finalize() before using a task.")
+        app.conf.finalize()  # Before the lock, which another thread may need while it loads the settings.
         with self.lock:
-            if not app._finalizing and not app.autofinalize:
-                raise RuntimeError(
-                    "Contract breach: app not finalized. Call app.finalize() before using a task."
-                )
             if name not in app._tasks or name in self._borrowed:
                 self._borrowed.discard(name)
                 task = declaring.task_from(app, definition.fun, name, definition.options)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
 
 from shim.compat.table import check_task_options
+from shim.compat.translate.priority import check_lane
 from shim.compat.utils.functional import head_from_fun
 
 if TYPE_CHECKING:
@@ -53,7 +54,9 @@ class Decorator(Protocol):
         **options: Any,
     ) -> Task[P, R]: ...
     @overload
-    def __call__(self, fun: Callable[..., Any], /, **options: Any) -> Task[..., Any]: ...
+    def __call__(self, fun: Callable[..., Any], /, *, pydantic: bool, **options: Any) -> Task[..., Any]: ...
+    @overload
+    def __call__(self, fun: Callable[..., Any], /, *, bind: bool, **options: Any) -> Task[..., Any]: ...
     @overload
     def __call__(
         self, *, bind: Literal[False] = False, pydantic: Literal[False] = False, **options: Any
@@ -69,6 +72,7 @@ class Decorator(Protocol):
 def decorate(declare: Callable[[Any], Any], args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Serve both `@task` and `@task(...)`."""
     check_task_options(options)
+    check_lane(options.get("priority"))
     if not args:
         return declare
     if len(args) > 1 or not callable(args[0]):

@@ -29,11 +29,8 @@ class _Runners(dict[str, Any]):
 
 
 def native_app(app: Celery) -> App:
-    conf = app.conf
-    check_settings(conf)
-    native = App(
-        connection.address(conf), default_queue=conf.task_default_queue, **connection.app_options(conf)
-    )
+    check_settings(app.conf)
+    native = connection.core_app(app.conf)
     native.names = app._catalog.guard  # One name cannot belong to a task of each kind.
     native.runners = _Runners(app)
     return native

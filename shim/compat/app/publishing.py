@@ -10,7 +10,7 @@ from shim.compat.translate import bodies, outbox, wire
 from shim.core.effects import Put
 
 if TYPE_CHECKING:
-    from shim.compat.app.amqp import AMQP, task_message
+    from shim.compat.app.amqp import AMQP, Defaults, task_message
 
 _NOT_PROPERTIES = frozenset(
     """
@@ -25,7 +25,8 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
     headers, properties, body, sent_event = message
     if options.get("headers"):
         headers.update(options["headers"])
-    properties.update({key: value for key, value in options.items() if key not in _NOT_PROPERTIES})
+    if not _NOT_PROPERTIES.issuperset(options):
+        properties.update({key: value for key, value in options.items() if key not in _NOT_PROPERTIES})
     queue, exchange, routing_key = _address(amqp, options)
     declared = [queue] if queue else []
     about = {
@@ -42,7 +43,7 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
             **about, properties=properties, declare=declared, retry_policy=policy
         )
 
-    encoded = _encode(app, message, options, {"exchange": exchange, "routing_key": routing_key})
+    encoded = _encode(amqp.defaults, message, options, {"exchange": exchange, "routing_key": routing_key})
     offset = app.priorities.offset(encoded.properties["priority"])
     targets = _targets(amqp, exchange, routing_key, declared) if exchange else (routing_key,)
     member_of, waits_on = options.get("member_of"), options.get("waits_on")
@@ -98,14 +99,14 @@ def _targets(amqp: AMQP, exchange: str, routing_key: str, declared: list[Any]) -
 
 
 def _encode(
-    app: Any, message: task_message, options: dict[str, Any], came_by: dict[str, str]
+    defaults: Defaults, message: task_message, options: dict[str, Any], came_by: dict[str, str]
 ) -> wire.Message:
     headers = message.headers
     properties = {**message.properties, "delivery_info": came_by}
     properties["priority"] = properties.get("priority") or 0
     content_type, encoding, body = bodies.encode(
-        message.body, options.get("serializer") or app.conf.task_serializer
+        message.body, options.get("serializer") or defaults.serializer
     )
-    if compression := options.get("compression") or app.conf.task_compression:
+    if compression := options.get("compression") or defaults.compression:
         body, headers["compression"] = bodies.compress(body, compression)
     return wire.Message(headers, properties, body, content_type, encoding)

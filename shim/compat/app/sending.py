@@ -7,12 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from shim.compat._state import get_current_worker_task
 from shim.compat.exceptions import AlwaysEagerIgnored
+from shim.compat.handover import halves
 from shim.compat.utils import uuid
 from shim.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
 
+_OWN_OPTIONS = frozenset(
+    """
+    task_type result_cls add_to_parent link link_error producer publisher connection router route_name
+    """.split()  # noqa: SIM905
+)
 # These go into the headers. Every other option goes on to `send_task_message`.
 _HEADER_OPTIONS = frozenset(
     """
@@ -22,40 +28,40 @@ _HEADER_OPTIONS = frozenset(
 )
 
 
-def send(app: Celery, name: str, args: Any, kwargs: Any, task_id: str | None, options: dict[str, Any]) -> Any:
-    take, amqp = options.pop, app.amqp
-    task_type = take("task_type", None)
-    if task_type is None:
-        options = _by_name(app, name, options)
-        take = options.pop
-    task_id = task_id or uuid()
-    result_cls, add_to_parent = take("result_cls", None) or app.AsyncResult, take("add_to_parent", True)
-    link, link_error = take("link", None), take("link_error", None)
-    producer = take("producer", None) or take("publisher", None)
-    if connection := take("connection", None) or getattr(producer, "connection", None):
+def send(app: Celery, name: str, args: Any, kwargs: Any, task_id: str | None, given: dict[str, Any]) -> Any:
+    halves.check()
+    amqp, parent = app.amqp, get_current_worker_task()
+    if given.get("task_type") is None:
+        given = _by_name(app, name, given)
+    options = {key: value for key, value in given.items() if key not in _OWN_OPTIONS}
+    defaults, option = amqp.defaults, given.get
+    producer = option("producer") or option("publisher")
+    if connection := option("connection") or (producer and producer.connection):
         _check_broker(app, connection)
-    router, route_name = take("router", None) or amqp.router, take("route_name", None) or name
-
-    options = router.route(options, route_name, args, kwargs, task_type)
-    parent = get_current_worker_task()
+    router = option("router") or defaults.router
+    if "queue" in options or "exchange" in options or getattr(router, "routes", True):
+        options = router.route(options, option("route_name") or name, args, kwargs, option("task_type"))
     if parent:
         _inherit(app, parent.request, options)
+
     fields = {key: options.pop(key) for key in _HEADER_OPTIONS.intersection(options)}
     for stamp in fields.get("stamped_headers") or ():
         fields[stamp] = options.pop(stamp, None)
     fields["reply_to"] = fields.get("reply_to") or app.thread_oid
-    fields["callbacks"], fields["errbacks"] = _listed(link), _listed(link_error)
-    if member_of := options.get("member_of"):
-        options["member_of"] = tuple(member_of)  # A signature that was stored as JSON has a list.
-
+    if link := option("link"):
+        fields["callbacks"] = _listed(link)
+    if link_error := option("link_error"):
+        fields["errbacks"] = _listed(link_error)
+    task_id = task_id or uuid()
     message = amqp.create_task_message(
-        task_id, name, args, kwargs, create_sent_event=app.conf.task_send_sent_event, **fields
+        task_id, name, args, kwargs, create_sent_event=defaults.sent_event, **fields
     )
     amqp.send_task_message(producer, name, message, **options)
 
-    result = result_cls(task_id)
-    result.ignored = bool(fields.get("ignore_result"))
-    if parent and add_to_parent:
+    result = (option("result_cls") or app.AsyncResult)(task_id)
+    if fields.get("ignore_result"):
+        result.ignored = True
+    if parent and option("add_to_parent", True):
         parent.add_trail(result)
     return result
 

@@ -3,15 +3,21 @@
 import zlib
 from collections.abc import Collection
 from importlib import import_module
+from json import JSONDecoder
 from typing import Any
 
 from kombu import serialization
 from kombu.exceptions import DecodeError, EncodeError
+from kombu.utils import json
 
 from shim.compat.translate.errors import PayloadError
 
 MAX_BODY_BYTES = 128 * 1024 * 1024  # Before compression. What is stored must also fit the core's limit.
 MAX_JSON_DEPTH = 500  # Well inside Python's recursion limit, so that whatever is sent can be read.
+
+_registry: Any = serialization.registry
+_to_json = json.JSONEncoder().encode
+_from_json = JSONDecoder(object_hook=json.object_hook).decode
 
 _DECOMPRESSORS = {
     "application/x-gzip": zlib.decompressobj,
@@ -20,10 +26,21 @@ _DECOMPRESSORS = {
 }
 
 
+def dumps(value: Any, serializer: str | None) -> tuple[str, str, str | bytes]:
+    """kombu's `dumps`. Its JSON builds a new encoder for every value, so that one is built here once."""
+    codec = _registry._encoders.get(serializer)
+    if codec is None or codec.encoder is not json.dumps:
+        return _registry.dumps(value, serializer)  # type: ignore[no-any-return]
+    try:
+        return codec.content_type, codec.content_encoding, _to_json(value)
+    except Exception as error:
+        raise EncodeError(error) from error
+
+
 def encode(value: Any, serializer: str | None) -> tuple[str, str, bytes]:
     """The content type, the content encoding and the bytes."""
     try:
-        content_type, encoding, body = serialization.dumps(value, serializer)
+        content_type, encoding, body = dumps(value, serializer)
     except EncodeError as error:
         raise PayloadError(*error.args) from error
     if isinstance(body, str):
@@ -68,16 +85,22 @@ def decode(
 ) -> Any:
     """Raises kombu's `ContentDisallowed` for a content type outside `accept`, and `DecodeError` otherwise."""
     if compression:
-        body = _decompress(body, compression)
-    # A registered decoder is given text whenever its encoder gave text, as it is by kombu's consumer.
+        body = decompress(body, compression)
     try:
+        # A registered decoder is given text whenever its encoder gave text, as it is by kombu's consumer.
         data = body if encoding in serialization.SKIP_DECODE else body.decode(encoding)
-    except (UnicodeError, LookupError) as error:
+        if (
+            isinstance(data, str)
+            and content_type in accept
+            and _registry._decoders.get(content_type) is json.loads
+        ):
+            return _from_json(data)
+    except Exception as error:
         raise DecodeError(error) from error
     return serialization.loads(data, content_type, encoding, accept=accept)
 
 
-def _decompress(body: bytes, method: str) -> bytes:
+def decompress(body: bytes, method: str) -> bytes:
     from kombu import compression
 
     try:

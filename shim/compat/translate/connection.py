@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from shim.core.address import Address
+from shim.core.app import App
 from shim.core.errors import ConfigError
 
 _REDIS = {
@@ -63,14 +64,12 @@ def _uses_broker(conf: Any) -> bool:
     return _own_url(conf) in ("", broker_url(conf))
 
 
-def transport_options(conf: Any) -> dict[str, Any]:
-    return dict(conf.broker_transport_options or {}) if _uses_broker(conf) else {}
-
-
 def core_url(conf: Any) -> str:
     """The queue's URL, as the core spells it: `SHIM_URL`, else a Redis `broker_url`."""
-    if not _uses_broker(conf):
-        return _own_url(conf)
+    return _respelt_broker(conf) if _uses_broker(conf) else _own_url(conf)
+
+
+def _respelt_broker(conf: Any) -> str:
     url = broker_url(conf)
     if scheme(url) == "memory":
         return "memory://celery"  # Like kombu's, it is one broker for the whole process.
@@ -80,7 +79,7 @@ def core_url(conf: Any) -> str:
             f"shim keeps its queue in Redis, but {found}. Set broker_url or SHIM_URL to a Redis URL such as "
             "redis://localhost:6379/0, or to memory:// in tests. For other brokers, see migration_guide/."
         )
-    if _text(conf.broker_read_url or url) != url:
+    if _text(conf.broker_read_url) not in ("", _text(conf.broker_write_url)):
         raise ConfigError(
             "broker_read_url and broker_write_url differ. Set SHIM_URL to the queue's one Redis."
         )
@@ -110,7 +109,7 @@ def _respell(url: str, conf: Any) -> str:
     db = first.path.strip("/") or str(conf.get("broker_vhost") or "").strip("/") or "0"
     rest = f"{db}?{first.query}".removesuffix("?") + (f"#{first.fragment}" if first.fragment else "")
     if kind == "sentinel":
-        master = transport_options(conf).get("master_name")
+        master = (conf.broker_transport_options or {}).get("master_name")
         if not master:
             raise ConfigError('A sentinel:// broker_url needs "master_name" in broker_transport_options.')
         hosts = ",".join(_host(server, 26379) for server in servers)
@@ -134,10 +133,13 @@ def _host(server: Any, default_port: Any) -> str:
 
 
 def address(conf: Any) -> Address:
-    url = core_url(conf)
-    if not _uses_broker(conf):
-        return Address(url, parameter="SHIM_URL")
-    given = transport_options(conf)
+    """The queue's Redis."""
+    return broker_address(conf) if _uses_broker(conf) else Address(_own_url(conf), parameter="SHIM_URL")
+
+
+def broker_address(conf: Any) -> Address:
+    """The Redis of `broker_url`, with its SSL and transport options, wherever the queue is."""
+    url, given = _respelt_broker(conf), conf.broker_transport_options or {}
     options = {
         name: read(given[name]) for name, read in _TRANSPORT_OPTIONS.items() if given.get(name) is not None
     }
@@ -150,9 +152,7 @@ def address(conf: Any) -> Address:
     return Address(url, parameter="broker_url", options=options)
 
 
-def app_options(conf: Any) -> dict[str, Any]:
-    """The core App's arguments, other than its address."""
-    return {
-        "namespace": _text(conf.get("shim_namespace")) or "default",
-        "key_prefix": transport_options(conf).get("global_keyprefix") or "",
-    }
+def core_app(conf: Any) -> App:
+    prefix = (conf.broker_transport_options or {}).get("global_keyprefix") if _uses_broker(conf) else None
+    namespace = _text(conf.get("shim_namespace")) or "default"
+    return App(address(conf), namespace, default_queue=conf.task_default_queue, key_prefix=prefix or "")

@@ -12,14 +12,17 @@ from shim.core.store import Steps
 
 T = TypeVar("T")
 
-_collected: ContextVar[list[Effect] | None] = ContextVar("shim.outbox", default=None)
+_collected: ContextVar[tuple[list[Effect], Any] | None] = ContextVar("shim.outbox", default=None)
 
 
 @contextmanager
-def collecting(effects: list[Effect] | None = None) -> Iterator[list[Effect]]:
-    """Make every send in this context append to a list, and leave the sending to the caller."""
+def collecting(effects: list[Effect] | None = None, app: Any = None) -> Iterator[list[Effect]]:
+    """Make sends in this context append to a list, and leave the sending to the caller.
+
+    Given the `app` that will send them, those of an app with another queue go straight there instead.
+    """
     effects = [] if effects is None else effects
-    token = _collected.set(effects)
+    token = _collected.set((effects, app))
     try:
         yield effects
     finally:
@@ -38,17 +41,29 @@ def run(app: Any, steps: Steps[T]) -> T:
 
 def emit(app: Any, *effects: Effect) -> None:
     """Add to the collection if there is one, else send now."""
-    collected = _collected.get()
-    if collected is None:
+    collection = _collected.get()
+    if collection is None or not _shares_queue(app, collection[1]):
         run(app, transitions.enqueue(effects))
-    else:
-        collected.extend(effects)
+        return
+    for effect in effects:  # Refuse now what the core would refuse later, when the caller cannot be told.
+        try:
+            effect.encode()
+        except errors.PayloadError as error:
+            raise PayloadError(*error.args) from error
+    collection[0].extend(effects)
+
+
+def _shares_queue(app: Any, collector: Any) -> bool:
+    if collector is None or collector is app:
+        return True
+    ours, theirs = app.native.store, collector.native.store
+    return bool(ours.prefix == theirs.prefix and ours.address.is_same_database(theirs.address))
 
 
 @contextmanager
 def batch(app: Any, *guards: Effect) -> Iterator[list[Effect]]:
     """Send everything in the block at once, after `guards`. An error in the block sends nothing."""
-    with collecting(list(guards)) as effects:
+    with collecting(list(guards), app) as effects:
         yield effects
     if effects:
         emit(app, *effects)

@@ -11,9 +11,20 @@ from shim.compat.translate import connection, outbox
 from shim.core import tables
 from shim.core.effects import HIGHEST, LOWEST
 from shim.core.errors import ConfigError
+from shim.core.lanes import Lanes
 
 _TABLE, _FIELD = "compat", "priority_direction"
+_LANES = Lanes()
 _REDIS_STEPS = (0, 3, 6, 9)
+
+
+def _is_lane(priority: Any) -> bool:
+    return isinstance(priority, str) and not priority.strip().removeprefix("-").isdigit()
+
+
+def check_lane(priority: Any) -> None:
+    if priority and _is_lane(priority):
+        _LANES.priority(priority)
 
 
 class Priorities:
@@ -42,10 +53,9 @@ class Priorities:
         """`priority` is Celery's number, or the name of one of the core's lanes."""
         if not priority:
             return 0
-        try:
-            number = int(priority)
-        except ValueError:
-            return self._app.native.lanes.priority(priority)  # type: ignore[no-any-return]
+        if _is_lane(priority):
+            return _LANES.priority(priority)
+        number = int(priority)
         if self.direction == "up":
             return min(max(number, 0), HIGHEST)
         return max(-self._steps[max(bisect(self._steps, number) - 1, 0)], LOWEST)

@@ -16,12 +16,12 @@ from kombu.utils import json
 
 from shim.compat.translate import bodies
 from shim.compat.translate.errors import PayloadError
-from shim.core.effects import MAX_PAYLOAD, Envelope, check_text
+from shim.core.effects import Envelope
 
 KIND = "celery"
 FORMAT = 1
+_LAYOUT = (int, str, str, bytes, dict, dict)
 _KOMBU_JSON = 1  # The msgpack extension that carries a header of a type which only kombu's JSON knows.
-_ABSENT = object()
 
 
 class FromNow(str):
@@ -44,32 +44,30 @@ class Message:
         """The arguments, the keyword arguments, and the callbacks, errbacks, chain and chord."""
         compression = self.headers.get("compression")
         match bodies.decode(self.body, self.content_type, self.content_encoding, compression, accept):
-            case [list() | tuple() as args, dict() as kwargs, dict() | None as embed]:
-                return args, kwargs, embed or {}  # type: ignore[return-value]
+            case [args, kwargs, embed] if isinstance(args, (list, tuple)) and isinstance(kwargs, dict):
+                return args, kwargs, embed if isinstance(embed, dict) else {}  # type: ignore[return-value]
         raise DecodeError("The body is not the [args, kwargs, embed] of Celery's protocol 2.")
 
 
+_USUAL_HEADERS: dict[str, Any] = {
+    "lang": "py",
+    "shadow": None,
+    "eta": None,
+    "expires": None,
+    "group": None,
+    "group_index": None,
+    "retries": 0,
+    "parent_id": None,
+    "argsrepr": "()",
+    "kwargsrepr": "{}",
+    "ignore_result": False,
+    "replaced_task_nesting": 0,
+    "stamped_headers": None,
+}
+
+
 def _usual_headers(id: str, name: str) -> dict[str, Any]:
-    return {
-        "lang": "py",
-        "task": name,
-        "id": id,
-        "shadow": None,
-        "eta": None,
-        "expires": None,
-        "group": None,
-        "group_index": None,
-        "retries": 0,
-        "timelimit": [None, None],
-        "root_id": id,
-        "parent_id": None,
-        "argsrepr": "()",
-        "kwargsrepr": "{}",
-        "ignore_result": False,
-        "replaced_task_nesting": 0,
-        "stamped_headers": None,
-        "stamps": {},
-    }
+    return dict(_USUAL_HEADERS, task=name, id=id, root_id=id, timelimit=[None, None], stamps={})
 
 
 def _usual_properties(id: str, queue: str) -> dict[str, Any]:
@@ -81,11 +79,8 @@ def _usual_properties(id: str, queue: str) -> dict[str, Any]:
     }
 
 
-PROTOCOL_HEADERS = frozenset({*_usual_headers("", ""), "origin", "compression"})
-
-
 def _unusual(given: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in given.items() if usual.get(key, _ABSENT) != value}
+    return {key: value for key, value in given.items() if key not in usual or usual[key] != value}
 
 
 def _as_extension(value: Any) -> Any:
@@ -116,11 +111,11 @@ def unpack(payload: bytes, id: str, name: str, queue: str) -> Message:
         )
     except Exception as error:  # Registered JSON types run their own decoders here.
         raise DecodeError(f"The payload is not a Celery message: {error!r}") from error
-    match fields:
-        case [1, str(content_type), str(encoding), bytes(body), dict(headers), dict(properties)]:
-            headers = _usual_headers(id, name) | headers
-            return Message(headers, _usual_properties(id, queue) | properties, body, content_type, encoding)
-    raise DecodeError(f"The payload is not a Celery message in format {FORMAT}.")
+    if type(fields) is not list or tuple(map(type, fields)) != _LAYOUT or fields[0] != FORMAT:
+        raise DecodeError(f"The payload is not a Celery message in format {FORMAT}.")
+    _, content_type, encoding, body, headers, properties = fields
+    headers = _usual_headers(id, name) | headers
+    return Message(headers, _usual_properties(id, queue) | properties, body, content_type, encoding)
 
 
 def moment(value: str | datetime) -> datetime:
@@ -150,22 +145,17 @@ def envelope(
     delay, at = _timing(headers.get("eta"))
     expires_in, expires_at = _timing(headers.get("expires"))
     payload = pack(message, id, name, queue)
-    if len(payload) > MAX_PAYLOAD:  # Now, while the caller can still be told, and not when a job is settled.
-        raise PayloadError(
-            f"The call to {name} is {len(payload):,} bytes, and the limit is {MAX_PAYLOAD:,}. "
-            "Store the data elsewhere and pass a reference to it."
-        )
     return Envelope(
-        check_text(id, "A task id"),
+        id,
         name,
-        check_text(queue, "A queue name"),
+        queue,
         payload,
-        kind=KIND,
-        priority=priority,
-        delay=delay,
-        at=at,
-        expires_in=expires_in,
-        expires_at=expires_at,
+        KIND,
+        priority,
+        delay,
+        at,
+        expires_in,
+        expires_at,
         member_of=member_of,
         waits_on=waits_on,
     )

@@ -26,7 +26,7 @@ from shim.compat.exceptions import (
     TimeLimitExceeded,
     WorkerLostError,
 )
-from shim.compat.translate import wire
+from shim.compat.translate import policy, wire
 from shim.core.delivery import Delivery, Fate
 
 if TYPE_CHECKING:
@@ -34,11 +34,6 @@ if TYPE_CHECKING:
     from shim.compat.app.task import Task
     from shim.core.worker.attempt import Attempt
     from shim.core.worker.outcome import Outcome
-
-_HOW_LOST = {
-    Fate.LOST: "its worker stopped renewing its lease",
-    Fate.STOPPED: "its worker shut down without waiting for it",
-}
 
 logger = logging.getLogger("celery.worker.request")
 received_logger = logging.getLogger("celery.worker.strategy")
@@ -211,8 +206,7 @@ class Job:
     def mourn(self) -> Outcome | None:
         """Its process died, and it may not simply run again."""
         fate, task = self.delivery.fate, self.task
-        cause = _HOW_LOST.get(fate) or self.delivery.detail or _HOW_LOST[Fate.LOST]
-        error = WorkerLostError(f"Worker exited prematurely: {cause}.")
+        error = WorkerLostError(policy.how_lost(self.delivery))
         if task.retry_on_worker_lost and fate is not Fate.CONDEMNED:
             with self._as_current() as context:
                 try:
@@ -230,7 +224,7 @@ class Job:
         return self._fail(error)
 
     def _fail(self, error: Exception) -> Outcome | None:
-        task, einfo = self.task, _info_on(error)
+        task, einfo = self.task, policy.info_on(error)
         logger.error("Task handler raised error: %r (in %s[%s])", error, self.request.name, self.request.id)
         with self._as_current() as context:
             call = context.id, context.args, context.kwargs
@@ -256,13 +250,6 @@ class Job:
         finally:
             self.task.request_stack.pop()
             _task_stack.pop()
-
-
-def _info_on(error: Exception) -> Any:
-    try:
-        raise error
-    except Exception:
-        return ExceptionInfo()
 
 
 def _guarded(hook: Any, *args: Any, **kwargs: Any) -> None:

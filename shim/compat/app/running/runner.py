@@ -15,11 +15,11 @@ from shim.compat import signals
 from shim.compat.app import trace
 from shim.compat.app.running.job import Job
 from shim.compat.exceptions import NotRegistered
+from shim.compat.translate import policy
 from shim.compat.utils.imports import symbol_by_name
 from shim.compat.utils.nodenames import default_nodename
 from shim.compat.utils.time import rate
 from shim.core.delivery import Delivery, Fate
-from shim.core.options import Limit
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from shim.core.worker.attempt import Attempt
     from shim.core.worker.outcome import Outcome
 
-_REVOKED = (Fate.ABORTED, Fate.TERMINATED, Fate.EXPIRED)
-_SHORTEST_WINDOW = 0.05  # Seconds. Redis counts in milliseconds, so a high rate is kept in small batches.
 
 logger = logging.getLogger("celery.worker.consumer.consumer")
 
@@ -57,7 +55,7 @@ class Runner:
 
     @cached_property
     def accept(self) -> set[str]:
-        return prepare_accept_content(self.app.conf.accept_content)  # type: ignore[no-any-return,no-untyped-call]
+        return prepare_accept_content(self.app.conf.accept_content)  # type: ignore[no-any-return]
 
     def strategy(self, task: Task) -> tuple[Task, Any, Any]:
         """The task, its tracer and its `Request` class."""
@@ -80,8 +78,16 @@ class Runner:
         return Job(self, delivery, self.app.tasks.get(delivery.name) or self._stand_in)
 
     async def run(self, attempt: Attempt) -> Outcome | None:
+        try:
+            return await self._run(self.job(attempt.delivery), attempt)
+        except Exception as error:  # Such as a broken `Request` class. Whoever waits must still learn.
+            logger.exception("%r could not be run", attempt)
+            job = Job(self, attempt.delivery, self._stand_in)
+            job.start(attempt)
+            return await attempt.host.call(job.give_up, error)  # type: ignore[no-any-return]
+
+    async def _run(self, job: Job, attempt: Attempt) -> Outcome | None:
         delivery, call = attempt.delivery, attempt.host.call
-        job = self.job(delivery)
         job.start(attempt)
         task, fate = job.task, delivery.fate
         ended: Outcome | None
@@ -89,13 +95,13 @@ class Runner:
             ended = await call(job.resume)
         elif task is self._stand_in:
             ended = await self._run_unknown(job, attempt)
-        elif fate in _REVOKED:
+        elif fate in policy.REVOKED:
             ended = await call(job.revoke)
         elif job.unreadable:
             ended = await call(job.refuse)
         elif fate is Fate.TIMEOUT:
             ended = await call(job.time_out)
-        elif fate is not Fate.FRESH and not _runs_again(task, fate):
+        elif fate is not Fate.FRESH and not policy.runs_again(task, fate):
             ended = await call(job.mourn)
         elif fate is not Fate.FRESH and (delivery.expires_at or math.inf) <= attempt.now():
             delivery.fate = Fate.EXPIRED
@@ -112,17 +118,15 @@ class Runner:
         per_second = rate(task.rate_limit)
         if not per_second or self.app.conf.worker_disable_rate_limits:
             return True
-        starts = math.ceil(per_second * _SHORTEST_WINDOW)
-        worker = attempt.consumer.partition("/")[0]
-        return await attempt.admit(Limit(f"{task.name} {worker}", 0, starts, starts / per_second))
+        return await attempt.admit(policy.rate_limit(task.name, attempt.consumer, per_second))
 
     async def _run_unknown(self, job: Job, attempt: Attempt) -> Any:
         delivery, call = attempt.delivery, attempt.host.call
         if delivery.name in attempt.host.app.tasks and not job.unreadable:
-            from shim.compat.app.running.takeover import run_natively
+            from shim.compat.app.running.takeover import take_over
 
-            return await run_natively(job, attempt)
-        if delivery.fate in _REVOKED:
+            return await take_over(job, attempt)
+        if delivery.fate in policy.REVOKED:
             return await call(job.revoke)
         if delivery.deferred_since is None:
             logger.warning(
@@ -133,10 +137,3 @@ class Runner:
             details = {"name": delivery.name, "id": delivery.id, "exc": KeyError(delivery.name)}
             signals.task_unknown.send(sender=self.consumer, message=job.message, **details)
         return attempt.wait_for_its_task() or await call(job.give_up, NotRegistered(delivery.name))
-
-
-def _runs_again(task: Task, fate: Fate) -> bool:
-    """A call that was acknowledged early never runs twice."""
-    if fate is Fate.CRASHED:
-        return bool(task.acks_late and task.reject_on_worker_lost and not task.retry_on_worker_lost)
-    return bool(task.acks_late) and fate in (Fate.LOST, Fate.STOPPED)

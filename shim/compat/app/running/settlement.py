@@ -11,6 +11,7 @@ import logging
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from traceback import TracebackException
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgpack
@@ -21,12 +22,12 @@ from shim.compat.app.trace.ledger import Ending, Ledger
 from shim.compat.backends.base import DisabledBackend
 from shim.compat.exceptions import SoftTimeLimitExceeded
 from shim.compat.translate import outbox
-from shim.compat.utils.saferepr import saferepr
 from shim.core import effects
 from shim.core.delivery import Fate
 from shim.core.effects import Effect, Put, Write
 from shim.core.errors import BrokerError
 from shim.core.worker import outcome, patience
+from shim.core.worker.outcome import Outcome
 
 if TYPE_CHECKING:
     from shim.compat.app.context import Context
@@ -86,7 +87,7 @@ class Settlement(Ledger):
         return finish(coroutine, self._attempt.host.wait, self._interruptions)
 
     def following(self) -> AbstractContextManager[Any]:
-        return outbox.collecting(self._follow_ups)
+        return outbox.collecting(self._follow_ups, self._request.app)
 
     def report(self, state: str | None, meta: Any) -> None:
         latest = self._attempt.latest
@@ -106,7 +107,7 @@ class Settlement(Ledger):
         write = _patiently(_write, backend, request, ending) if keep else None
         self._state, self._write = ending.state, write
         if ending.state == states.FAILURE and not isinstance(ending.value, tuple(task.throws)):
-            self._dead_because = saferepr(ending.value, maxlen=400)
+            self._dead_because = f"{type(ending.value).__name__}: {_text_of(ending.value)}"
 
         outside = keep and write is None
         if outside or stores_first or (watched and (write or sends or self._follow_ups)):
@@ -135,7 +136,7 @@ class Settlement(Ledger):
             )
             self._unstored = True
 
-    def outcome(self) -> outcome.Outcome | None:
+    def outcome(self) -> Outcome | None:
         if self._fenced:
             return None
         if self._unstored:
@@ -147,10 +148,10 @@ class Settlement(Ledger):
             return outcome.finished(applied, "retrying", _soonest(applied))
         return outcome.finished(applied, _HISTORY.get(self._state, "succeeded"))
 
-    def requeue(self, reason: str) -> outcome.Outcome:
+    def requeue(self, reason: str) -> Outcome:
         return outcome.retry(0, reason, self._follow_ups)
 
-    def resume(self, task: Task, request: Context) -> outcome.Outcome | None:
+    def resume(self, task: Task, request: Context) -> Outcome | None:
         """Finish what `close` recorded. None if the record lacks the result, and the backend does too."""
         saved = self._attempt.recorded()
         if saved is None:
@@ -188,7 +189,7 @@ def _patiently(work: Callable[..., T], *args: Any) -> T:
 
 
 def _sends(task: Task, request: Context, ending: Ending) -> list[Effect]:
-    with outbox.collecting() as sends:
+    with outbox.collecting(app=task.app) as sends:
         ending.continue_workflow(task, request)
     return sends
 
@@ -209,6 +210,11 @@ def _packed_result(backend: Any, ending: Ending) -> tuple[Any, str | None]:
         return None, ending.traceback
 
 
+def _text_of(error: BaseException) -> str:
+    """`str(error)`, which cannot raise."""
+    return str(TracebackException(type(error), error, None))
+
+
 def _soonest(applied: list[Effect]) -> float:
     jobs = (effect.envelope for effect in applied if isinstance(effect, Put))
     return min((job.delay or max((job.at or 0) - time.time(), 0) for job in jobs), default=0)
@@ -220,7 +226,7 @@ def _percent(meta: dict[str, Any]) -> float | None:
         if "percent" in meta:
             percent = float(meta["percent"])
         else:
-            percent = 100 * float(meta.get("current", meta.get("done"))) / float(meta["total"])
+            percent = 100 * float(meta["current" if "current" in meta else "done"]) / float(meta["total"])
     except (KeyError, TypeError, ValueError, ZeroDivisionError):
         return None
     return min(max(0.0, percent), 100.0)

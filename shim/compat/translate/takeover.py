@@ -1,0 +1,26 @@
+"""Running a Celery call as the native task that now has its name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from shim.core import codec, results
+from shim.core.effects import Result
+from shim.core.worker import native
+from shim.core.worker.attempt import Attempt
+from shim.core.worker.outcome import Outcome
+
+
+async def run_natively(attempt: Attempt, args: Sequence[Any], kwargs: dict[str, Any]) -> Outcome | None:
+    """The core applies the task's retries, limits and hooks. The call's place in a chord is left to the caller."""
+    delivery = attempt.delivery
+    attempt.delivery = replace(delivery, payload=codec.pack([[list(args), kwargs], None]), member_of=None)
+    try:
+        return await native.run(attempt)
+    finally:
+        attempt.delivery = delivery
+
+
+def native_result(ended: Outcome) -> bytes:
+    """For `results.value_of` or `results.error_of`."""
+    return next((effect.value for effect in ended.effects if isinstance(effect, Result)), results.abortion())

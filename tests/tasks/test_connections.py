@@ -1,0 +1,199 @@
+"""Celery's ways to name a Redis, on real servers, and the direction of its priorities."""
+
+import ssl
+import subprocess
+import tempfile
+
+import pytest
+from kombu import Connection
+from kombu.exceptions import OperationalError
+
+from shim import ConfigError
+from shim.compat import Celery
+from shim.compat.translate.connection import core_url
+from tests.support.servers import RedisServer, free_port
+from tests.support.waiting import wait_until
+
+
+def new_app(broker, **settings):
+    return Celery(broker=broker, set_as_current=False, **settings)
+
+
+async def round_trip(app):
+    @app.task(shared=False)
+    def double(x):
+        ran.append(2 * x)
+
+    ran = []
+    double.delay(2)
+    await app.native.run(burst=True)
+    return ran == [4]
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    """A server that also listens on TLS, where it asks for a certificate, and on a Unix socket."""
+    folder = tmp_path_factory.mktemp("secured")
+    key, certificate = str(folder / "key.pem"), str(folder / "cert.pem")
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    port = free_port()
+    tls = [
+        "--tls-port",
+        port,
+        "--tls-cert-file",
+        certificate,
+        "--tls-key-file",
+        key,
+        "--tls-ca-cert-file",
+        certificate,
+    ]
+    with (
+        tempfile.TemporaryDirectory() as short,
+        RedisServer(folder, *tls, "--unixsocket", f"{short}/s", "--requirepass", "p@ss") as server,
+    ):
+        server.tls = f":p%40ss@127.0.0.1:{port}"
+        server.socket = f"{short}/s"
+        server.certificate = {"ssl_certfile": certificate, "ssl_keyfile": key}
+        server.authority = certificate
+        yield server
+
+
+@pytest.mark.parametrize("scheme", ["redis", "rediss"])
+async def test_broker_use_ssl(secured, scheme):
+    options = {**secured.certificate, "ssl_ca_certs": secured.authority, "ssl_cert_reqs": ssl.CERT_REQUIRED}
+    assert await round_trip(new_app(f"{scheme}://{secured.tls}/1", broker_use_ssl=options))
+
+
+@pytest.mark.parametrize("level", ["CERT_NONE", "none"])
+async def test_ssl_options_in_the_url(secured, level):
+    query = "&".join(f"{name}={value}" for name, value in secured.certificate.items())
+    assert await round_trip(new_app(f"rediss://{secured.tls}/2?ssl_cert_reqs={level}&{query}"))
+
+
+def test_a_certificate_is_checked_unless_a_setting_says_otherwise(secured):
+    with pytest.raises(OperationalError, match="CERTIFICATE_VERIFY_FAILED"):
+        new_app(f"rediss://{secured.tls}/0", broker_use_ssl=secured.certificate).send_task("t")
+
+
+async def test_a_unix_socket(secured):
+    app = new_app(
+        f"redis+socket://:p%40ss@{secured.socket}?virtual_host=3",
+        broker_transport_options={"socket_keepalive": True},
+    )
+    assert await round_trip(app)
+    assert secured.client(3, password="p@ss").keys()
+
+
+async def test_sentinel(secured, tmp_path):
+    (tmp_path / "sentinel.conf").write_text(
+        f"sentinel monitor main 127.0.0.1 {secured.port} 1\nsentinel auth-pass main p@ss\nrequirepass watch\n"
+    )
+    port = free_port()
+    argv = [
+        "redis-server",
+        "sentinel.conf",
+        "--sentinel",
+        "--bind",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--logfile",
+        "log",
+    ]
+    with subprocess.Popen(argv, cwd=tmp_path) as sentinel:
+        try:
+            wait_until(lambda: (tmp_path / "log").exists() and "+monitor" in (tmp_path / "log").read_text())
+            url = ";".join(f"sentinel://:p%40ss@127.0.0.1:{each}/4" for each in (free_port(), port))
+            options = {"master_name": "main", "sentinel_kwargs": {"password": "watch"}}
+            assert await round_trip(new_app(url, broker_transport_options=options))
+            assert secured.client(4, password="p@ss").keys()
+        finally:
+            sentinel.kill()
+
+
+async def test_global_keyprefix_is_enough_for_a_user_confined_to_it(secured):
+    admin = secured.client(5, password="p@ss")
+    admin.execute_command("ACL", "SETUSER", "shop", "on", ">pw", "~shop:*", "&shop:*", "+@all")
+    options = {
+        "global_keyprefix": "shop:",
+        "visibility_timeout": 43200,
+        "socket_timeout": "7",
+        "client_name": "web",
+    }
+    app = new_app(f"redis://shop:pw@127.0.0.1:{secured.port}/5", broker_transport_options=options)
+    assert await round_trip(app)
+    assert {key[:5] for key in admin.scan_iter()} == {b"shop:"}
+    assert "web" in [client["name"] for client in admin.client_list()]
+    assert app.native.store.address.timeout == 7
+
+
+@pytest.mark.parametrize(
+    ("broker", "settings", "expected"),
+    [
+        ("redis://", {}, "redis://localhost:6379/0"),
+        (" redis://cache/2\n", {}, "redis://cache:6379/2"),
+        ("redis://:a;b@[::1]:7000//", {}, "redis://:a;b@[::1]:7000/0"),
+        (["redis://cache"], {}, "redis://cache:6379/0"),
+        (
+            "cache",
+            {"broker_transport": "redis", "broker_port": 7000, "broker_password": "a/b", "broker_vhost": "3"},
+            "redis://:a%2Fb@cache:7000/3",
+        ),
+        (
+            ["sentinel://a", "sentinel://b:1"],
+            {"broker_transport_options": {"master_name": "m"}, "broker_use_ssl": True},
+            "rediss+sentinel://a:26379,b:1/m/0",
+        ),
+        ("amqp://rabbit", {"shim_url": "redis://queue/1", "broker_use_ssl": True}, "redis://queue/1"),
+    ],
+)
+def test_spellings_of_a_broker(broker, settings, expected):
+    assert core_url(new_app(broker, **settings).conf) == expected
+
+
+@pytest.mark.parametrize(
+    ("broker", "message"),
+    [
+        (None, "broker_url is not set"),
+        ("amqp://user:hunter2@rabbit//", "broker_url is amqp://. Set broker_url or SHIM_URL"),
+        ("sentinel://a:26379", "master_name"),
+        ("redis://a;redis://b", "several Redis servers"),
+    ],
+)
+def test_a_broker_that_cannot_hold_the_queue_is_refused_at_the_first_send(broker, message):
+    app = new_app(broker)
+    with pytest.raises(ConfigError, match=message) as caught:
+        app.send_task("t")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_connection_to_another_broker_is_refused():
+    with pytest.raises(ConfigError, match="not the app's broker"):
+        new_app("memory://").send_task("t", connection=Connection("filesystem://"))
+
+
+def test_an_outage_is_also_kombus_operational_error():
+    with pytest.raises(OperationalError):
+        new_app(f"redis://127.0.0.1:{free_port()}").send_task("t")
+
+
+def offsets(app):
+    return [app.priorities.offset(number) for number in (None, 0, 2, "3", 9, 300, -1)]
+
+
+def test_numbers_step_down_for_those_who_came_from_redis(redis_url):
+    assert offsets(new_app(redis_url)) == [0, 0, 0, -3, -9, -9, 0]
+    fine = new_app(redis_url, broker_transport_options={"priority_steps": list(range(10))})
+    assert offsets(fine) == [0, 0, -2, -3, -9, -9, 0]
+
+
+def test_numbers_step_up_after_rabbitmq_until_a_setting_says_otherwise(redis_url, monkeypatch):
+    upward = [0, 0, 2, 3, 9, 255, 0]
+    monkeypatch.setenv("SHIM_URL", redis_url)
+    assert offsets(new_app("amqp://rabbit")) == upward
+    monkeypatch.delenv("SHIM_URL")
+    assert offsets(new_app(redis_url)) == upward
+    assert offsets(new_app(redis_url, shim_priority_direction="Down"))[3] == -3
+    assert offsets(new_app(redis_url))[3] == -3
