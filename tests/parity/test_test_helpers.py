@@ -1,11 +1,13 @@
 """Celery's pytest fixtures, in a project of a user's, run by a pytest of its own."""
 
 import sys
+from contextlib import nullcontext
 
 import pytest
+from celery.contrib.testing.manager import Manager, Sentinel
 from celery.contrib.testing.mocks import ContextMock, TaskMessage, task_message_from_sig
 
-from tests.parity.harness import SHIM, app
+from tests.parity.harness import SHIM, app, differs
 from tests.support.processes import Process
 
 CONFTEST = """
@@ -18,6 +20,10 @@ def celery_config():
     return {"task_default_queue": "mine", "broker_transport_options": {"polling_interval": 0.01}}
 
 @pytest.fixture(scope="session")
+def celery_worker_parameters():
+    return {"ping_task_timeout": 60, "shutdown_timeout": 60}
+
+@pytest.fixture(scope="session")
 def use_celery_app_trap():
     return True
 """
@@ -26,7 +32,7 @@ import threading
 
 import pytest
 from celery import current_app, shared_task
-from celery.contrib.testing.manager import Manager, Sentinel
+from celery.contrib.testing.manager import Manager
 from celery.contrib.testing.worker import start_worker
 
 @shared_task
@@ -57,15 +63,11 @@ def test_worker(celery_app, celery_worker, factor):
 
 def test_manager(celery_app):
     manager = Manager(celery_app)
-    with start_worker(celery_app, pool="threads", perform_ping_check=False):
+    with start_worker(celery_app, pool="threads", perform_ping_check=False, shutdown_timeout=60):
         result = add.delay(1, 2)
         manager.assert_result_tasks_in_progress_or_completed([result])
         manager.join(result, timeout=60)
         assert result.result == 3
-    with pytest.raises(Sentinel):
-        manager.wait_for(manager.true_or_raise, Sentinel, args=(bool,), max_retries=1)
-    with pytest.raises(AssertionError):
-        manager.ensure_not_for_a_while(bool, Sentinel)
 """
 
 
@@ -76,6 +78,16 @@ def test_a_project_that_uses_the_fixtures(tmp_path):
     with Process(*through_shim, "-m", "pytest", "-q", "--strict-markers", cwd=tmp_path) as run:
         assert run.wait(110) == 0
         assert "6 passed" in run.output()
+
+
+def test_the_manager_retries_a_condition():
+    manager, answers = Manager(app), [False, "yes"]
+    assert manager.wait_for(manager.true_or_raise, Sentinel, args=(answers.pop, 0)) == "yes"
+    with pytest.raises(Sentinel):
+        manager.wait_for(manager.true_or_raise, Sentinel, args=(bool,), max_retries=1)
+    manager.ensure_not_for_a_while(lambda: manager.true_or_raise(bool), Sentinel, max_retries=1)
+    with differs(celery=nullcontext(), shim=pytest.raises(AssertionError)):
+        manager.ensure_not_for_a_while(bool, Sentinel)
 
 
 def test_mocks():

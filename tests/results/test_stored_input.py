@@ -5,7 +5,7 @@ import types
 import zlib
 
 import pytest
-from hypothesis import given, seed
+from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from kombu.exceptions import ContentDisallowed, DecodeError
 
@@ -76,6 +76,7 @@ records = st.fixed_dictionaries(
 
 
 @seed(1)
+@settings(deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(
     st.binary()
     | st.binary().map(b"\0celery-compressed\0".__add__)

@@ -55,8 +55,7 @@ class Encoding:
         return method
 
     def _encode(self, data: Any) -> tuple[str, str, Any]:
-        encoded: tuple[str, str, Any] = serialization.dumps(data, serializer=self.serializer)
-        return encoded
+        return bodies.dumps(data, self.serializer)
 
     def encode(self, data: Any) -> Any:
         payload = self._encode(data)[2]
