@@ -45,6 +45,7 @@ class AsyncWorker:
         upkeep.inbox.commands.update(idle=self._clock.seconds, stop=self.stop)
         self._consumer = Consumer(self._host, upkeep.id, upkeep.id, upkeep.queues, upkeep.lease)
         self._running: dict[Attempt, asyncio.Task[None]] = {}
+        self._consumer.running = self._running
         self._news = asyncio.Event()
         self._sleeper: asyncio.Task[None] | None = None
         self._stopping = False
@@ -148,8 +149,7 @@ class AsyncWorker:
         finally:
             del self._running[attempt]
             self._news.set()
-        if ended:
-            self._consumer.settle(attempt, ended)
+        self._consumer.settle(attempt, ended)
 
     def _on_revoked(self, consumer: str, key: bytes, signal: int) -> None:
         attempts = [attempt for attempt in self._running.copy() if attempt.delivery.key == key]
@@ -167,8 +167,8 @@ class AsyncWorker:
         for task in own:
             task.cancel()
         await asyncio.wait(own)
-        if self._consumer.unsettled:
-            with contextlib.suppress(BrokerError):
+        with contextlib.suppress(BrokerError):
+            while self._consumer.unsettled:
                 await self._app.store.arun(self._consumer.exchange(0, last=True))
         for attempt, task in self._running.items():
             if attempt.stop:

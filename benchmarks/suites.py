@@ -1,0 +1,107 @@
+"""The measurements. Each suite gives one round's figures for one queue."""
+
+import time
+from collections.abc import Iterator
+
+from benchmarks.contestants import NATIVE, Contestant
+from benchmarks.rig import Rig, memory, memory_of_imports
+from tests.support.processes import Process
+from tests.support.servers import RedisServer, free_port
+
+Figures = Iterator[tuple[str, float]]
+
+JOBS = 10_000
+BULK = 20_000
+IDLE_SECONDS = 20
+
+
+def headline(server: RedisServer, contestant: Contestant) -> Figures:
+    rig = Rig(server, contestant)
+    if contestant.has_bulk:
+        yield "bulk enqueue/s", rig.produce("bulk", BULK)
+        rig.redis.flushall()
+    if not contestant.is_floor:
+        with rig.worker() as worker:
+            yield "round trip ms", rig.produce("round_trip", 1000)
+            worker.signal(15)
+            worker.wait()
+    yield "enqueue/s", rig.produce("enqueue", JOBS)
+    with rig.worker(jobs=JOBS) as worker:
+        yield "drain/s", rig.rate(worker)
+        if not contestant.is_floor:
+            yield "PSS MB", memory(worker.pid, "pss")
+            yield "RSS MB", memory(worker.pid, "rss")
+
+
+def work(server: RedisServer, contestant: Contestant) -> Figures:
+    threads = () if contestant is NATIVE else ("-P", "threads")
+    rig = Rig(server, contestant)
+    rig.produce("pauses", 3000, 10)
+    yield "10 ms I/O jobs, 100 at once, jobs/s", rig.drain(3000, *threads, "-c", "100")
+
+    rig = Rig(server, contestant)
+    with rig.worker("-c", "4"):
+        yield "Short jobs among long ones, 4 at once, p99 wait ms", rig.produce("short_wait", 300)
+    rig = Rig(server, contestant)
+    with rig.worker():
+        for label, size in (("1 KB", 1000), ("100 KB", 100_000), ("1 MB", 1_000_000)):
+            yield f"{label} payload, round trip ms", rig.produce("round_trip", 100, size)
+        yield "Chain of 100, ms", rig.produce("chain", 100)
+        yield "Chord of 1,000, ms", rig.produce("chord", 1000)
+        # Past the end of the last job's bookkeeping.
+        time.sleep(2)
+        before = rig.info("total_commands_processed")
+        time.sleep(IDLE_SECONDS)
+        yield (
+            "Idle worker, Redis commands/s",
+            (rig.info("total_commands_processed") - before - 1) / IDLE_SECONDS,
+        )
+
+    yield "Start-up to first jobs, ms", Rig(server, contestant).start_up()
+    rig = Rig(server, contestant)
+    before = rig.info("used_memory")
+    rig.produce("enqueue", 5000)
+    yield "Redis bytes for each waiting job", (rig.info("used_memory") - before) / 5000
+    yield from _with_network_delay(server, contestant)
+
+
+def _with_network_delay(server: RedisServer, contestant: Contestant) -> Figures:
+    port = free_port()
+    proxy = Process("-m", "benchmarks.delay", port, server.port).wait_for("ready")
+    try:
+        rig = Rig(server, contestant, f"redis://127.0.0.1:{port}/0")
+        yield "1 ms of network delay, enqueue/s", rig.produce("enqueue", 500)
+        with rig.worker(jobs=500) as worker:
+            yield "1 ms of network delay, drain/s", rig.rate(worker)
+            yield "1 ms of network delay, round trip ms", rig.produce("round_trip", 100)
+    finally:
+        proxy.kill()
+
+
+def scale(server: RedisServer, contestant: Contestant) -> Figures:
+    """The core's costs as the backlog, the queues and the fleet grow, on its asyncio and prefork workers."""
+    prefork = ("-P", "prefork", "-c", "1")
+    for waiting, queues in ((100_000, 1), (1_000_000, 1), (100_000, 200)):
+        rig = Rig(server, contestant)
+        served = ("-Q", ",".join(f"q{number}" for number in range(queues))) if queues > 1 else ()
+        rig.produce("bulk", waiting, queues)
+        case = f"{waiting:,} waiting in {queues} queue{'s' * (queues > 1)}"
+        yield f"{case}: asyncio drain/s", rig.drain(20_000, *served)
+        yield f"{case}: prefork drain/s", rig.drain(JOBS, *served, *prefork)
+
+    for label, send, flags in (("one at a time", "enqueue", prefork), ("in batches", "bulk", ())):
+        rig = Rig(server, contestant)
+        before = rig.info("used_cpu_sys", "used_cpu_user")
+        rig.produce(send, BULK)
+        rig.drain(BULK, *flags)
+        used = rig.info("used_cpu_sys", "used_cpu_user") - before
+        yield f"Redis CPU µs for a job's whole life, {label}", used / BULK * 1e6
+
+    rig = Rig(server, contestant)
+    with rig.worker("-P", "prefork", "-c", "20"):
+        rig.produce("round_trip", 1)
+        rig.redis.config_resetstat()
+        rig.produce("round_trip", 495)
+        woken = rig.redis.info("commandstats")["cmdstat_bzpopmin"]["calls"]
+        yield "Sleepers woken by each enqueue, of 20", woken / 500
+    yield "RSS MB of importing asyncio, redis-py and msgpack", memory_of_imports()
