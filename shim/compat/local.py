@@ -126,21 +126,3 @@ def try_import(module: str, default: Any = None) -> Any:
         return import_module(module)
     except ImportError:
         return default
-
-
-class class_property:
-    """A property of the class, which its instances share."""
-
-    def __init__(self, getter: Any = None, setter: Any = None) -> None:
-        self._getter = getattr(getter, "__func__", getter)
-        self._setter = getattr(setter, "__func__", setter)
-        self.__doc__ = self._getter.__doc__
-
-    def __get__(self, obj: object, owner: type | None = None) -> Any:
-        return self._getter(owner or type(obj))
-
-    def __set__(self, obj: object, value: Any) -> None:
-        self._setter(type(obj), value)
-
-    def setter(self, setter: Any) -> "class_property":
-        return type(self)(self._getter, setter)

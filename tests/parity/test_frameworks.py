@@ -15,6 +15,7 @@ COMMAND, PACKAGE = ("shim", "shim.compat") if SHIM else ("celery", "celery")
 # Autodiscovery ignores this module: only the URLs import it, and only the system checks import those.
 PROBES = """
 import os
+from asgiref.sync import sync_to_async
 from django.db import connection
 from {package} import shared_task, signals
 from .models import Order
@@ -28,6 +29,10 @@ def probe():
     was_open = connection.connection is not None
     Order.objects.count()
     return [os.getpid(), was_open]
+
+@shared_task
+async def async_probe():
+    return await sync_to_async(probe.run)()
 """
 
 
@@ -139,22 +144,23 @@ def test_settings_follow_djangos_even_when_assigned(shop):
 def test_system_checks_run_at_start_unless_skipped(shop):
     code = "app.loader.import_default_modules(); answer = [n for n in sorted(app.tasks) if 'orders' in n]"
     discovered = ["orders.tasks.confirm", "orders.tasks.count_unconfirmed"]
-    assert in_django(shop, code) == ["orders.probes.probe", *discovered]
+    assert in_django(shop, code) == ["orders.probes.async_probe", "orders.probes.probe", *discovered]
     assert in_django(shop, code, CELERY_SKIP_CHECKS="1") == discovered
 
 
-PROBE_THRICE = "answer = [app.send_task('orders.probes.probe', queue={!r}).get(60) for _ in range(3)]"
+PROBE_THRICE = "answer = [app.send_task('orders.probes.{}', queue={!r}).get(60) for _ in range(3)]"
 
 
-def test_each_task_gets_a_fresh_database_connection(shop, shop_worker):
-    pids, were_open = zip(*in_django(shop, PROBE_THRICE.format("celery")), strict=True)
+@pytest.mark.parametrize("probe", ["probe", "async_probe"] if SHIM else ["probe"])
+def test_each_task_gets_a_fresh_database_connection(shop, shop_worker, probe):
+    pids, were_open = zip(*in_django(shop, PROBE_THRICE.format(probe, "celery")), strict=True)
     assert len(set(pids)) == 1
     assert were_open == (False, False, False)
 
 
 def test_connections_can_be_reused_but_never_across_a_fork(shop):
     worker = shop.worker("shop.celery:app", "-Q", "reusing", REUSE="10")
-    probes = in_django(shop, PROBE_THRICE.format("reusing"))
+    probes = in_django(shop, PROBE_THRICE.format("probe", "reusing"))
     worker.kill()
     assert [was_open for _, was_open in probes] == [False, True, True]
 

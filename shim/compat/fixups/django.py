@@ -1,5 +1,6 @@
 """Django: set-up, system checks, task discovery, and database connections around forks and tasks."""
 
+import inspect
 import os
 import sys
 import warnings
@@ -108,6 +109,11 @@ class DjangoWorkerFixup:
         if not sender.request.is_eager:
             self.close_database()
             self.close_cache()
+            if inspect.iscoroutinefunction(inspect.unwrap(sender.run)):
+                from asgiref.sync import SyncToAsync
+
+                # Django runs the queries of async code in this thread, which has connections of its own.
+                SyncToAsync.single_thread_executor.submit(self._close_database).result()
 
     def close_database(self, **kwargs: Any) -> None:
         """Called before and after each task. `CELERY_DB_REUSE_MAX` keeps connections for that many tasks."""

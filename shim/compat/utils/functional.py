@@ -35,10 +35,6 @@ def noop(*args: Any, **kwargs: Any) -> None:
     """Take anything and do nothing."""
 
 
-def pass1(arg: T, *args: Any, **kwargs: Any) -> T:
-    return arg
-
-
 def first(predicate: Callable[[Any], Any] | None, it: Iterable[Any]) -> Any:
     """The first item that passes; with no predicate, the first that is not None."""
     return next(filter(predicate or (lambda item: item is not None), it), None)
@@ -71,11 +67,6 @@ def mattrgetter(*attrs: str) -> Callable[[Any], dict[str, Any]]:
 
 def uniq(it: Iterable[T]) -> Iterator[T]:
     return iter(dict.fromkeys(it))
-
-
-def lookahead(it: Iterable[T]) -> Iterator[tuple[T, T | None]]:
-    items, following = itertools.tee(it)
-    return zip(items, itertools.chain(itertools.islice(following, 1, None), [None]), strict=False)
 
 
 def maybe(typ: Callable[[Any], T], val: Any) -> T | None:
@@ -135,8 +126,3 @@ def fun_accepts_kwargs(fun: Callable[..., Any]) -> bool:
 def arity_greater(fun: Callable[..., Any], n: int) -> bool:
     spec = inspect.getfullargspec(fun)
     return bool(spec.varargs) or len(spec.args) > n
-
-
-def fun_takes_argument(name: str, fun: Callable[..., Any], position: int | None = None) -> bool:
-    spec = inspect.getfullargspec(fun)
-    return bool(spec.varkw or spec.varargs) or (len(spec.args) >= position if position else name in spec.args)

@@ -96,7 +96,3 @@ def load_extension_class_names(namespace: str) -> Iterator[tuple[str, str]]:
     from importlib.metadata import entry_points
 
     return ((entry.name, entry.value) for entry in entry_points(group=namespace))
-
-
-def load_extension_classes(namespace: str) -> Iterator[tuple[str, Any]]:
-    return ((name, symbol_by_name(path)) for name, path in load_extension_class_names(namespace))

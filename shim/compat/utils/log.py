@@ -3,8 +3,7 @@
 import logging
 import sys
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Any
 
 from kombu.log import LOG_LEVELS as LOG_LEVELS
@@ -114,13 +113,6 @@ class LoggingProxy:
 
     def isatty(self) -> bool:
         return False
-
-
-def iter_open_logger_fds() -> Iterator[Any]:
-    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
-    for handler in {handler for each in loggers for handler in getattr(each, "handlers", ())}:
-        with suppress(AttributeError):
-            yield handler.stream
 
 
 def get_multiprocessing_logger() -> logging.Logger:

@@ -2,11 +2,10 @@
 
 import base64
 import pickle as pickle
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any
 
 from kombu.utils.encoding import safe_repr
 
@@ -132,11 +131,3 @@ def jsonify(
     if unknown_type_filter is None:
         raise ValueError(f"Cannot write a {type(obj).__name__} as JSON: {obj!r}.")
     return unknown_type_filter(obj)
-
-
-def raise_with_context(exc: BaseException) -> NoReturn:
-    """Raise `exc`, naming the exception being handled as its cause."""
-    handling = sys.exception()
-    if handling is None or handling is exc:
-        raise exc
-    raise exc from handling

@@ -41,22 +41,12 @@ class LocalStack:
         """A proxy for whatever is on top."""
         return Proxy(lambda: self.top)
 
-    def __release_local__(self) -> None:
-        self._items.set(())
-
 
 class Local(threading.local):
     """Attributes that each thread sees its own version of."""
 
     def __call__(self, name: str) -> Any:
         return Proxy(getattr, (self, name))
-
-    def __release_local__(self) -> None:
-        vars(self).clear()
-
-
-def release_local(local: Local | LocalStack) -> None:
-    local.__release_local__()
 
 
 @contextmanager
