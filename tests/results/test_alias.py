@@ -100,4 +100,9 @@ def test_exec_explains_what_it_cannot_run():
     assert "name the command" in shim_exec().stderr
     missing = shim_exec("no-such-program")
     assert (missing.returncode, "cannot run 'no-such-program'" in missing.stderr) == (127, True)
-    assert "SHIM_BRIDGE" in shim_exec("true", env={**os.environ, "SHIM_BRIDGE": "1"}).stderr
+
+
+def test_in_bridged_mode_celery_stays_real():
+    program = f"{ALIAS}from celery import Task\nprint(Task.__module__, Task is shim.compat.Task)"
+    done = shim_exec(sys.executable, "-c", program, env={**os.environ, "SHIM_BRIDGE": "1"})
+    assert done.stdout == "celery.app.task True\n", done.stderr

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from shim.compat.mode import is_bridged
 from shim.core.errors import ConfigError
 
 ROOT = "shim.compat"
@@ -18,12 +19,13 @@ SEARCH_PATH = Path(__file__).with_name("search_path")
 
 def alias() -> None:
     """From now on `celery.X` is the module `shim.compat.X`. Call it before anything imports Celery."""
+    if is_bridged():  # The two names already give the same classes: real Celery's.
+        return
     compat = sys.modules[ROOT]
     if sys.modules.get("celery", compat) not in (compat, None):
         raise ConfigError(
             "Real Celery is already imported, so `celery` cannot mean shim.compat. Call shim.compat.alias() "
-            "before any import of it, or start the program with `shim exec -- COMMAND`. In bridged mode "
-            "(SHIM_BRIDGE=1) add-ons use real Celery, and need no alias."
+            "before any import of it, or start the program with `shim exec -- COMMAND`."
         )
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
