@@ -2,8 +2,10 @@
 
 import logging
 import time
+import weakref
 from collections import deque
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from shim.core import queries, transitions
 from shim.core.delivery import decode
@@ -22,6 +24,9 @@ LONGEST_SLEEP = 10.0
 BURST_PATIENCE = 60.0
 # Redis hangs up on a longer argument, so an exchange that held one could never be made.
 _LONGEST_VALUE = 500 * 2**20
+
+_Ended = tuple[bytes, str, list[Encoded], int, Attempt | None]
+"""A key, its verb, its effects and their size, and the attempt if there was one."""
 
 log = logging.getLogger("shim.worker")
 
@@ -43,15 +48,16 @@ class Consumer:
         self._serves = b""
         self._turn = 0
         self._joined_at: int | None = None
-        self._ended: deque[tuple[bytes, str, list[Encoded], int]] = deque()
-        self._sending: list[bytes] = []
+        self._ended: deque[_Ended] = deque()
+        self._sending: list[_Ended] = []
+        self._disowned: weakref.WeakSet[Attempt] = weakref.WeakSet()
         self._request: list[Argument] | None = None
         self._journal = Journal(id)
         self._retries_until = 0.0
 
     def settle(self, attempt: Attempt, outcome: Outcome) -> None:
         """Keep an outcome for the next exchange."""
-        if self._joined_at is None or attempt.turn <= self._joined_at:
+        if self._joined_at is None or attempt.turn <= self._joined_at or attempt in self._disowned:
             log.warning("The outcome of %r is dropped: the job was recovered while it ran", attempt)
             return
         try:
@@ -59,7 +65,7 @@ class Consumer:
         except Exception as error:
             outcome = abandon(attempt, f"{type(error).__name__}: {error}")
             effects, size = _encode(outcome)
-        self._ended.append((attempt.delivery.key, outcome.verb, effects, size))
+        self._ended.append((attempt.delivery.key, outcome.verb, effects, size, attempt))
         if outcome.state:
             self._journal.add(attempt, outcome)
             if outcome.state == "retrying" and outcome.delay <= BURST_PATIENCE:
@@ -79,12 +85,12 @@ class Consumer:
             self._request = yield from self._next_request(free, last)
         while (reply := (yield Script("exchange", self._request))) == 0:
             yield from self._reconcile()
-        self._request = None
+        self._request, self._sending = None, []
         if reply is not None:
             attempts = self._claimed(*reply)
             # A repeated request may have asked for more than is wanted by now.
             while len(attempts) > free:
-                self._ended.append((attempts.pop().delivery.key, "unclaim\t", [], 0))
+                self._ended.append((attempts[-1].delivery.key, "unclaim\t", [], 0, attempts.pop()))
             return attempts
         log.warning("%s no longer holds its jobs, which were recovered", self.id)
         self._joined_at, self.due_in = None, 0.0
@@ -92,25 +98,30 @@ class Consumer:
         return []
 
     def _reconcile(self) -> Steps[None]:
-        turns = dict.fromkeys([*self._sending, *(ended[0] for ended in self._ended)], 0)
-        turns.update((attempt.delivery.key, attempt.turn) for attempt in self.running)
-        claims = (part for claim in turns.items() for part in claim)
-        lost = yield Script("reconcile", (self.id, self._turn - 1, *claims))
-        log.warning("Redis has lost recent writes. %d jobs that had ended here count as lost", lost)
+        """Keep the jobs that are still here, if Redis agrees. The others that it lists count as lost."""
+        log.warning("Redis has lost recent writes, as in a failover. Some jobs may run again")
+        ended = (attempt for *_, attempt in (*self._sending, *self._ended) if attempt)
+        attempts = [*ended, *self.running]
+        claims = ((each.delivery.key, each.turn, round(each.delivery.due * 1000)) for each in attempts)
+        held = yield Script("reconcile", (self.id, self._turn - 1, *chain.from_iterable(claims)))
+        self._disowned.update(each for each in attempts if each.delivery.key not in held)
+        self._ended = deque(each for each in self._ended if each[-1] not in self._disowned)
 
     def _next_request(self, free: int, last: bool) -> Steps[list[Argument]]:
         due_in = self._journal.due_in()
         if due_in == 0 or (last and due_in is not None):
-            self._ended.append((b"\t", "note", [effect.encode() for effect in self._journal.drain()], 0))
+            self._ended.append(
+                (b"\t", "note", [effect.encode() for effect in self._journal.drain()], 0, None)
+            )
         outcomes: list[Argument] = []
         taken = total = 0
-        for key, verb, effects, size in list(self._ended):
+        for key, verb, effects, size, _ in list(self._ended):
             if taken == BATCH or len(outcomes) > 6 * BATCH or total > BATCH_BYTES:
                 break
             args, _ = yield from transitions.fit(effects)
             outcomes += (key, verb, len(args) // 2, *args)
             taken, total = taken + 1, total + size
-        self._sending = [self._ended.popleft()[0] for _ in range(taken)]
+        self._sending = [self._ended.popleft() for _ in range(taken)]
         self._turn += 1
         woken_by, self.woken_by = self.woken_by, ""
         return [self.id, self._turn, min(free, BATCH), woken_by, *outcomes]
@@ -127,7 +138,7 @@ class Consumer:
                 attempts.append(Attempt(self._host, delivery, self.id, self._turn, now / 1000))
             else:
                 log.error("The record of job %r is corrupt, and is set aside as a dead letter", key)
-                self._ended.append((key, "bury\tCorrupt: its record cannot be read", [], 0))
+                self._ended.append((key, "bury\tCorrupt: its record cannot be read", [], 0, None))
         return attempts
 
     def rest_for(self) -> float:
