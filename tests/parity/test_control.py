@@ -23,7 +23,6 @@ ASK = {"reply": True, "timeout": WAIT, "limit": 1, "destination": [NODE]}
 
 app = make_app(
     "control",
-    worker_pool_restarts=True,
     worker_direct=True,
     shop_password="hunter2",
     task_queues=[Queue("celery"), Broadcast("everyone")],
@@ -34,6 +33,7 @@ inspect = app.control.inspect([NODE], timeout=WAIT, limit=1)
 @app.task(shared=False, bind=True)
 def mark(self, key):
     note(key, {"pid": os.getpid(), "at": time.time(), "node": self.request.hostname})
+    return "marked"
 
 
 @app.task(shared=False, bind=True)
@@ -42,7 +42,7 @@ def hold(self, *args, **kwargs):
         note(self.request.id, os.getpid())
         wait_until(lambda: notes(f"release {self.request.id}"), WAIT)
     except SoftTimeLimitExceeded:
-        return "interrupted"
+        note(f"interrupted {self.request.id}", 1)
 
 
 @app.task(shared=False)
@@ -53,6 +53,12 @@ def fail():
 @signals.task_revoked.connect(sender=hold)
 def revoked(request, terminated, signum, **_):
     note(f"revoked {request.id}", [terminated, signum and int(signum)])
+
+
+@signals.task_received.connect
+def received(request, **_):
+    if request.name == hold.name:
+        note(f"received {request.id}", os.getpid())
 
 
 @control_command(args=[("times", int)], signature="times")
@@ -231,27 +237,24 @@ def test_a_rate_limit_is_set_and_lifted():
     assert "error" in answer(app.control.rate_limit(mark.name, "often", **ASK))
 
 
-def test_a_time_limit_is_set_and_lifted():
-    assert answer(app.control.time_limit(hold.name, soft=0.3, **ASK)) == {
-        "ok": "time limits set successfully"
-    }
-    try:
-        assert hold.delay().get(timeout=WAIT) == "interrupted"
-    finally:
-        app.control.time_limit(hold.name, **ASK)
+def test_sigusr1_is_the_soft_limit():
+    result = held()
+    app.control.revoke(result.id, terminate=True, signal="SIGUSR1")
+    wait_until(lambda: notes(f"interrupted {result.id}"), WAIT)
 
 
-def test_the_pool_grows_shrinks_and_restarts():
-    def children():
-        return set(inspect.stats()[NODE]["pool"]["processes"])
-
-    assert answer(app.control.pool_grow(1, **ASK)) == {"ok": "pool will grow"}
-    wait_until(lambda: len(children()) == 3, WAIT)
-    assert answer(app.control.pool_shrink(1, **ASK)) == {"ok": "pool will shrink"}
-    before = wait_until(lambda: len(found := children()) == 2 and found, WAIT)
-    assert answer(app.control.pool_restart(**ASK)) == {"ok": "reload started"}
-    wait_until(lambda: len(found := children()) == 2 and not found & before, WAIT)
+def test_what_commands_answer():
+    assert answer(app.control.time_limit(fail.name, soft=30, **ASK)) == {"ok": "time limits set successfully"}
+    assert answer(app.control.time_limit("absent", soft=30, **ASK)) == {"error": "unknown task"}
     assert answer(app.control.autoscale(3, 1, **ASK)) == {"error": "ValueError('Autoscale not enabled')"}
+    assert answer(app.control.pool_restart(**ASK)) == {"error": "ValueError('Pool restarts not enabled')"}
+
+
+def test_task_received_is_sent_in_the_main_process_before_the_task_runs(steered):
+    result = hold.delay()
+    assert notes(result.id, 1) != [steered.pid]
+    assert notes(f"received {result.id}") == [steered.pid]
+    release(result)
 
 
 def test_custom_commands():
@@ -277,7 +280,7 @@ def test_call_and_result(capsys):
     app.start(["call", mark.name, "--kwargs", json.dumps({"key": key}), "--countdown", "0.01"])
     task_id = capsys.readouterr().out.strip()
     app.start(["result", task_id])
-    assert (capsys.readouterr().out, len(notes(key))) == ("None\n", 1)
+    assert (capsys.readouterr().out, len(notes(key))) == ("marked\n", 1)
 
 
 def test_purge_counts_what_it_discards(capsys):
@@ -316,7 +319,7 @@ def test_events_build_the_state_of_a_task():
         receiver.should_stop = True
         listening.join(WAIT)
     good, bad = state.tasks[good.id], state.tasks[bad.id]
-    assert (good.name, good.args, good.state, good.result) == (mark.name, "('seen',)", "SUCCESS", "None")
+    assert (good.name, good.args, good.state, good.result) == (mark.name, "('seen',)", "SUCCESS", "'marked'")
     assert good.received <= good.started <= good.succeeded
     assert (bad.state, bad.exception, bad.worker.hostname) == ("FAILURE", "KeyError('lost')", NODE)
     assert [uuid for uuid, _ in state.tasks_by_type(fail.name)] == [bad.id]

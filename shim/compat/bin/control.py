@@ -12,8 +12,7 @@ from shim.compat.app.control import flatten_reply
 from shim.compat.bin.base import COMMA_SEPARATED_LIST, CeleryCommand, F, Unavailable, handle_preload_options
 from shim.compat.table import check_remote_command
 from shim.compat.utils.text import pluralize
-from shim.compat.worker.control import controller_info_t
-from shim.compat.worker.remote import commands
+from shim.compat.worker.control import commands, controller_info_t
 
 
 def _reply_options(command: F) -> F:

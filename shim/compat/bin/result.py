@@ -22,4 +22,4 @@ def result(ctx: click.Context, /, task_id: str, task: str | None, traceback: boo
     value = found.traceback if traceback else found.get(propagate=False)
     if not traceback and not found.successful():
         raise click.ClickException(f"The task ended as {found.state}: {value!r}")
-    click.echo(str(value))
+    click.echo(value)

@@ -40,8 +40,9 @@ class BasePool:
         self.app.set_current()
         return nullcontext()
 
-    def start(self) -> None:
-        """Called before any slot starts."""
+    def running(self) -> AbstractContextManager[object]:
+        """Surrounds the supervisor's run."""
+        return nullcontext()
 
     @property
     def num_processes(self) -> int:

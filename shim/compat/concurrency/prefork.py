@@ -12,6 +12,8 @@ from billiard.process import current_process
 
 from shim.compat import _state, platforms, signals
 from shim.compat.concurrency.base import BasePool
+from shim.compat.worker.relay import Relay
+from shim.core.worker.settings import WorkerSettings
 from shim.core.worker.slot_loop import SlotSettings
 from shim.core.worker.slots import ProcessSlot
 
@@ -22,6 +24,13 @@ class TaskPool(BasePool):
     slot_class = ProcessSlot
     _forks = 0
 
+    def __init__(self, worker: Any, settings: WorkerSettings) -> None:
+        super().__init__(worker, settings)
+        self._relay = Relay(worker)
+
+    def running(self) -> contextlib.AbstractContextManager[object]:
+        return self._relay.serving(self.supervisor.readers)
+
     def slot_settings(self) -> SlotSettings:
         worker = self.worker
         return replace(
@@ -29,7 +38,7 @@ class TaskPool(BasePool):
             max_jobs=worker.max_tasks_per_child,
             max_memory=worker.max_memory_per_child,
             before_start=self._before_fork,
-            before_job=worker.orders.catch_up,
+            before_job=self._before_job,
         )
 
     def _before_fork(self) -> None:
@@ -37,9 +46,14 @@ class TaskPool(BasePool):
         self.worker.tally.make_room(len(self.supervisor.slots) + 1)
         signals.worker_before_create_process.send(sender=self)
 
+    def _before_job(self) -> None:
+        self.worker.orders.catch_up()
+        self._relay.catch_up()
+
     @contextlib.contextmanager
     def slot_life(self, index: int) -> Iterator[None]:
         _name_process(f"ForkPoolWorker-{self._forks}", index)
+        self._relay.disown_receivers()
         self.worker.on_child_started(index)
         process_initializer(self.app, self.worker.hostname)
         exitcode = 1

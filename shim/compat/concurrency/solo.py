@@ -2,6 +2,8 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -22,8 +24,10 @@ class TaskPool(BasePool):
             self.slot_class = SoloSlot
         super().__init__(worker, replace(settings, concurrency=1, info={**settings.info, "pool": "solo"}))
 
-    def start(self) -> None:
+    @contextmanager
+    def running(self) -> Iterator[None]:
         signals.worker_process_init.send(sender=None)
+        yield
 
     @property
     def info(self) -> dict[str, Any]:

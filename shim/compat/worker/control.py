@@ -1,11 +1,14 @@
 """Remote commands. Add your own with `@inspect_command()` or `@control_command()`."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 __all__ = ("Panel", "control_command", "inspect_command", "nok", "ok")
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_BUILT_IN = ("shim.compat.worker.inspecting", "shim.compat.worker.steering")
 
 
 class controller_info_t(NamedTuple):
@@ -72,3 +75,20 @@ def control_command(**kwargs: Any) -> Callable[[F], F]:
 
 def inspect_command(**kwargs: Any) -> Callable[[F], F]:
     return _command(type="inspect", **kwargs)
+
+
+def commands() -> type[Panel]:
+    """The panel, with the built-in commands in it."""
+    for home in _BUILT_IN:
+        import_module(home)
+    return Panel
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Commands of an application's own call the built-in ones as functions."""
+        for home in () if name.startswith("_") else _BUILT_IN:
+            if name in commands().meta and (command := getattr(import_module(home), name, None)):
+                return command
+        raise AttributeError(name)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import logging
-from importlib import import_module
 from typing import Any
 
 from kombu.utils import json
 
 from shim.compat.exceptions import WorkerShutdown, WorkerTerminate
 from shim.compat.worker import stamps
-from shim.compat.worker.control import Panel, nok
+from shim.compat.worker.control import commands, nok
 
 COMMAND = "celery"
 """The one command of the core's inbox that carries all of Celery's."""
@@ -18,13 +17,6 @@ COMMAND = "celery"
 _REREAD_STAMPS = 60.0
 
 logger = logging.getLogger("celery.worker.control")
-
-
-def commands() -> type[Panel]:
-    """The panel, with the built-in commands in it."""
-    import_module("shim.compat.worker.inspecting")
-    import_module("shim.compat.worker.steering")
-    return Panel
 
 
 class Remote:

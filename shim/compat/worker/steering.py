@@ -17,13 +17,14 @@ from shim.core.effects import check_text
 logger = logging.getLogger("celery.worker.control")
 
 
-# The caller has already written each of these revokes to Redis, so they hold without any worker.
-
-
 @control_command(variadic="task_id", signature="id [id ...]")
-def revoke(state: Remote, task_id: Any, terminate: bool = False, live: Any = (), **_: Any) -> Any:
+def revoke(
+    state: Remote, task_id: Any, terminate: bool = False, signal: Any = None, live: Any = None, **_: Any
+) -> Any:
     """Keep jobs from running."""
     ids = set(maybe_list(task_id) or ())
+    if live is None:  # Called as a function. A caller of `app.control` has written the revoke itself.
+        live = revoking.revoke(state.app, list(ids), terminate, signal)
     logger.info("Tasks flagged as revoked: %s", ", ".join(ids))
     if not terminate:
         return ok(f"tasks {ids} flagged as revoked")
@@ -33,7 +34,7 @@ def revoke(state: Remote, task_id: Any, terminate: bool = False, live: Any = (),
 @control_command(args=[("signal", str)], variadic="task_id", signature="signal id [id ...]")
 def terminate(state: Remote, signal: Any, task_id: Any, **kwargs: Any) -> Any:
     """Revoke jobs, and signal those that are running."""
-    return revoke(state, task_id, True, **kwargs)
+    return revoke(state, task_id, True, signal, **kwargs)
 
 
 @control_command(variadic="headers", signature="key=value [key=value ...]")
@@ -145,9 +146,9 @@ def shutdown(state: Remote, msg: str = "Got shutdown from remote", **_: Any) -> 
     args=[("queue", str), ("exchange", str), ("exchange_type", str), ("routing_key", str)],
     signature="queue [exchange [type [routing_key]]]",
 )
-def add_consumer(state: Remote, queue: str, **options: Any) -> Any:
+def add_consumer(state: Remote, queue: str, *binding: Any, **options: Any) -> Any:
     """Start serving a queue."""
-    state.consumer.add_task_queue(check_text(queue, "A queue name"), **options)
+    state.consumer.add_task_queue(check_text(queue, "A queue name"), *binding, **options)
     return ok(f"add consumer {queue}")
 
 

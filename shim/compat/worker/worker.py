@@ -134,8 +134,8 @@ class WorkController(Options):
         state.serving = self
         if self.pool.task_join_will_block:
             _state._set_task_join_will_block(True)
-        self.pool.start()
-        supervisor.run(self._on_ready, lambda: self.blueprint.start(self), self.connection_patience())
+        with self.pool.running():
+            supervisor.run(self._on_ready, lambda: self.blueprint.start(self), self.connection_patience())
 
     def _prepare_runner(self) -> None:
         runner = self.runner

@@ -1,5 +1,6 @@
 """Slots that are greenlets, in a process that gevent has patched."""
 
+import asyncio
 import contextlib
 import copy
 import signal
@@ -8,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import gevent
+import greenlet
 from gevent import monkey
 
 from shim.core import queries
@@ -29,7 +31,9 @@ class GreenSlot(ThreadSlot):
 
     @classmethod
     def host(cls, supervisor: "Supervisor", supervise: Callable[[], None]) -> None:
-        with contextlib.closing(_Pacemaker(supervisor)):
+        with contextlib.ExitStack() as stack:
+            stack.callback(greenlet.settrace, greenlet.settrace(_swap_event_loops))
+            stack.callback(_Pacemaker(supervisor).close)
             supervise()
 
     def start(self) -> None:
@@ -46,6 +50,13 @@ class GreenSlot(ThreadSlot):
     def _land(self, error: Callable[[], BaseException], job: float) -> None:
         if self.board.job == job and not self.greenlet.dead and (due := self._still_due(error)):
             self.greenlet.throw(due)
+
+
+def _swap_event_loops(event: str, switch: Any) -> None:
+    """asyncio keeps the running loop for each thread, and here each greenlet has its own."""
+    origin, target = switch
+    origin.running_loop = asyncio._get_running_loop()
+    asyncio._set_running_loop(getattr(target, "running_loop", None))
 
 
 class _Pacemaker:

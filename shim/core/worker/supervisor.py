@@ -45,6 +45,8 @@ class Supervisor:
         self.upkeep = Upkeep(app, settings, self._on_revoked, pool=slot_class.pool, concurrency=self.size)
         self.upkeep.inbox.commands.update(idle=self.idle, stop=self.stop)
         self.slots: list[Slot] = []
+        self.readers: dict[int, Callable[[], object]] = {}
+        """Each is called from the loop when its file descriptor can be read."""
         self.stop_at: float | None = None
         self._burst = settings.burst
         self._slot_settings = slot_settings or SlotSettings()
@@ -55,6 +57,7 @@ class Supervisor:
         self._start_after = 0.0
         self._drained = self._ready = False
         self._alerts, self._alerter = os.pipe()
+        self.readers[self._alerts] = lambda: os.read(self._alerts, 65536)
         os.set_blocking(self._alerter, False)
 
     def run(
@@ -138,11 +141,13 @@ class Supervisor:
         now = time.monotonic()
         moments = [at - now for at in (self.stop_at, self._start_after) if at and at > now]
         with selectors.PollSelector() as selector:
-            selector.register(self._alerts, selectors.EVENT_READ)
+            for descriptor, read in self.readers.items():
+                selector.register(descriptor, selectors.EVENT_READ, read)
             if self.upkeep.inbox.subscription:
                 selector.register(self.upkeep.inbox.subscription, selectors.EVENT_READ)
-            if any(key.fd == self._alerts for key, _ in selector.select(min(seconds, 1.0, *moments))):
-                os.read(self._alerts, 65536)
+            for key, _ in selector.select(min(seconds, 1.0, *moments)):
+                if key.data:
+                    key.data()
 
     def _fill(self) -> None:
         active = [slot for slot in self.slots if not slot.board.stop]

@@ -6,6 +6,7 @@ from typing import Any
 
 from shim.compat import bootsteps
 from shim.compat.app.censor import filter_hidden_settings
+from shim.compat.table import reasons
 
 __all__ = ("Consumer",)
 
@@ -41,6 +42,16 @@ class Consumer:
     def task_consumer(self) -> Any:
         queues = self.app.amqp.queues.consume_from
         return SimpleNamespace(queues=list(queues.values()), consuming_from=queues.__contains__)
+
+    @property
+    def qos(self) -> Any:
+        raise AttributeError(
+            f"shim has no consumer.qos. {reasons.NO_PREFETCH} Resize `consumer.pool` instead."
+        )
+
+    @property
+    def gossip(self) -> Any:
+        raise AttributeError(f"shim has no consumer.gossip. {reasons.NO_GOSSIP} Use `app.control.ping`.")
 
     def start(self) -> None:
         self.blueprint.start(self)

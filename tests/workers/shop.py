@@ -1,0 +1,82 @@
+"""The app that these tests' workers run. Its Redis is SHOP_REDIS."""
+
+import asyncio
+import atexit
+import contextlib
+import os
+import threading
+import time
+
+import redis
+
+from shim.compat import Celery, signals
+from shim.compat.exceptions import SoftTimeLimitExceeded
+
+
+def make_app(url):
+    app = Celery("shop", broker=url, backend=url, set_as_current=False)
+    app.conf.update(worker_pool_restarts=True, worker_soft_shutdown_timeout=os.environ.get("SOFT", 0))
+    return app
+
+
+if url := os.environ.get("SHOP_REDIS"):
+    app = make_app(url)
+    notes = redis.Redis.from_url(url)
+
+    @app.task(name="where")
+    def where():
+        return [os.getpid(), threading.current_thread() is threading.main_thread()]
+
+    @app.task(name="hold", bind=True)
+    def hold(self, how="sleep"):
+        """Until it is released, in a way that is more or less easy to interrupt."""
+        notes.rpush(f"began:{self.request.id}", os.getpid())
+        try:
+            if how == "spin":
+                while True:
+                    pass
+            if how == "sleep long":
+                time.sleep(600)
+            while not notes.exists(f"release:{self.request.id}"):
+                with contextlib.suppress(*([BaseException] if how == "stubborn" else [])):
+                    while not notes.exists(f"release:{self.request.id}"):
+                        time.sleep(0.02)
+        except SoftTimeLimitExceeded:
+            return "soft"
+        notes.rpush(f"ended:{self.request.id}", os.getpid())
+        return "released"
+
+    app.task(name="hold late", bind=True, acks_late=True)(hold.run.__func__)
+
+    @app.task(name="meet")
+    async def meet(key, parties):
+        notes.incr(key)
+        while int(notes.get(key)) < parties:
+            await asyncio.sleep(0.01)
+        return "met"
+
+    @app.task(name="swell")
+    def swell(megabytes):
+        return len(b"x" * (megabytes * 2**20)) and os.getpid()
+
+    @signals.worker_process_init.connect
+    def add_exit_hook(**_):
+        atexit.register(lambda: notes.rpush(f"exit hook:{os.getpid()}", 1))
+
+    @signals.worker_ready.connect
+    def connect_late(**_):
+        signals.task_received.connect(
+            lambda request, **_: notes.set(f"received:{request.id}", os.getpid()), weak=False
+        )
+
+    signals.heartbeat_sent.connect(lambda **_: notes.incr("heartbeats"), weak=False)
+    app.conf.beat_schedule = {"often": {"task": "where", "schedule": 0.2}}
+
+    if os.environ.get("WRAP_WORKLOOP"):
+        from billiard.pool import Worker
+
+        def flushing(*args, workloop=Worker.workloop):
+            workloop(*args)
+            notes.rpush(f"flushed:{os.getpid()}", 1)
+
+        Worker.workloop = flushing
