@@ -9,7 +9,7 @@ from celery import chain, chord, group, signature
 from celery.canvas import Signature, StampingVisitor, maybe_signature
 
 from tests.parity.canvas_tasks import add, becomes, boom, given, on_error_by_id, same, total, whereabouts
-from tests.parity.harness import make_app, notes
+from tests.parity.harness import differs, make_app, notes
 
 
 def shape(sig):
@@ -73,6 +73,14 @@ def test_a_clone_shares_no_options():
     assert original.replace(args=(5,)).args == (5,)
 
 
+@pytest.mark.parametrize("make", [chain, group])
+def test_arguments_given_to_a_clone_of_a_chain_or_group(make):
+    twin = make([given.s(), given.si()]).clone((1,))
+    result = twin.apply()
+    first = result.parent if make is chain else result[0]
+    assert first.get() == [differs(celery=[], shim=[1]), {}]
+
+
 def test_maybe_signature_converts_only_dictionaries():
     assert maybe_signature(None) is None
     assert maybe_signature(a) is a
@@ -97,6 +105,9 @@ def test_a_registered_subclass_is_restored():
         (chain(part for part in (a, b)), {"chain": ["a", "b"]}),
         (a | group(b, c), {"chain": ["a", {"group": ["b", "c"]}]}),
         (a | group(b), {"chain": ["a", "b"]}),
+        (chain(group(a), b), {"chain": ["a", "b"]}),
+        (chain(a, group(), b), {"chain": ["a", "b"]}),
+        (group(a) | b, {"header": ["a"], "body": "b"}),
         (group(a, b) | c, {"header": ["a", "b"], "body": "c"}),
         (chain(group(a, b), c, d), {"header": ["a", "b"], "body": {"chain": ["c", "d"]}}),
         (a | group(b, c) | d, {"chain": ["a", {"header": ["b", "c"], "body": "d"}]}),
@@ -117,6 +128,12 @@ def test_composing_leaves_its_operands_alone():
     assert second.body == b
     with pytest.raises(TypeError):
         a | 1
+
+
+def test_a_chord_copies_its_members():
+    member = signature("member")
+    chord([member], b).tasks[0].set(queue="q")
+    assert member.options == {}
 
 
 def test_freezing_gives_ids_once():
@@ -146,6 +163,8 @@ def test_a_group_is_not_sent_with_a_link(option):
         (chord([add.s(1), add.s(2)], total.s()), 23),
         (chord([], total.s()), 0),
         (same.s() | group(add.s(1), add.s(2)) | group(total.s(), same.s()), [23, [11, 12]]),
+        (chord([same.s()], group()), []),
+        (chain(group()), []),
         (same.map([1, 2]), [1, 2]),
         (add.starmap([(1, 2), (3, 4)]), [3, 7]),
         (becomes.s(replacement=add.s(5)), 15),

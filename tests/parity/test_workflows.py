@@ -20,9 +20,27 @@ from tests.parity.canvas_tasks import (
     total,
     whereabouts,
 )
-from tests.parity.harness import SHIM, WAIT, differs, notes
+from tests.parity.harness import SHIM, WAIT, app, differs, make_app, note, notes
 
 pytestmark = pytest.mark.usefixtures("worker")
+
+
+bare = make_app("no-backend", result_backend=None)
+
+
+@bare.task(shared=False)
+def bare_double(number):
+    return 2 * number
+
+
+@bare.task(shared=False)
+def bare_tell(values, key):
+    note(key, values)
+
+
+@app.task(bind=True)
+def body_arguments(self):
+    return self.request.chord["args"]
 
 
 @pytest.fixture
@@ -110,6 +128,22 @@ def test_the_parent_of_a_chord_is_its_header():
 
 def test_a_chord_gets_results_that_are_not_stored():
     assert chord([add.s(1, 1).set(ignore_result=True)], same.s())().get(timeout=WAIT) == [2]
+
+
+def test_a_chord_without_a_result_backend(key, start_worker):
+    workflow = chord([bare_double.s(1), bare_double.s(2)], bare_tell.s(key))
+    if not SHIM:
+        with pytest.raises(NotImplementedError):
+            workflow.delay()
+        return
+    start_worker("tests.parity.test_workflows:bare", "-c", "1")
+    workflow.delay()
+    assert notes(key, 1) == [[2, 4]]
+
+
+def test_what_a_member_sees_of_the_body():
+    result = chord([body_arguments.s()], given.s("own"))()
+    assert result.get(timeout=WAIT)[0][0] == [differs(celery=["own"], shim=[])]
 
 
 def test_a_slow_generator_has_its_first_members_started(key):

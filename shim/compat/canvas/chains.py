@@ -15,6 +15,7 @@ from shim.compat.canvas import stamping
 from shim.compat.canvas.base import Signature, distinct, signatures
 from shim.compat.canvas.record import Args, Kwargs, Options, listed, plain
 from shim.compat.canvas.workflow import PLACE, Workflow, in_sequence, take
+from shim.compat.utils import uuid
 
 
 @Signature.register_type("chain")
@@ -61,7 +62,7 @@ class _chain(Workflow):
 
     def _send(self, args: Args, kwargs: Kwargs, options: Options) -> Any:
         if not (steps := self._plan(options)):
-            return None
+            return self._nothing()
         first, *rest = steps
         results = [step.freeze() for step in rest]
         remaining = [*listed(options.pop("chain", None)), *plain(rest[::-1])]
@@ -75,7 +76,11 @@ class _chain(Workflow):
                     break
                 args, kwargs = (results[-1].get(),), None
             results.append(step.apply(args, kwargs, **options))
-        return in_sequence(results)
+        return in_sequence(results) if results else self._nothing()
+
+    def _nothing(self) -> Any:
+        """The result of a chain with no task to run. A chain of empty groups is an empty group."""
+        return self.app.GroupResult(uuid(), []) if self.tasks else None
 
     def _plan(self, options: Options) -> list[Signature]:
         """Copies of the steps as they will run. Takes from `options` those that are not the first step's."""
@@ -97,7 +102,7 @@ class _chain(Workflow):
     def _assign_ids(self, task_id: str | None) -> Any:
         steps = self._flattened()
         if not steps:
-            return None
+            return self._nothing()
         result = in_sequence([*(step.freeze() for step in steps[:-1]), steps[-1].freeze(task_id)])
         self.tasks, self.id = steps, result.id
         return result
@@ -109,14 +114,19 @@ class _chain(Workflow):
         return self.tasks
 
     def _extend(self, other: Signature) -> Signature:
-        steps = _linked(self.tasks, self.options)
-        for step in other._operands():
+        steps, was_empty = _linked(self.tasks, self.options), not self.tasks
+        operands = other._operands()
+        if isinstance(other, _chain):
+            operands = [step for operand in operands for step in operand._operands()]
+        for step in operands:
             if next(step._members(), None) is None:
                 continue
             if steps and (merged := steps[-1]._absorb(step)) is not None:
                 steps[-1] = merged
             else:
                 steps.append(step)
+        if was_empty and len(steps) == 1 and steps[0].subtask_type == "group":
+            return steps[0]
         extended = _chain(app=self._app)
         extended.tasks = steps
         return extended
@@ -146,7 +156,7 @@ class _chain(Workflow):
 
 
 class chain(_chain):
-    """`chain(a, b, c)` is `a | b | c`, so a group followed by a task gives a chord."""
+    """`chain(a, b, c)` is `chain() | a | b | c`, so a group followed by a task gives a chord."""
 
     def __new__(cls, *tasks: Any, **options: Any) -> Any:
         steps = signatures(tasks[0] if len(tasks) == 1 else tasks, options.get("app"))
@@ -154,8 +164,8 @@ class chain(_chain):
             made = super().__new__(cls)
             _chain.__init__(made, steps, **options)
             return made
-        joined = steps[0]._owned()
-        for step in steps[1:]:
+        joined: Signature = _chain()
+        for step in steps:
             joined = joined._extend(step)
         return joined
 

@@ -50,6 +50,8 @@ class _chord(Workflow):
         if isinstance(header, dict):
             header = as_signature(header, app)
             header = header._parts() if header.subtask_type in ("group", "chain") else [header]
+        else:
+            header = cloned(members_of(header, app))
         parts = {"header": members_of(header, app), "body": None if body is None else as_signature(body, app)}
         super().__init__(
             task, args, {**(kwargs or {"kwargs": {}}), **parts}, None, None, "chord", app=app, **options

@@ -51,7 +51,9 @@ class Workflow(Signature):
 
     def _as_body(self) -> Signature:
         if next(self._members(), None) is None:
-            return Signature("celery.accumulate", kwargs={"index": 0}, app=self.app)
+            # Something must end the chord. An empty group gives a list, and an empty chain what it got.
+            args = ([],) if self._fans_out() else ()
+            return Signature("celery.accumulate", args, {"index": 0}, immutable=bool(args), app=self.app)
         return self.clone()
 
     def _leaves(self) -> Iterator[Signature]:
