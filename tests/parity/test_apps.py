@@ -198,6 +198,24 @@ def test_exchanges_and_routing_keys():
         address(app, queue="undeclared")
 
 
+def test_publish_signals_show_protocol_1_to_those_who_ask_for_it():
+    bodies = []
+
+    def record(body, **_):
+        bodies.append(body)
+
+    signals.before_task_publish.connect(record)
+    try:
+        new_app(task_protocol=1).send_task("t", (1,), {"k": 2}, task_id="id", time_limit=5)
+    finally:
+        signals.before_task_publish.disconnect(record)
+    empty = dict.fromkeys(
+        ["group", "group_index", "eta", "expires", "callbacks", "errbacks", "taskset", "chord"]
+    )
+    call = {"task": "t", "id": "id", "args": (1,), "kwargs": {"k": 2}}
+    assert bodies == [{**empty, **call, "retries": 0, "utc": True, "timelimit": (5, None)}]
+
+
 def test_selecting_queues():
     queues = new_app(task_queues={"a": {}, "b": {"exchange": "x", "routing_key": "k"}}).amqp.queues
     queues.select(["b", "new"])

@@ -37,6 +37,7 @@ class Defaults(NamedTuple):
     compression: str | None
     sent_event: bool
     repr_levels: int
+    protocol: int
     version: int
 
 
@@ -116,6 +117,7 @@ class AMQP:
                 conf.task_compression,
                 conf.task_send_sent_event,
                 conf.task_repr_maxlevels,
+                conf.task_protocol,
             )
             self._defaults = Defaults(self.Router(), *values, conf.version)
         return self._defaults

@@ -29,9 +29,10 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
         properties.update({key: value for key, value in options.items() if key not in _NOT_PROPERTIES})
     queue, exchange, routing_key = _address(amqp, options)
     declared = [queue] if queue else []
-    about = {
+    in_protocol_1 = amqp.defaults.protocol == 1
+    about: dict[str, Any] = {
         "sender": name,
-        "body": body,
+        "body": _protocol_1_body(message) if in_protocol_1 else body,
         "headers": headers,
         "exchange": exchange,
         "routing_key": routing_key,
@@ -42,6 +43,8 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
         signals.before_task_publish.send(
             **about, properties=properties, declare=declared, retry_policy=policy
         )
+        if in_protocol_1:
+            message = message._replace(body=(about["body"]["args"], about["body"]["kwargs"], body[2]))
 
     encoded = _encode(amqp.defaults, message, options, {"exchange": exchange, "routing_key": routing_key})
     offset = app.priorities.offset(encoded.properties["priority"])
@@ -67,6 +70,21 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
         with app.events.default_dispatcher() as dispatcher:
             where = {"queue": queue and queue.name, "exchange": exchange, "routing_key": routing_key}
             dispatcher.send("task-sent", **sent_event, **where)
+
+
+def _protocol_1_body(message: task_message) -> dict[str, Any]:
+    """What the publish signals show under `task_protocol = 1`. The job itself is always in protocol 2."""
+    args, kwargs, embed = message.body
+    shared = ("task", "id", "group", "group_index", "retries", "eta", "expires")
+    return {
+        **{key: message.headers[key] for key in shared},
+        **{key: embed[key] for key in ("callbacks", "errbacks", "chord")},
+        "args": args,
+        "kwargs": kwargs,
+        "timelimit": tuple(message.headers["timelimit"]),
+        "taskset": message.headers["group"],
+        "utc": True,
+    }
 
 
 def _address(amqp: AMQP, options: dict[str, Any]) -> tuple[Any, str, str]:

@@ -1,7 +1,7 @@
 """A message's body: serialized and compressed through kombu's registries, within limits."""
 
 import zlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from importlib import import_module
 from json import JSONDecoder
 from typing import Any
@@ -19,7 +19,7 @@ _registry: Any = serialization.registry
 _to_json = json.JSONEncoder().encode
 _from_json = JSONDecoder(object_hook=json.object_hook).decode
 
-_DECOMPRESSORS = {
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "application/x-gzip": zlib.decompressobj,
     "application/x-bz2": lambda: import_module("bz2").BZ2Decompressor(),
     "application/x-lzma": lambda: import_module("lzma").LZMADecompressor(),

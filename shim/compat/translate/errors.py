@@ -5,9 +5,9 @@ from kombu.exceptions import EncodeError, OperationalError
 from shim.core import errors
 
 
-class BrokerError(errors.BrokerError, OperationalError):  # type: ignore[misc]
+class BrokerError(errors.BrokerError, OperationalError):
     """Redis is unreachable or refused the write."""
 
 
-class PayloadError(errors.PayloadError, EncodeError):  # type: ignore[misc]
+class PayloadError(errors.PayloadError, EncodeError):
     """A message cannot be encoded, or is past a limit."""

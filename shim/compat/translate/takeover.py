@@ -12,7 +12,7 @@ from shim.core.worker.outcome import Outcome
 
 
 async def run_natively(attempt: Attempt, args: Sequence[Any], kwargs: dict[str, Any]) -> Outcome | None:
-    """The core applies the task's retries, limits and hooks. The call's place in a chord is left to the caller."""
+    """The core applies the task's retries, limits and hooks. A chord is left to the caller."""
     delivery = attempt.delivery
     attempt.delivery = replace(delivery, payload=codec.pack([[list(args), kwargs], None]), member_of=None)
     try:

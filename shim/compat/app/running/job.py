@@ -27,6 +27,7 @@ from shim.compat.exceptions import (
     WorkerLostError,
 )
 from shim.compat.translate import policy, wire
+from shim.compat.translate.summary import summary
 from shim.core.delivery import Delivery, Fate
 
 if TYPE_CHECKING:
@@ -94,6 +95,7 @@ class Job:
 
     def start(self, attempt: Attempt) -> None:
         self.attempt = attempt
+        attempt.summary = summary(self.message.headers)
         self.ledger = self.fields["_ledger"] = Settlement(attempt, self.request)
 
     def context(self) -> Context:

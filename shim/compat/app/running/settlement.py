@@ -106,6 +106,7 @@ class Settlement(Ledger):
         sends = _patiently(_sends, task, request, ending) if continues and not stores_first else []
         write = _patiently(_write, backend, request, ending) if keep else None
         self._state, self._write = ending.state, write
+        self._attempt.trace = ending.traceback or ""
         if ending.state == states.FAILURE and not isinstance(ending.value, tuple(task.throws)):
             self._dead_because = f"{type(ending.value).__name__}: {_text_of(ending.value)}"
 

@@ -44,6 +44,9 @@ def _hook(task: Task, name: str) -> Any:
 
 
 class Tracer:
+    _receivers: object = None
+    _watched = True
+
     def __init__(self, task: Task, loader: Any, hostname: str, eager: bool, propagate: bool) -> None:
         self.task, self.loader, self.hostname = task, loader, hostname
         self.eager, self.propagate = eager, propagate
@@ -149,17 +152,23 @@ class Tracer:
                 "Task %s[%s] %s handler raised: %r", self.task.name, request.id, hook, error
             )
 
+    def _is_watched(self) -> bool:
+        """Whether an application's code runs after a success. Our own Django fixup does not count."""
+        receivers = signals.task_success.receivers, signals.task_postrun.receivers
+        if receivers != self._receivers:
+            live = signals.task_success._live_receivers(self.task) + signals.task_postrun._live_receivers(
+                self.task
+            )
+            heard = any(not str(getattr(each, "__module__", "")).startswith("shim.") for each in live)
+            self._watched = bool(heard or self.on_success or self.after_return)
+            self._receivers = receivers
+        return self._watched
+
     def _succeeded(self, request: Context, retval: Any, started: float) -> trace_ok_t:
         task = self.task
-        watchers = (
-            self.on_success
-            or self.after_return
-            or signals.task_success.receivers
-            or signals.task_postrun.receivers
-        )
         try:
             self._close(
-                request, Ending(states.SUCCESS, retval, keep=keeps(self.task, request)), bool(watchers)
+                request, Ending(states.SUCCESS, retval, keep=keeps(self.task, request)), self._is_watched()
             )
         except Exception as error:  # It cannot be encoded, or the next step cannot take it.
             if self.propagate:
