@@ -98,4 +98,4 @@ def _conclude(app: Any, body: Any, members: Sequence[Ended], header: Any) -> Non
 def _shaped(result: Any, values: Mapping[str, Any]) -> Any:
     if hasattr(result, "results"):
         return [_shaped(member, values) for member in result.results]
-    return values[result.id] if result.id in values else result.result
+    return values[result.id] if result.id in values else result.result  # noqa: SIM401 (it reads the backend)

@@ -7,6 +7,7 @@ an `except` clause or a signal handler that is never reached.
 import functools
 import os
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -14,6 +15,7 @@ from shim.core.errors import ConfigError
 
 _SHOWN = 20
 _COMPAT = "shim.compat"
+_CELERY_APP = "celery.app.base"
 
 _modules_checked = 0
 
@@ -23,17 +25,22 @@ def check() -> None:
     global _modules_checked
     if len(sys.modules) == _modules_checked:
         return
-    if getattr(sys.modules.get("celery"), "__name__", None) == "celery":  # Not the alias.
+    if _is_celery_real():
         modules = _programs_modules()
         unswapped = [name for name, module in modules.items() if _uses(module, "celery")]
         if unswapped and (swapped := [name for name, module in modules.items() if _uses(module, _COMPAT)]):
             raise ConfigError(
-                f"This process is half swapped. Real Celery is used by {_list(unswapped)}, and shim.compat by "
-                f"{_list(swapped)}. Either set SHIM_BRIDGE=1, so that both run side by side, or finish the swap: "
-                "`shim swap PATH` for your own code, `shim exec -- COMMAND` for packages that you do not own, "
-                "and `shim` for the `celery` command. See migration_guide/troubleshooting.md."
+                f"This process is half swapped. Real Celery is used by {_list(unswapped)}, and shim.compat "
+                f"by {_list(swapped)}. Either set SHIM_BRIDGE=1, so that both run side by side, or finish "
+                "the swap: `shim swap PATH` for your own code, `shim exec -- COMMAND` for packages that you "
+                "do not own, and `shim` for the `celery` command. See migration_guide/troubleshooting.md."
             )
     _modules_checked = len(sys.modules)
+
+
+def _is_celery_real() -> bool:
+    """False if it is not imported, or is the alias."""
+    return getattr(sys.modules.get("celery"), "__name__", None) == "celery"
 
 
 def _programs_modules() -> dict[str, ModuleType]:
@@ -70,31 +77,33 @@ def _list(names: list[str]) -> str:
 
 
 def watch_celery() -> None:
-    """Make real Celery's apps check too, should there be any. Its worker never calls compat otherwise."""
-    if not _guard_celery():
+    """Make real Celery's apps check too, now or once it is imported. Its calls never pass through compat."""
+    if module := sys.modules.get(_CELERY_APP):
+        _guard(module)
+    else:
         sys.meta_path.insert(0, _Watcher())
 
 
-def _guard_celery() -> bool:
-    app_class: Any = getattr(sys.modules.get("celery.app.base"), "Celery", None)
-    if app_class is None or app_class.__module__ != "celery.app.base":
-        return False
-    finalize = app_class.finalize
+def _guard(module: ModuleType) -> None:
+    finalize = module.Celery.finalize
 
     @functools.wraps(finalize)
     def checked(*args: Any, **kwargs: Any) -> Any:
         check()
         return finalize(*args, **kwargs)
 
-    app_class.finalize = checked
-    return True
+    module.Celery.finalize = checked
 
 
 class _Watcher:
-    """Finds no module. Making an app imports its fixups and loader, which gives this its chance."""
+    def find_spec(self, name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name == _CELERY_APP and _is_celery_real() else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
 
-    done = False
+            def execute_and_guard(module: ModuleType) -> None:
+                execute(module)
+                _guard(module)
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if not self.done and name.startswith("celery."):
-            self.done = _guard_celery()
+            spec.loader.exec_module = execute_and_guard  # type: ignore[method-assign]
+        return spec

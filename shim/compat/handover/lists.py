@@ -102,14 +102,14 @@ class CeleryLists:
                         break
 
     def take(self, queue: str) -> Counter[str]:
-        """Move one batch to the core. Counts `moved`, `repeated` and `unreadable`, and is empty at the end."""
+        """Move one batch to the core. Counts `moved`, `repeated` and `unreadable`: nothing at the end."""
         keys = self._lists(queue)
         counts: Counter[str] = Counter()
         moved, marks, unreadable = [], [], []
         for stored in self._run("EVAL", _TAKE, len(keys), *keys, BATCH):
             try:
                 incoming = from_redis(stored)._replace(maybe_moved=True)
-                counts["moved" if self._mover.move(incoming, queue) else "repeated"] += 1
+                counts["moved" if self._mover.take(incoming, queue) else "repeated"] += 1
             except Unreadable as error:
                 log.error(
                     "A message of the queue %s is set aside in %s: %s",
@@ -191,7 +191,7 @@ class CeleryLists:
         return bool(self._run("PUBLISH", channel, ""))
 
     def _has_consumer(self) -> bool:
-        """A worker that is shutting down, or has remote control off, still has the connection it popped with."""
+        """A worker that is stopping, or has remote control off, still has the connection it popped with."""
         self._run("PING")
         try:
             clients = self._run("CLIENT", "LIST").decode(errors="replace").splitlines()

@@ -7,6 +7,7 @@ the enqueue left drops it.
 import base64
 import hashlib
 import json
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -82,7 +83,7 @@ def from_redis(stored: bytes) -> Incoming:
         headers, properties, body = dict(fields.get("headers") or {}), fields["properties"], fields["body"]
         body = base64.b64decode(body) if properties.get("body_encoding") == "base64" else body.encode()
         if compression := headers.pop("compression", None):  # So that its digest is the one a worker finds.
-            body = bodies._decompress(body, compression)
+            body = bodies.decompress(body, compression)
         encoding = fields.get("content-encoding") or "utf-8"
         return _incoming(wire.Message(headers, properties, body, fields["content-type"], encoding))
     except Unreadable:
@@ -128,6 +129,7 @@ class Mover:
     def __init__(self, app: Any) -> None:
         self._app = app
         self._priorities = Priorities(app)
+        self._ask_backend_at = 0.0
 
     def job(self, message: wire.Message, queue: str) -> Put:
         try:
@@ -145,6 +147,23 @@ class Mover:
             return False
         effects: list[Effect] = [mark, put] if incoming.maybe_moved else [put, mark]
         return outbox.run(self._app, transitions.enqueue(effects)) or not incoming.maybe_moved
+
+    def take(self, incoming: Incoming, queue: str) -> bool:
+        """`move` with no Celery worker around. All that is left of their revokes is the state they stored."""
+        task_id = str(incoming.message.headers["id"])
+        if self._is_stored_as_revoked(task_id):
+            outbox.run(self._app, transitions.revoke([task_id]))
+        return self.move(incoming, queue)
+
+    def _is_stored_as_revoked(self, task_id: str) -> bool:
+        if time.monotonic() < self._ask_backend_at:
+            return False
+        try:
+            backend = self._app.backend
+            return bool(backend.persistent and backend.get_state(task_id) == "REVOKED")
+        except Exception:  # There is none, or it is down, and neither may hold up the backlog.
+            self._ask_backend_at = time.monotonic() + 60
+            return False
 
     def mark(self, incoming: Incoming, queue: str) -> str:
         """An exchange may have given the same message to several queues."""

@@ -1,0 +1,28 @@
+"""Running beside real Celery: routes, diverting and draining. migration_guide/ is the manual.
+
+`routes`, `steering`, `overview`, `returning` and `draining` work without Celery installed.
+"""
+
+from typing import TypeVar
+
+from shim.core.errors import ConfigError
+
+T = TypeVar("T")
+
+__all__ = ["attach"]
+
+
+def attach(app: T) -> T:
+    """Bridge a Celery app that is built in code you cannot swap. Call it in every process, at import."""
+    from shim.compat import mode
+
+    if mode.is_bridged():
+        from shim.bridge.seams import join
+
+        join(app)
+    elif not any(kind.__module__ == "shim.compat.app.base" for kind in type(app).__mro__):
+        raise ConfigError(
+            "shim.bridge.attach was given real Celery's app, and SHIM_BRIDGE is not set. Either set "
+            "SHIM_BRIDGE=1, or put the app on shim.compat by starting it with `shim exec -- COMMAND`."
+        )
+    return app

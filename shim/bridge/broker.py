@@ -1,0 +1,39 @@
+"""Celery's broker, through kombu alone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kombu.exceptions import OperationalError
+
+from shim.compat.translate import connection
+from shim.core.errors import BrokerError, ConfigError
+
+
+def is_redis(app: Any) -> bool:
+    return connection.is_redis(connection.broker_url(app.conf))
+
+
+@contextmanager
+def connect(app: Any) -> Iterator[Any]:
+    """A connection whose publishes are confirmed, and whose failures are `BrokerError`."""
+    if not connection.broker_url(app.conf):
+        raise ConfigError("broker_url is not set, so Celery's broker is unknown. Set it, or pass -b URL.")
+    with app.connection_for_write(transport_options={"confirm_publish": True}) as broker:
+        try:
+            yield broker.ensure_connection(max_retries=1, interval_start=0.2)
+        except BrokerError:
+            raise
+        except (OperationalError, *broker.connection_errors, *broker.channel_errors) as error:
+            raise BrokerError(f"Celery's broker at {broker.as_uri()} failed: {error}") from error
+
+
+def size(broker: Any, queue: str) -> int | None:
+    """How many messages wait, not counting those that workers hold. None if there is no such queue."""
+    with broker.channel() as channel:
+        try:
+            return int(channel.queue_declare(queue, passive=True).message_count)
+        except broker.channel_errors as error:
+            if str(getattr(error, "reply_code", None)) != "404":
+                raise
+            return None

@@ -1,0 +1,119 @@
+"""Moves what waits in Celery's queues to the core, whatever its route. It needs kombu, and not Celery."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from kombu.transport.virtual.exchange import TopicExchange
+
+from shim.bridge import broker
+from shim.compat.handover.lists import BATCH, CeleryLists
+from shim.compat.handover.messages import Mover, Unreadable, from_kombu
+
+_DELAY_LEVELS = 28
+
+log = logging.getLogger("shim.handover")
+
+
+class RedisDrain:
+    held = 0
+    """Messages that running Celery workers have taken."""
+
+    def __init__(self, app: Any, queues: Sequence[str], take_held: bool) -> None:
+        self._lists, self._queues, self._take_held = CeleryLists(app), queues, take_held
+
+    def batches(self) -> Iterator[tuple[str, Counter[str]]]:
+        """Until the queues are empty. Each batch counts `moved`, `repeated` and `unreadable`."""
+        if not self._lists.has_any(self._queues):
+            self.held = 0
+            return
+        self.held = self._lists.reclaim(self._queues, self._take_held)
+        queues = list(self._queues)
+        while queues:
+            for queue in list(queues):
+                if counts := self._lists.take(queue):
+                    yield queue, counts
+                else:
+                    queues.remove(queue)
+
+    def close(self) -> None:
+        pass
+
+
+class KombuDrain:
+    """For RabbitMQ. What a worker holds, ETAs included, returns to its queue when it stops or dies."""
+
+    held = 0
+
+    def __init__(self, app: Any, queues: Sequence[str]) -> None:
+        self._app, self._queues, self._mover = app, queues, Mover(app)
+        self._stack = ExitStack()
+        self._connection: Any = None
+        self._existing: list[str] = []
+        self._look_at = 0.0
+
+    def batches(self) -> Iterator[tuple[str, Counter[str]]]:
+        try:
+            if self._connection is None:
+                self._connection = self._stack.enter_context(broker.connect(self._app))
+            sources = self._sources()
+            while sources:
+                for source in list(sources):
+                    if counts := self._take(source):
+                        yield source, counts
+                    else:
+                        sources.remove(source)
+        except Exception as error:
+            self._connection, self._existing, self._look_at = None, [], 0.0
+            self._stack.__exit__(type(error), error, error.__traceback__)
+            raise
+
+    def _sources(self) -> list[str]:
+        """The queues that exist. RabbitMQ logs each question about a missing one, so those are few."""
+        if not self._look_at and broker.size(self._connection, "celery_delayed_0") is not None:
+            # With quorum queues, a message with an ETA waits in the broker, passing down through these.
+            self._existing += [f"celery_delayed_{level}" for level in reversed(range(_DELAY_LEVELS))]
+        if time.monotonic() >= self._look_at:
+            unseen = [name for name in self._queues if name not in self._existing]
+            self._existing += [name for name in unseen if broker.size(self._connection, name) is not None]
+            self._look_at = time.monotonic() + 3
+        return list(self._existing)
+
+    def _take(self, source: str) -> Counter[str]:
+        channel = self._connection.default_channel
+        counts: Counter[str] = Counter()
+        marks = []
+        while counts.total() < BATCH and (raw := channel.basic_get(source, no_ack=False)):
+            message = channel.message_to_python(raw)
+            try:
+                incoming = from_kombu(message)
+                queue = source if source in self._queues else self._destination(incoming.message.properties)
+                counts["moved" if self._mover.take(incoming, queue) else "repeated"] += 1
+            except Unreadable as error:  # Unacknowledged, it returns to its queue when this ends.
+                log.error("A message stays in the queue %s: %s", source, error)
+                counts["unreadable"] += 1
+            else:
+                message.ack()
+                marks.append(self._mover.mark(incoming, queue))
+        if marks:
+            channel.queue_declare(source, passive=True)  # Its reply shows that the acknowledgements arrived.
+            self._mover.acknowledged(marks)
+        return counts
+
+    def _destination(self, properties: dict[str, Any]) -> str:
+        """A delayed message's routing key has a digit for each level, and then its own."""
+        routing_key = properties["delivery_info"]["routing_key"].split(".", _DELAY_LEVELS)[-1]
+        topics = TopicExchange(None)
+        for queue in self._app.amqp.queues.values():
+            if queue.name in self._queues and topics._match(
+                topics.key_to_pattern(queue.routing_key), routing_key
+            ):
+                properties["delivery_info"] = {"exchange": "", "routing_key": queue.name}
+                return str(queue.name)
+        raise Unreadable(f"Its routing key, {routing_key}, leads to none of the drained queues.")
+
+    def close(self) -> None:
+        self._stack.close()

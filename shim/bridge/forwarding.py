@@ -1,0 +1,153 @@
+"""The consumer's seam: a Celery worker passes a message on to the core if its route says shim.
+
+This serves producers that have never heard of shim, and those that send through an exchange.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from celery import bootsteps
+from celery.worker import state
+from celery.worker.control import Panel
+from kombu.transport.virtual.exchange import TopicExchange
+
+from shim.bridge import controlling
+from shim.bridge.housekeeping import Housekeeper, count_endings
+from shim.compat.handover.messages import Incoming, Mover, Unreadable, from_kombu
+from shim.core.errors import BrokerError
+
+_RETRY_AFTER = 1.0
+
+log = logging.getLogger("shim.bridge")
+
+
+class Forwarding(bootsteps.StartStopStep):  # type: ignore[misc]
+    """It is ahead of the task's `Strategy`, so it also sees names that this worker does not have."""
+
+    requires = ("celery.worker.consumer.tasks:Tasks",)
+
+    def __init__(self, consumer: Any, **options: Any) -> None:
+        super().__init__(consumer, **options)
+        self._consumer = consumer
+        self._routes = consumer.app.shim_bridge.routes
+        self._mover: Mover = consumer.app.shim_bridge.mover
+        self._housekeeper = Housekeeper(consumer)
+        self._unsent: deque[tuple[Any, Incoming, str]] = deque()
+        self._retry: Any = None
+        create_handler = consumer.create_task_handler
+        consumer.create_task_handler = lambda *args, **kwargs: self._ahead_of(create_handler(*args, **kwargs))
+        count_endings(consumer.app)
+        _relay_revokes()
+
+    def start(self, consumer: Any) -> None:
+        self._housekeeper.start()
+
+    def stop(self, consumer: Any) -> None:
+        """The connection is closing or lost, and the broker will deliver again what it had no word of."""
+        self._unsent.clear()
+        self._housekeeper.connection_ended()
+        if self._retry:
+            self._retry.cancel()
+
+    def shutdown(self, consumer: Any) -> None:
+        self._housekeeper.leave()
+
+    def _ahead_of(self, handle: Callable[[Any], None]) -> Callable[[Any], None]:
+        def on_message(message: Any) -> None:
+            try:
+                if self._takes(message):
+                    return
+            except Unreadable:
+                pass  # Celery reports it in its own way.
+            handle(message)
+
+        return on_message
+
+    def _takes(self, message: Any) -> bool:
+        incoming, queue = from_kombu(message), self._queue_of(message)
+        headers = incoming.message.headers
+        if queue is None or headers["id"] in state.revoked:
+            return False
+        if not incoming.returned and self._routes.get().goes_to_shim(headers, queue):
+            with suppress(BrokerError):  # Only to learn that the core can hold it.
+                self._mover.job(incoming.message, queue)
+            self._unsent.append((message, incoming, queue))
+            if len(self._unsent) == 1:
+                self._forward()
+            return True
+        if self._is_repeat(message, incoming, queue):
+            log.info("Dropping a second copy of %s[%s]", headers["task"], headers["id"])
+            message.ack()
+            return True
+        return False
+
+    def _is_repeat(self, message: Any, incoming: Incoming, queue: str) -> bool:
+        try:
+            if incoming.returned and not self._mover.is_first_copy(*incoming.returned):
+                return True
+            # Its forwarder may have died before the acknowledgement, and the route may have changed since.
+            return bool(message.delivery_info.get("redelivered")) and self._mover.was_moved(incoming, queue)
+        except BrokerError:
+            return False  # Celery's side goes on without the core.
+
+    def _forward(self) -> None:
+        while self._unsent:
+            message, incoming, queue = self._unsent[0]
+            try:
+                self._mover.move(incoming, queue)
+            except BrokerError as error:
+                log.warning("%s Holding %d messages that are routed to shim.", error, len(self._unsent))
+                # The core may have it, so it cannot run here instead.
+                self._unsent[0] = message, incoming._replace(maybe_moved=True), queue
+                self._retry = self._consumer.timer.call_after(_RETRY_AFTER, self._forward)
+                return
+            except Unreadable:
+                self._unsent.popleft()[0].requeue()
+                continue
+            self._unsent.popleft()
+            message.ack()
+            self._housekeeper.acknowledged(self._mover.mark(incoming, queue))
+
+    def _queue_of(self, message: Any) -> str | None:
+        came_by, task_consumer = message.delivery_info, self._consumer.task_consumer
+        exchange, routing_key = came_by.get("exchange"), came_by.get("routing_key")
+        if tag := came_by.get("consumer_tag"):
+            names = [name for name, its_tag in task_consumer._active_tags.items() if its_tag == tag]
+        elif not exchange:
+            names = [routing_key]
+        else:
+            names = [queue.name for queue in task_consumer.queues if _is_bound(queue, exchange, routing_key)]
+        return names[0] if len(names) == 1 else None
+
+
+def _is_bound(queue: Any, exchange: str, routing_key: str) -> bool:
+    topics = TopicExchange(None)
+    return any(
+        topics._match(topics.key_to_pattern(binding.routing_key), routing_key)
+        if binding.exchange.type == "topic"
+        else binding.routing_key == routing_key
+        for binding in (queue, *queue.bindings)
+        if binding.exchange and binding.exchange.name == exchange
+    )
+
+
+def _relay_revokes() -> None:
+    """A producer without the bridge revokes by broadcast, which only Celery's workers hear."""
+
+    def relaying(command: str, obey: Callable[..., Any]) -> Callable[..., Any]:
+        def relay(panel: Any, **arguments: Any) -> Any:
+            try:
+                if hasattr(panel.app, "shim_bridge"):
+                    controlling.revoke(panel.app, command, arguments)
+            except BrokerError as error:
+                log.error("%s A revoke did not reach shim's side.", error)
+            return obey(panel, **arguments)
+
+        return relay
+
+    for command in controlling.REVOKES:
+        if Panel.data[command].__module__ != __name__:
+            Panel.data[command] = relaying(command, Panel.data[command])

@@ -1,0 +1,108 @@
+"""What a Celery worker tells the core about itself. It is done on the side, so an outage stalls no task."""
+
+import logging
+import os
+import threading
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+from celery import signals
+
+from shim.bridge import census, returning
+from shim.core import transitions
+from shim.core.effects import Add
+from shim.core.errors import BrokerError
+
+_TOTALS_LIFE = 7 * 86400.0
+_ABANDONED_AFTER = 30.0
+
+log = logging.getLogger("shim.bridge")
+
+
+class Housekeeper:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer, self._app = consumer, consumer.app
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="shim-bridge", daemon=True)
+        self._just_acknowledged: list[str] = []
+        self._acknowledged: list[str] = []
+
+    def start(self) -> None:
+        if self._thread.ident is None:  # The consumer starts its steps again after each reconnect.
+            self._thread.start()
+
+    def acknowledged(self, mark: str) -> None:
+        self._just_acknowledged.append(mark)
+
+    def connection_ended(self) -> None:
+        """The last acknowledgements may not have arrived, so their marks keep their whole life."""
+        self._just_acknowledged, self._acknowledged = [], []
+
+    def leave(self) -> None:
+        self._ended.set()
+        with suppress(BrokerError):
+            self._app.native.store.run(census.renew(self._describe(), leaving=True))
+
+    def _describe(self) -> census.Server:
+        app = self._app
+        return census.Server(
+            self._consumer.hostname, list(app.amqp.queues.consume_from), list(app.tasks), "celery"
+        )
+
+    def _run(self) -> None:
+        while not self._ended.is_set():
+            # An AMQP acknowledgement has no reply. A connection that outlives it by a round has delivered it.
+            settled, self._acknowledged, self._just_acknowledged = (
+                self._acknowledged,
+                self._just_acknowledged,
+                [],
+            )
+            try:
+                self._app.native.store.run(census.renew(self._describe()))
+                self._app.shim_bridge.mover.acknowledged(settled)
+                returning.send_leavers(self._app, older_than=_ABANDONED_AFTER)
+            except Exception as error:
+                log.warning("The bridge's housekeeping failed, and will be tried again: %s", error)
+            self._ended.wait(census.RENEW_EVERY)
+
+
+class _Tally:
+    """Sent within a second. A killed process loses that second, as a shim worker's does."""
+
+    def __init__(self, app: Any) -> None:
+        self._app = app
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: Counter[str] = Counter()
+
+    def count(self, signal: Any, sender: Any, **_: Any) -> None:
+        if sender.app is not self._app or sender.request.is_eager:
+            return
+        with self._lock:
+            if not self._counts:
+                timer = threading.Timer(1.0, self.send)
+                timer.daemon = True
+                timer.start()
+            self._counts[f"{sender.name}\t{'succeeded' if signal is signals.task_success else 'failed'}"] += 1
+
+    def send(self, **_: Any) -> None:
+        with self._lock:
+            counts, self._counts = self._counts, Counter()
+        if added := [
+            Add(census.CELERY_TOTALS, field, count, _TOTALS_LIFE) for field, count in counts.items()
+        ]:
+            with suppress(BrokerError):
+                self._app.native.store.run(transitions.enqueue(added))
+
+
+def count_endings(app: Any) -> None:
+    """Call it before the pool forks."""
+    tally = _Tally(app)
+    os.register_at_fork(after_in_child=tally.start_afresh)
+    for signal in (signals.task_success, signals.task_failure):
+        signal.connect(tally.count, weak=False)
+    for signal in (signals.worker_process_shutdown, signals.worker_shutdown):
+        signal.connect(tally.send, weak=False)

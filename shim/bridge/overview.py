@@ -1,0 +1,217 @@
+"""Where each task goes, who serves it, and how it fares on each side."""
+
+import json
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from kombu.exceptions import DecodeError
+
+from shim.bridge import broker, census, routes
+from shim.compat.handover.lists import CeleryLists
+from shim.compat.translate import wire
+from shim.core import handover, history, queries, tables
+from shim.core.delivery import Delivery
+from shim.core.errors import ShimError
+from shim.core.workflow import GATHER
+
+LOOKED_AT = 20_000
+"""How many of a side's waiting jobs are counted by task. The counts by queue are always whole."""
+
+
+@dataclass
+class Side:
+    workers: list[str]
+    waiting: int | None
+    """None where the broker does not tell the messages of a queue apart, as RabbitMQ does not."""
+    succeeded: int
+    failed: int
+
+
+@dataclass
+class TaskRow:
+    name: str
+    percent: int
+    reason: str
+    shim: Side
+    celery: Side
+
+
+@dataclass
+class QueueRow:
+    name: str
+    shim: int
+    celery: int | None
+
+
+@dataclass
+class Overview:
+    started: bool
+    routes: dict[str, int]
+    tasks: list[TaskRow] = field(default_factory=list)
+    queues: list[QueueRow] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Count:
+    """One side's workers and numbers."""
+
+    workers: list[census.Server]
+    totals: dict[str, str]
+    by_task: Counter[str] | None = None
+    by_queue: Counter[str] | None = None
+
+    def side(self, name: str, queue: str | None) -> Side:
+        return Side(
+            [worker.name for worker in self.workers if worker.serves(name, queue)],
+            None if self.by_task is None else self.by_task[name],
+            int(self.totals.get(f"{name}\tsucceeded", 0)),
+            int(self.totals.get(f"{name}\tfailed", 0)),
+        )
+
+
+def overview(app: Any) -> Overview:
+    run = app.native.store.run
+    table, queues = run(routes.read()), census.celery_queues(app)
+    view = Overview(table.started, table.patterns)
+    shim = _Count(run(census.shim_workers()), run(tables.read(history.TOTALS)))
+    celery = _Count(run(census.celery_workers()), run(tables.read(census.CELERY_TOTALS)))
+    chords = _count_shim(app, shim)
+    try:
+        _count_celery(app, queues, celery)
+    except ShimError as error:
+        view.advice.append(str(error))
+
+    served = (name for worker in (*shim.workers, *celery.workers) for name in worker.tasks)
+    for name in sorted({*app.tasks, *table.tasks, *served, *(shim.by_task or ()), *(celery.by_task or ())}):
+        queue = census.usual_queue(app, name)
+        share = table.share(name) if queue in (None, *table.queues) else routes.Share(0, "unserved")
+        row = TaskRow(name, share.percent, share.reason, shim.side(name, queue), celery.side(name, queue))
+        is_used = any(side.waiting or side.succeeded or side.failed for side in (row.shim, row.celery))
+        if is_used or not (name.startswith("celery.") or name == GATHER):
+            view.tasks.append(row)
+    on_shim, on_celery = shim.by_queue or Counter(), celery.by_queue
+    view.queues = [
+        QueueRow(name, on_shim[name], None if on_celery is None else on_celery[name])
+        for name in sorted({*queues, *on_shim})
+    ]
+    view.advice += _warnings(view, len(run(handover.leavers())))
+    if chords["standalone"] and shim.workers and all(worker.mode == "bridged" for worker in shim.workers):
+        view.advice.append(
+            f"{chords['standalone']} jobs are in chords that only a standalone worker finishes."
+        )
+    view.advice += _next_steps(view, table, shim.workers, celery.workers, chords["celery"])
+    return view
+
+
+def _count_shim(app: Any, count: _Count) -> Counter[str]:
+    """Returns how many of the jobs are in chords that `celery`'s classes began, and that `standalone` did."""
+    store = app.native.store
+    sizes = store.run(queries.sizes()).items()
+    count.by_queue = Counter(
+        {name: size.ready + size.scheduled + size.blocked + size.throttled for name, size in sizes}
+    )
+    count.by_task, chords = Counter(), Counter[str]()
+    for delivery, running, _ in islice(census.jobs(store, payloads=True), LOOKED_AT):
+        count.by_task[delivery.name] += not running
+        chords["celery"] += _is_in_celery_chord(delivery)
+        chords["standalone"] += delivery.kind == "chord" or bool(
+            delivery.kind == wire.KIND and delivery.member_of
+        )
+    return chords
+
+
+def _is_in_celery_chord(delivery: Delivery) -> bool:
+    if delivery.kind != wire.KIND or delivery.member_of:
+        return False
+    with suppress(DecodeError):
+        message = wire.unpack(delivery.payload, delivery.id, delivery.name, delivery.queue)
+        if message.content_type == "application/json" and not message.headers.get("compression"):
+            return b'"chord": {' in message.body
+        return bool(message.headers["group"])  # No other body is safe to read here.
+    return False
+
+
+def _count_celery(app: Any, queues: list[str], count: _Count) -> None:
+    if not broker.is_redis(app):
+        with broker.connect(app) as connection:
+            count.by_queue = Counter({queue: broker.size(connection, queue) or 0 for queue in queues})
+        return
+    lists = CeleryLists(app)
+    by_queue, by_task = Counter({queue: lists.size(queue) for queue in queues}), Counter[str]()
+    for _, queue, message in islice(lists.held(), LOOKED_AT):
+        if queue in queues:
+            by_queue[queue] += 1
+            by_task[_name_in(message)] += 1
+    for stored in islice((stored for queue in queues for stored in lists.peek(queue, LOOKED_AT)), LOOKED_AT):
+        with suppress(ValueError, RecursionError):
+            by_task[_name_in(json.loads(stored))] += 1
+    del by_task[""]
+    count.by_queue, count.by_task = by_queue, by_task
+
+
+def _name_in(message: Any) -> str:
+    match message:
+        case {"headers": {"task": str(name)}}:
+            return name
+    return ""
+
+
+def _warnings(view: Overview, leavers: int) -> list[str]:
+    found = []
+    if unserved := [
+        row.name for row in view.tasks if (row.percent or row.shim.waiting) and not row.shim.workers
+    ]:
+        found.append(
+            f"No live shim worker serves {len(unserved)} tasks that go there, such as {unserved[0]}."
+        )
+    if leavers:
+        found.append(
+            f"{leavers} jobs are on their way back to Celery. If that rollback was cut short, run it again."
+        )
+    if max(sum(row.shim for row in view.queues), sum(row.celery or 0 for row in view.queues)) > LOOKED_AT:
+        found.append(f"The counts by task cover {LOOKED_AT:,} waiting jobs a side. Those by queue are whole.")
+    return found
+
+
+def _next_steps(
+    view: Overview,
+    table: routes.Routes,
+    shim: list[census.Server],
+    celery: list[census.Server],
+    chord_members: int,
+) -> list[str]:
+    behind = {row.name for row in view.tasks if row.percent < 100}
+    behind |= {
+        name for name in table.tasks if table.share(name).percent < 100
+    }  # Celery's built-in tasks too.
+    left = sum(row.celery or 0 for row in view.queues)
+    bridged = [worker for worker in shim if worker.mode == "bridged"]
+    if not bridged:
+        return [f"Celery's queues hold {left} messages, which `shim drain` moves."] if left and shim else []
+    if behind:
+        return [
+            f"Keep Celery's workers: {len(behind)} tasks still go there. `shim route '*' shim` moves all."
+        ]
+    steps = (
+        ["Every task goes to shim, so Celery's workers may stop. Then run `shim drain --follow`."]
+        if celery
+        else []
+    )
+    if left and not celery:
+        steps.append(f"Celery's queues hold {left} messages, which `shim drain` moves.")
+    covered = {queue for worker in shim if worker.mode == "standalone" for queue in worker.queues}
+    uncovered = {
+        queue for worker in bridged for queue in worker.queues if not census.is_broadcast(queue)
+    } - covered
+    if uncovered:
+        return [*steps, f"Keep a bridged worker: no standalone one serves {', '.join(sorted(uncovered))}."]
+    if chord_members:
+        return [
+            *steps,
+            f"Keep a bridged worker: {chord_members} jobs are in chords that began with the bridge.",
+        ]
+    return [*steps, "The last bridged worker may go."]

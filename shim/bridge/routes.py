@@ -1,0 +1,150 @@
+"""The route table: which side runs each call. It lives in the core's Redis and knows nothing of Celery."""
+
+import logging
+import os
+import re
+import threading
+import time
+import zlib
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+from shim.core import tables
+from shim.core.effects import check_text
+from shim.core.errors import BrokerError, ConfigError
+from shim.core.store import Steps, Store
+
+CACHE_LIFE = 1.0
+
+Kind = Literal["swapped", "unswapped", "native"]
+
+# Fields: `route<TAB>pattern` -> percent, `task<TAB>name` -> Kind, `queue<TAB>name`, and a change's stamp.
+_TABLE, _STAMP = "routes", "stamp"
+
+log = logging.getLogger("shim.bridge")
+
+
+class Share(NamedTuple):
+    percent: int
+    """Of the task's calls that go to shim."""
+    reason: str
+    """An operator's pattern, or: swapped, native, default, unserved."""
+
+
+class Routes:
+    """`tasks` and `queues` are those that a shim worker has ever served. Nothing else is diverted."""
+
+    def __init__(self, fields: Mapping[str, str]) -> None:
+        sections: dict[str, dict[str, str]] = {"route": {}, "task": {}, "queue": {}}
+        for field, value in fields.items():
+            section, _, name = field.partition("\t")
+            sections.get(section, {})[name] = value
+        self.stamp = fields.get(_STAMP)
+        self.tasks = sections["task"]
+        self.queues = set(sections["queue"])
+        by_specificity = sorted(sections["route"], key=_specificity)
+        self.patterns = {pattern: int(sections["route"][pattern]) for pattern in by_specificity}
+        self._shares: dict[str, Share] = {}
+
+    @property
+    def started(self) -> bool:
+        return self.stamp is not None
+
+    def share(self, name: str) -> Share:
+        if name not in self.tasks:
+            return Share(0, "unserved")
+        return self._shares.get(name) or self._shares.setdefault(name, self._look_up(name))
+
+    def _look_up(self, name: str) -> Share:
+        if self.tasks[name] == "native":  # Celery could not run it.
+            return Share(100, "native")
+        for pattern, percent in self.patterns.items():
+            if matches(pattern, name):
+                return Share(percent, pattern)
+        return Share(100, "swapped") if self.tasks[name] == "swapped" else Share(0, "default")
+
+    def goes_to_shim(self, headers: Mapping[str, object], queue: str | None) -> bool:
+        """By the root id, so that a call's retries, and the workflow that it starts, stay on one side."""
+        percent = self.share(str(headers["task"])).percent if queue in self.queues else 0
+        if percent in (0, 100):
+            return percent == 100
+        root = str(headers.get("root_id") or headers["id"])
+        return zlib.crc32(root.encode(errors="replace")) % 100 < percent
+
+
+def matches(pattern: str, name: str) -> bool:
+    return pattern == name or fnmatchcase(name, pattern)
+
+
+def _specificity(pattern: str) -> tuple[bool, int, int, str]:
+    """Whole names first, then the patterns that spell out most of one."""
+    literal = re.sub(r"\[.+?\]|[*?]", "", pattern)
+    return literal != pattern, -len(literal), pattern.count("*"), pattern
+
+
+def percent_of(target: str) -> int:
+    word = target.strip().lower()
+    if word in ("shim", "celery"):
+        return 100 if word == "shim" else 0
+    if (number := re.fullmatch(r"([0-9]{1,3}) ?%", word)) and int(number[1]) <= 100:
+        return int(number[1])
+    raise ConfigError(
+        f"A route is shim, celery, or shim's share as a whole percentage such as 10%, not {target!r}."
+    )
+
+
+def read() -> Steps[Routes]:
+    return Routes((yield from tables.read(_TABLE)))
+
+
+def _write(fields: Mapping[str, str]) -> Steps[None]:
+    yield from tables.write(_TABLE, {**fields, _STAMP: os.urandom(8).hex()})
+
+
+def put(pattern: str, percent: int) -> Steps[None]:
+    yield from _write({f"route\t{check_text(pattern, 'A pattern')}": str(percent)})
+
+
+def remove(pattern: str) -> Steps[None]:
+    yield from tables.delete(_TABLE, f"route\t{pattern}")
+    yield from _write({})
+
+
+def offer(tasks: Mapping[str, Kind], queues: Iterable[str]) -> Steps[None]:
+    """What a shim worker serves. Its swapped tasks move, unless an operator's route says otherwise."""
+    served = {f"queue\t{queue}": "" for queue in queues}
+    yield from _write({f"task\t{name}": kind for name, kind in tasks.items()} | served)
+
+
+class Cache:
+    """The table as of a second ago. While Redis is away it stays as it was, and callers do not wait."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._routes = Routes({})
+        self._stale_at = 0.0
+        self._recovery: threading.Thread | None = None
+
+    def get(self) -> Routes:
+        if time.monotonic() >= self._stale_at and not (self._recovery and self._recovery.is_alive()):
+            try:
+                self._refresh()
+            except BrokerError as error:
+                log.warning("%s Keeping the routes as they were last read.", error)
+                self._recovery = threading.Thread(target=self._recover, name="shim-routes", daemon=True)
+                self._recovery.start()
+        return self._routes
+
+    def _refresh(self) -> None:
+        asked_at = time.monotonic()
+        if self._store.run(tables.get(_TABLE, _STAMP)) != self._routes.stamp:
+            self._routes = self._store.run(read())
+        self._stale_at = asked_at + CACHE_LIFE
+
+    def _recover(self) -> None:
+        while True:
+            try:
+                return self._refresh()
+            except BrokerError:
+                time.sleep(CACHE_LIFE / 2)

@@ -1,0 +1,80 @@
+"""Runs the core's jobs with Celery's own tracer, and so with the app's own result backend."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from celery import Task
+from celery.app import trace
+from celery.exceptions import NotRegistered
+from celery.utils.time import rate
+from kombu.serialization import prepare_accept_content
+
+from shim.bridge.job import Job, log
+from shim.bridge.takeover import take_over
+from shim.compat.translate import policy
+from shim.core.delivery import Fate
+from shim.core.worker import outcome
+from shim.core.worker.attempt import Attempt
+from shim.core.worker.outcome import Outcome
+
+
+class StandaloneOnly:
+    """Leaves to a standalone worker what only it can finish: its chords, and its recorded outcomes."""
+
+    async def run(self, attempt: Attempt) -> Outcome:
+        return outcome.defer(0.2)
+
+
+class Runner:
+    eventer: Any = None
+
+    def __init__(self, worker: Any) -> None:
+        self.worker, self.app = worker, worker.app
+        self.accept = prepare_accept_content(self.app.conf.accept_content)
+        self._unknown = self.stand_in("unknown")
+
+    def stand_in(self, name: str, body: Callable[..., Any] | None = None) -> Any:
+        """A task outside the registry, with the app's default options and none of its base class's code."""
+        task = type("StandIn", (Task,), {"name": name, "run": staticmethod(body) if body else None})()
+        task.bind(self.app)
+        return task
+
+    def build_tracer(self, task: Any) -> Any:
+        app = self.app
+        task.__trace__ = trace.build_tracer(task.name, task, app.loader, self.worker.hostname, app=app)
+        return task.__trace__
+
+    async def run(self, attempt: Attempt) -> Outcome | None:
+        delivery, call = attempt.delivery, attempt.host.call
+        if delivery.member_of or delivery.fate is Fate.RECORDED:
+            return await StandaloneOnly().run(attempt)
+        task = self.app.tasks.get(delivery.name)
+        job = Job(self, attempt, task or self._unknown)
+        ended: Outcome | None
+        if task is None and delivery.name in attempt.host.app.tasks and not job.unreadable:
+            ended = await take_over(job)
+        elif delivery.fate in policy.REVOKED:
+            ended = await call(job.revoke)
+        elif job.unreadable:
+            ended = await call(job.fail, job.unreadable)
+        elif task is None:
+            if delivery.deferred_since is None:
+                log.warning("Received unregistered task of type %r. It waits for a worker.", delivery.name)
+            ended = attempt.wait_for_its_task() or await call(job.fail, NotRegistered(delivery.name))
+        elif delivery.fate is not Fate.FRESH and not policy.runs_again(task, delivery.fate):
+            ended = await call(job.mourn)
+        elif (delivery.expires_at or math.inf) <= attempt.now():
+            delivery.fate = Fate.EXPIRED
+            ended = await call(job.revoke)
+        elif task.rate_limit and not await self._admit(task, attempt):
+            ended = None
+        else:
+            ended = await call(job.execute, task.__trace__ or self.build_tracer(task))
+        return ended
+
+    async def _admit(self, task: Any, attempt: Attempt) -> bool:
+        per_second = 0 if self.worker.disable_rate_limits else rate(task.rate_limit)
+        if not per_second:
+            return True
+        return await attempt.admit(policy.rate_limit(task.name, attempt.consumer, per_second))

@@ -1,0 +1,77 @@
+"""Where the bridge joins real Celery: sending, consuming, remote control and beat.
+
+The seams are in Celery's classes, so that an application's subclasses and lazily read settings stay as they
+are. Each does nothing for an app that has not joined.
+"""
+
+import functools
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import celery
+from celery import beat, signals
+from celery.app import amqp, control
+
+from shim.bridge import controlling, routes, scheduling, sending
+from shim.compat.handover.messages import Mover
+from shim.compat.translate import connection
+from shim.compat.translate.ledger import Ledger
+from shim.compat.translate.priority import Priorities
+from shim.core.app import App
+
+
+class Bridge:
+    """An app's state in bridged mode, as `app.shim_bridge`. Nothing is read or connected until needed."""
+
+    def __init__(self, app: Any) -> None:
+        self.app = app
+        self.mover = Mover(app)
+        self.priorities = Priorities(app)
+        self.ledger = Ledger(app)
+
+    @cached_property
+    def native(self) -> App:
+        return connection.core_app(self.app.conf)
+
+    @cached_property
+    def routes(self) -> routes.Cache:
+        return routes.Cache(self.native.store)
+
+
+def join(app: Any) -> None:
+    if not isinstance(app, celery.Celery):
+        raise TypeError(f"Only a Celery app can be bridged, not {app!r}.")
+    if not hasattr(app, "shim_bridge"):
+        _install()
+        app.shim_bridge = Bridge(app)
+        if "amqp" in vars(app):  # It may have sent already, and kept its sender.
+            vars(app.amqp).pop("send_task_message", None)
+
+
+@functools.cache
+def _install() -> None:
+    celery.Celery.native = property(lambda app: app.shim_bridge.native)
+    _wrap(amqp.AMQP, "_create_task_sender", sending.diverting)
+    _wrap(control.Control, "broadcast", controlling.broadcast)
+    _wrap(beat.Scheduler, "apply_async", scheduling.fire_once)
+    signals.worker_init.connect(_add_forwarder)
+
+
+def _wrap(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        bridge = getattr(self.app, "shim_bridge", None)
+        call = functools.partial(original, self)
+        return wrapper(bridge, self, call, *args, **kwargs) if bridge else call(*args, **kwargs)
+
+    setattr(owner, name, method)
+
+
+def _add_forwarder(sender: Any, **_: Any) -> None:
+    from shim.bridge.forwarding import Forwarding
+
+    if hasattr(sender.app, "shim_bridge") and not getattr(sender, "runs_on_core", False):
+        sender.app.steps["consumer"].add(Forwarding)

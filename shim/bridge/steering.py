@@ -1,0 +1,110 @@
+"""Changing a route, with its checks and its consequences. The app is a compat or a bridged one."""
+
+import time
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+from shim.bridge import broker, census, returning, routes
+from shim.core.errors import ConfigError
+
+_IN_FLIGHT = 0.5  # For a call that read the old route just before it went stale.
+
+
+@dataclass
+class Change:
+    matched: list[str]
+    """The tasks that the pattern names."""
+    returned: int = 0
+    """How many waiting and scheduled jobs went back to Celery."""
+    notes: list[str] = field(default_factory=list)
+
+
+def steer(app: Any, pattern: str, target: str) -> Change:
+    """Route the tasks that match a glob to `shim`, `celery`, or a percentage such as `10%` to shim."""
+    pattern, percent = pattern.strip(), routes.percent_of(target)
+    run = app.native.store.run
+    before, workers = run(routes.read()), run(census.shim_workers())
+    change = Change(_matching(app, pattern, before))
+    # A rollback is never refused: the workers that it leaves may be the very trouble.
+    if percent > min(before.share(name).percent for name in change.matched) or percent == 100:
+        change.notes += _check_served(app, pattern, change.matched, workers)
+        new: dict[str, routes.Kind] = {
+            name: "unswapped" for worker in workers for name in worker.tasks if name not in before.tasks
+        }
+        queues = {queue for worker in workers for queue in worker.queues if not census.is_broadcast(queue)}
+        run(routes.offer(new, queues))
+    run(routes.put(pattern, percent))
+    after = run(routes.read())
+    overruled = [name for name in change.matched if after.share(name).reason not in (pattern, "unserved")]
+    if overruled:
+        change.notes.append(f"Native, or under a more specific route, and so unchanged: {_some(overruled)}.")
+    if percent < 100:
+        _roll_back(app, pattern, change, before, after)
+    return change
+
+
+def forget(app: Any, pattern: str) -> Change:
+    """Remove an operator's route. Its tasks follow the next most specific one, or else their modules."""
+    pattern, run = pattern.strip(), app.native.store.run
+    before = run(routes.read())
+    if pattern not in before.patterns:
+        raise ConfigError(
+            f"There is no route {pattern!r}. There are: {_some(list(before.patterns)) or 'none'}."
+        )
+    run(routes.remove(pattern))
+    change = Change([name for name in sorted(before.tasks) if routes.matches(pattern, name)])
+    _roll_back(app, pattern, change, before, run(routes.read()))
+    return change
+
+
+def _matching(app: Any, pattern: str, table: routes.Routes) -> list[str]:
+    run = app.native.store.run
+    workers = [*run(census.shim_workers()), *run(census.celery_workers())]
+    known = sorted({*app.tasks, *table.tasks, *(name for worker in workers for name in worker.tasks)})
+    if matched := [name for name in known if routes.matches(pattern, name)]:
+        return matched
+    close = get_close_matches(pattern, known, 1)
+    raise ConfigError(
+        f"No task's name matches {pattern!r}. "
+        + (f"Did you mean {close[0]!r}? " if close else "")
+        + "Quote a pattern, so that the shell leaves it alone. `shim route` lists the names."
+    )
+
+
+def _check_served(app: Any, pattern: str, matched: list[str], workers: list[census.Server]) -> list[str]:
+    queues = {name: census.usual_queue(app, name) for name in matched}
+    unserved = [name for name in matched if not any(worker.serves(name, queues[name]) for worker in workers)]
+    flag = ",".join(sorted({queue for name in unserved if (queue := queues[name])}))
+    start = f"Start one with `shim -A APP worker{f' -Q {flag}' if flag else ''}`"
+    if unserved == matched:
+        raise ConfigError(f"No live shim worker serves {pattern!r}, so the route was not changed. {start}.")
+    return [f"No live shim worker serves {_some(unserved)}. {start}."] if unserved else []
+
+
+def _roll_back(app: Any, pattern: str, change: Change, before: routes.Routes, after: routes.Routes) -> None:
+    stale_at = time.monotonic() + routes.CACHE_LIFE + _IN_FLIGHT
+    change.returned, stuck = returning.take_back(app, pattern)
+    if any(after.share(name).percent < before.share(name).percent for name in change.matched):
+        time.sleep(max(stale_at - time.monotonic(), 0))
+        late, stuck = returning.take_back(app, pattern)
+        change.returned += late
+    if stuck:
+        change.notes.append(
+            f"{stuck} jobs stay on shim: they are running, interrupted or revoked, or in a chord that "
+            "began there. Keep a shim worker until `shim route` shows none waiting."
+        )
+    run = app.native.store.run
+    if change.returned and not run(census.celery_workers()):
+        change.notes.append(
+            "No Celery worker with the bridge is running. The jobs wait for one in Celery's queues."
+        )
+    if broker.is_redis(app) and any(worker.mode == "standalone" for worker in run(census.shim_workers())):
+        change.notes.append(
+            "Standalone workers take every message from Celery's Redis queues, whatever its route. "
+            "Restart them with SHIM_BRIDGE=1, and then run this again."
+        )
+
+
+def _some(names: list[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

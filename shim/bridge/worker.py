@@ -1,0 +1,167 @@
+"""`shim worker` in bridged mode: Celery's start-up, flags, logging and signals around the core's pool."""
+
+import logging
+import multiprocessing.util
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import billiard
+from celery import _state, signals
+from celery.apps.worker import Worker as CeleryWorker
+from celery.worker.components import Beat
+
+import shim
+from shim.bridge import census, routes
+from shim.bridge.running import Runner, StandaloneOnly
+from shim.bridge.wrappers import is_swapped
+from shim.compat.translate import wire
+from shim.core.errors import ConfigError
+from shim.core.worker import processes
+from shim.core.worker.patience import insist
+from shim.core.worker.settings import WorkerSettings
+from shim.core.worker.slot_loop import SlotSettings
+from shim.core.worker.slots import ProcessSlot, ThreadSlot
+from shim.core.worker.supervisor import Supervisor
+from shim.core.workflow import GATHER
+
+log = logging.getLogger("celery.apps.worker")
+
+
+class Worker(CeleryWorker):  # type: ignore[misc]
+    """Celery builds its pool and consumer too, for bootsteps and signals to look at. Neither starts."""
+
+    runs_on_core = True
+    exitcode = 0
+
+    def __init__(self, hostname: str, burst: bool = False, **options: Any) -> None:
+        self.burst = burst
+        # So that it differs from a Celery worker on the same machine.
+        hostname = hostname.replace("celery@", "shim@", 1) if hostname.startswith("celery@") else hostname
+        super().__init__(hostname=hostname, use_eventloop=True, **options)
+
+    def start(self) -> None:
+        app, native = self.app, self.app.native
+        self._pool_name = self.pool_cls.__module__.rpartition(".")[2]
+        if self._pool_name not in ("prefork", "solo", "thread"):
+            raise ConfigError(
+                f"In bridged mode, shim's workers have no {self._pool_name} pool. "
+                "Use -P threads until SHIM_BRIDGE is unset."
+            )
+        if self.autoscale:
+            raise ConfigError(
+                "In bridged mode, shim's workers do not autoscale. Use -c until SHIM_BRIDGE is unset."
+            )
+        if self.purge:
+            raise ConfigError(
+                "In bridged mode --purge would empty Celery's queues, not shim's. Leave it out."
+            )
+        self._runner = Runner(self)
+        native.runners.update({wire.KIND: self._runner, "chord": StandaloneOnly()})
+        queues = [queue for queue in app.amqp.queues.consume_from if not census.is_broadcast(queue)]
+        if not self._queues_were_chosen:
+            queues += [
+                task.settings.queue for task in native.tasks.values() if task.settings.queue not in queues
+            ]
+        info = {"mode": "bridged", "tasks": list(app.tasks)}
+        size = 1 if self._pool_name == "solo" else self.concurrency
+        self._supervisor = Supervisor(
+            native,
+            WorkerSettings(queues, size, self.hostname, self.burst, info=info),
+            SlotSettings(self.max_tasks_per_child, self.max_memory_per_child, self._slot_life),
+            ProcessSlot if self._pool_name == "prefork" else ThreadSlot,
+        )
+        with ExitStack() as stack:
+            stack.callback(self._on_stopped)
+            self.on_start()
+            self._start_steps(stack)
+            self._supervisor.run(self._on_ready)
+
+    def setup_queues(self, include: Any, exclude: Any = None) -> None:
+        self._queues_were_chosen = bool(include or exclude)
+        super().setup_queues(include, exclude)
+
+    def install_platform_tweaks(self, worker: Any) -> None:
+        processes.on_stop_signals(self._shut_down)
+
+    def emit_banner(self) -> None:
+        upkeep = self._supervisor.upkeep
+        print(
+            f"shim {shim.__version__}, bridged: {self.hostname}, namespace {upkeep.app.namespace} at "
+            f"{upkeep.app.store.address}\n"
+            f"  results  {self.app.backend.as_uri()}\n"
+            f"  queues   {', '.join(upkeep.queues)}\n"
+            f"  pool     {self._pool_name}, {self._supervisor.size} jobs at once",
+            file=sys.__stdout__,
+            flush=True,
+        )
+
+    def _start_steps(self, stack: ExitStack) -> None:
+        """The application's own worker bootsteps, and the beat of `-B`."""
+        for step in self.steps:
+            if isinstance(step, Beat) or not type(step).__module__.startswith("celery."):
+                step.start(self)
+                stack.callback(step.stop, self)
+        if names := sorted(step.name for step in self.app.steps["consumer"]):
+            log.warning(
+                "Consumer bootsteps use Celery's broker, so only Celery's workers run %s.", ", ".join(names)
+            )
+        entries = iter(self.timer)
+
+        def fire_timers() -> float:
+            wait, entry = next(entries)
+            if entry:
+                self.timer.apply_entry(entry)
+            return 0.0 if entry else min(wait or 1.0, 1.0)
+
+        self._supervisor.upkeep.add_duty(fire_timers)
+
+    def _on_ready(self) -> None:
+        app, upkeep = self.app, self._supervisor.upkeep
+        kinds: dict[str, routes.Kind] = {name: "native" for name in app.native.tasks if name != GATHER}
+        swapped = {
+            module: is_swapped(module) for module in {type(task).__module__ for task in app.tasks.values()}
+        }
+        for name, task in app.tasks.items():
+            kinds[name] = "swapped" if swapped[type(task).__module__] else "unswapped"
+        insist(app.native.store, lambda: routes.offer(kinds, upkeep.queues))
+        _ = app.shim_bridge.priorities.direction  # Stored now, while broker_url is still Celery's.
+        self.on_consumer_ready(self.consumer)
+
+    @contextmanager
+    def _slot_life(self, index: int) -> Iterator[None]:
+        app, is_forked = self.app, self._pool_name == "prefork"
+        app.set_current()
+        _state._set_task_join_will_block(self._pool_name != "thread")
+        if is_forked:
+            billiard.current_process().index = index
+            billiard.current_process().name = f"ForkPoolWorker-{index + 1}"
+            # kombu and Celery drop inherited connections in these hooks, which a plain fork does not run.
+            multiprocessing.util._run_after_forkers()  # type: ignore[attr-defined]
+            app.loader.init_worker_process()
+            if "%i" in (self.logfile or "").lower():
+                app.log.already_setup = False
+                self.setup_logging()
+        if self.task_events and not self._runner.eventer:
+            self._runner.eventer = app.events.Dispatcher(app.connection_for_write(), hostname=self.hostname)
+        if is_forked:
+            signals.worker_process_init.send(sender=self.hostname)
+        try:
+            yield
+        finally:
+            if is_forked:
+                signals.worker_process_shutdown.send(sender=self.hostname, pid=os.getpid(), exitcode=0)
+
+    def _shut_down(self, grace: float | None) -> None:
+        how = "Warm" if grace is None else "Cold"
+        os.write(1, f"\nworker: {how} shutdown (MainProcess)\n".encode())
+        signals.worker_shutting_down.send(sender=self.hostname, sig="SIGTERM", how=how, exitcode=0)
+        self._supervisor.stop(grace)
+
+    def _on_stopped(self) -> None:
+        self.app.loader.shutdown_worker()
+        signals.worker_shutdown.send(sender=self)
+        if self.pidlock:
+            self.pidlock.release()

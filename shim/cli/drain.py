@@ -1,0 +1,113 @@
+"""`shim drain`: move what is left in Celery's queues."""
+
+import argparse
+import logging
+import signal
+import sys
+import threading
+from collections import Counter, defaultdict
+from contextlib import closing
+from typing import Any
+
+from shim import BrokerError
+from shim.bridge import broker, census
+from shim.bridge.draining import KombuDrain, RedisDrain
+from shim.cli.migrating import load_with_tasks
+from shim.compat.translate.priority import Priorities
+
+_SOONEST, _LATEST = 0.02, 0.5
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="shim -A APP drain",
+        description="Move the messages in Celery's queues to shim's, each once. It is safe to interrupt.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "-Q", "--queues", action="append", help="a,b (default: all that the app or its workers name)"
+    )
+    parser.add_argument("--follow", action="store_true", help="keep moving messages as they come")
+    parser.add_argument(
+        "--held",
+        action="store_true",
+        help="on Redis, take unacknowledged messages even though a Celery worker seems to be connected",
+    )
+    return parser
+
+
+def main(argv: list[str], app_path: str | None) -> int:
+    parser = _parser()
+    options = parser.parse_args(argv)
+    chosen = [name.strip() for names in options.queues or () for name in names.split(",") if name.strip()]
+    if options.queues and not chosen:
+        parser.error("give -Q one or more queue names, separated by commas")
+    if options.held and options.follow:
+        parser.error(
+            "--held cannot go with --follow: it would take the messages that a new Celery worker runs"
+        )
+    app = load_with_tasks(app_path)
+    logging.basicConfig(format="%(message)s")
+    queues = list(dict.fromkeys(chosen)) or census.celery_queues(app)
+    _ = Priorities(app).direction  # Stored now, while broker_url is still Celery's.
+    drain = RedisDrain(app, queues, options.held) if broker.is_redis(app) else KombuDrain(app, queues)
+    print(f"{'Following' if options.follow else 'Draining'} {', '.join(queues)}.", flush=True)
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    try:
+        with closing(drain):
+            (_follow if options.follow else _pass)(drain, totals, stopping)
+    finally:
+        _report(app, totals, drain.held)
+    if stopping.is_set() and not options.follow:
+        print("Interrupted. Run it again to move the rest.")
+        return 130
+    return 0
+
+
+def _pass(drain: RedisDrain | KombuDrain, totals: dict[str, Counter[str]], stopping: threading.Event) -> bool:
+    """Whether there was anything to move."""
+    found = False
+    for queue, counts in drain.batches():
+        totals[queue] += counts
+        found = True
+        if stopping.is_set():
+            break
+    return found
+
+
+def _follow(
+    drain: RedisDrain | KombuDrain, totals: dict[str, Counter[str]], stopping: threading.Event
+) -> None:
+    pause = 0.0
+    while not stopping.wait(pause):
+        try:
+            pause = _SOONEST if _pass(drain, totals, stopping) else min(2 * pause + _SOONEST, _LATEST)
+        except BrokerError as error:
+            print(f"{error} Trying again.", file=sys.stderr, flush=True)
+            pause = 2.0
+
+
+def _report(app: Any, totals: dict[str, Counter[str]], held: int) -> None:
+    for queue, counts in sorted(totals.items()):
+        repeated = f", dropped {counts['repeated']:,} that shim already had" if counts["repeated"] else ""
+        unreadable = f", could not read {counts['unreadable']:,}" if counts["unreadable"] else ""
+        print(f"  {queue}: moved {counts['moved']:,}{repeated}{unreadable}")
+    print(f"Moved {sum(counts['moved'] for counts in totals.values()):,} messages.")
+    run = app.native.store.run
+    if held:
+        print(
+            f"Celery's workers hold {held:,} more, such as those with an ETA. Stop them and run this again. "
+            "If none is running, add --held."
+        )
+    elif running := run(census.celery_workers()):
+        print(
+            f"{running[0].name} may hold more, such as those with an ETA. Run this again once it has stopped."
+        )
+    served = {queue for worker in run(census.shim_workers()) for queue in worker.queues}
+    if unserved := sorted(
+        name for name in totals if name not in served and not name.startswith("celery_delayed_")
+    ):
+        print(f"No shim worker serves {', '.join(unserved)} yet. Start one with -Q {','.join(unserved)}.")

@@ -1,0 +1,101 @@
+"""A process is wholly bridged or wholly standalone."""
+
+import pytest
+
+from tests.bridge.deployment import STANDALONE
+
+# Should the check ever miss, real Celery's default app must not reach for a broker on this machine.
+WITH_CELERY = {"mode": STANDALONE, "PYTHONPATH": "", "CELERY_BROKER_URL": "memory://"}
+
+
+def test_bridged_names_are_real_celerys(site):
+    site.python("""
+from unittest import mock
+import celery.app.task, celery.exceptions, celery.result
+import shim.compat as compat
+from shim.compat import Celery, Task, chain, exceptions, shared_task, signals, states
+from shim.compat.app import shared_task as also_shared_task
+from shim.compat.app.base import Celery as AlsoCelery
+from shim.compat.exceptions import Retry, SoftTimeLimitExceeded
+from shim.compat.utils.log import get_task_logger
+
+assert (Retry, SoftTimeLimitExceeded) == (celery.exceptions.Retry, celery.exceptions.SoftTimeLimitExceeded)
+assert (Task, chain) == (celery.app.task.Task, celery.chain)
+assert (exceptions, signals) == (celery.exceptions, celery.signals)
+assert compat.result.AsyncResult is celery.result.AsyncResult and compat.app.task.Task is Task
+assert celery.exceptions.__spec__.name == "celery.exceptions"
+assert Celery is AlsoCelery and issubclass(Celery, celery.Celery) and shared_task is also_shared_task
+with mock.patch("shim.compat.app.task.Task.delay") as delay:
+    assert celery.app.task.Task.delay is delay
+
+app = Celery(broker="memory://", task_always_eager=True)
+@shared_task(name="double")
+def double(x):
+    return 2 * x
+assert double.delay(2).get() == 4
+
+import pickle
+assert type(pickle.loads(pickle.dumps(app))) is Celery
+try:
+    import shim.compat.nothing
+except ModuleNotFoundError:
+    pass
+else:
+    raise AssertionError
+""")
+
+
+def test_attach_bridges_an_app_that_was_built_elsewhere_and_has_sent_already(site):
+    site.swap("billing")
+    with (site.code / "shop" / "__init__.py").open("a") as module:
+        module.write(
+            "app.send_task('shop.emails.welcome', ['before'])\nimport shim.bridge\nshim.bridge.attach(app)\n"
+        )
+    site.shim("worker", "--burst", "-c", "1")
+    site.python("from shop.billing import charge; charge.delay('after')")
+    assert site.waiting_on_shim() == 1
+    assert "SHIM_BRIDGE is not set" in site.python("import shop", code=1, **WITH_CELERY)
+
+
+def test_an_app_that_has_not_joined_is_refused(site):
+    assert "shim.bridge.attach(app)" in site.shim("worker", code=1)
+    assert "Swap its import" in site.shim("route", code=1)
+
+
+@pytest.mark.parametrize(
+    ("swapped", "command", "unswapped"),
+    [
+        ("celery", ["-m", "shim", "-A", "shop", "worker"], "shop.billing, shop.errands, shop.reports"),
+        ("celery", ["-c", "from shop.billing import charge; charge.delay(1)"], "shop.billing"),
+        (
+            "celery",
+            ["-c", "import shop; shop.app.finalize(); import shop.reports; shop.app.send_task('x')"],
+            "shop.reports",
+        ),
+        ("billing", ["-m", "celery", "-A", "shop", "worker"], "shop.celery"),
+        ("billing", ["-c", "from shop.billing import charge; charge.delay(1)"], "shop.celery"),
+    ],
+)
+def test_a_half_swapped_process_stops_and_names_the_modules(site, swapped, command, unswapped):
+    site.swap(swapped)
+    output = site.run(*command, code=1, **WITH_CELERY)
+    real, _, compat = output.partition("half swapped.")[2].partition("and shim.compat by")
+    assert unswapped in real
+    assert f"shop.{swapped}" in compat
+    assert "SHIM_BRIDGE=1" in compat
+    assert "shim swap" in compat
+
+
+def test_a_module_may_be_allowed_to_keep_real_celery(site):
+    site.swap_all()
+    (site.code / "partner.py").write_text("from celery import Celery\n")
+    source = "import partner, shop.billing; shop.billing.charge.delay(1)"
+    assert "used by partner" in site.python(source, code=1, **WITH_CELERY)
+    site.python(source, SHIM_ALLOW_CELERY="other, partner", SHIM_URL=site.redis_url, **WITH_CELERY)
+    assert site.waiting_on_shim() == 1
+
+
+def test_the_bridge_says_when_celery_is_missing_or_the_switch_is_unclear(site):
+    source = "from shim.compat import Celery"
+    assert "`bridge` extra" in site.python(source, code=1, mode=STANDALONE, SHIM_BRIDGE=" True ")
+    assert "SHIM_BRIDGE must be 1" in site.python(source, code=1, SHIM_BRIDGE="maybe")

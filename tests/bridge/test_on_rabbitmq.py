@@ -1,0 +1,53 @@
+"""Every test that needs RabbitMQ is in this module, so that it starts once."""
+
+import pytest
+
+from tests.bridge.crossing import TestCalls
+from tests.bridge.deployment import PURE, STANDALONE
+from tests.bridge.moving import TestMoving, TestRehearsal
+from tests.support.rabbitmq import RabbitServer
+
+__all__ = ["TestCalls", "TestMoving", "TestRehearsal"]
+
+QUORUM = """
+from kombu import Exchange, Queue
+
+app.conf.task_queues = [
+    Queue(name, Exchange("tasks", "topic"), name, queue_arguments={"x-queue-type": "quorum"})
+    for name in ("celery", "reports")
+]
+app.conf.broker_transport_options = {"confirm_publish": True}
+"""
+
+
+@pytest.fixture(scope="module")
+def new_broker_url(tmp_path_factory):
+    with RabbitServer(tmp_path_factory.mktemp("rabbitmq"), vhosts=12) as server:
+        yield server.new_url
+
+
+def test_high_priorities_still_run_first_once_broker_url_is_redis(new_site):
+    site = new_site(task_queue_max_priority=9)
+    site.swap_all()
+    site.console(PURE)("charge.apply_async(['low'], priority=1, task_id='low').id")
+    site.shim("drain", mode=STANDALONE)
+    site.env |= {"SHOP_BROKER": site.redis_url, "SHIM_URL": ""}
+    site.console(STANDALONE)("charge.apply_async(['high'], priority=8, task_id='high').id")
+    output = site.shim("worker", "--burst", "-c", "1", "-l", "info", mode=STANDALONE)
+    assert output.index("[high] succeeded") < output.index("[low] succeeded")
+
+
+def test_drain_finds_etas_that_wait_in_the_delay_queues_of_quorum_queues(site):
+    for release in ("before", "now"):
+        with (site.folder / release / "shop" / "celery.py").open("a") as module:
+            module.write(QUORUM)
+    site.swap_all()
+    send = site.console(PURE)
+    send("""
+        from kombu.transport import native_delayed_delivery as delays
+        broker = app.connection()
+        delays.declare_native_delayed_delivery_exchanges_and_queues(broker, "classic")
+        charge.apply_async(['eta'], countdown=4000, task_id='eta').id
+    """)
+    assert "celery_delayed_11: moved 1" in site.shim("drain", mode=STANDALONE)
+    assert site.core().queue_sizes_sync()["celery"].scheduled == 1

@@ -1,0 +1,4 @@
+from tests.bridge.crossing import TestCalls
+from tests.bridge.moving import TestMoving, TestRehearsal
+
+__all__ = ["TestCalls", "TestMoving", "TestRehearsal"]

@@ -1,0 +1,132 @@
+"""The bridged shim worker as a process, and Celery's side when the core is away."""
+
+import os
+import signal
+
+import pytest
+
+from tests.bridge.deployment import PURE, ready, stop
+from tests.support.servers import RedisServer
+from tests.support.waiting import wait_until
+
+EXTRAS = """
+from shim.compat import bootsteps, shared_task, signals
+from shop import app
+from shop.books import books, note
+
+class Liveness(bootsteps.StartStopStep):
+    requires = {"celery.worker.components:Timer"}
+
+    def start(self, worker):
+        worker.timer.call_repeatedly(0.1, note, ("alive",))
+
+    def stop(self, worker):
+        note("stopped")
+
+app.steps["worker"].add(Liveness)
+for name in "init process_init ready shutting_down process_shutdown shutdown".split():
+    signal = getattr(signals, f"worker_{name}")
+    signal.connect(lambda name=name, **_: books().rpush("life", name), weak=False)
+
+@app.native.task(name="typed")
+async def typed(number: int) -> int:
+    return 12 // number
+
+@shared_task(rate_limit="1/h")
+def scarce(key):
+    note(key)
+"""
+
+
+def test_bootsteps_signals_native_tasks_and_rate_limits(site):
+    site.swap("celery")
+    (site.code / "extras.py").write_text(EXTRAS)
+    workers = site.start_worker("shim", "-I", "extras", "-c", "1"), site.start_worker("celery")
+    ask, outsider = site.console(), site.console(PURE)
+    worker, _ = map(ready, workers)
+    site.sides("alive", 2)
+    assert ask("import extras\nextras.typed.enqueue_sync(3).result_sync(60)") == 4
+    wait_until(
+        lambda: outsider("app.send_task('extras.scarce', ['scarce']).get(60, propagate=False) is None")
+    )
+    # Celery's worker has never heard of this name.
+    assert outsider("(app.signature('typed', [4]) | receipt.s('next')).delay().get(60)") == [3, "celery"]
+    assert outsider("raised(app.send_task('typed', [0]))") == "ZeroDivisionError"
+    ask("extras.scarce.delay('scarce').id")
+    wait_until(
+        lambda: (
+            site.core().queue_sizes_sync().get("celery")
+            and site.core().queue_sizes_sync()["celery"].throttled
+        )
+    )
+    stop(worker)
+    life = site.books.lrange("life", 0, -1)
+    assert (life[0], sorted(life[1:3]), life[3:]) == (
+        "init",
+        ["process_init", "ready"],
+        ["shutting_down", "process_shutdown", "shutdown"],
+    )
+    assert site.sides("stopped") == site.sides("scarce") == ["shim"]
+
+
+def test_a_detached_thread_pool_is_still_shims_and_sends_events(site):
+    site.swap("celery", "billing")
+    pidfile, log = site.code / "worker.pid", site.code / "worker.log"
+    ask = site.console()
+    site.shim(
+        "worker",
+        "-P",
+        "threads",
+        "-E",
+        "--detach",
+        "-l",
+        "info",
+        "--pidfile",
+        pidfile,
+        "--logfile",
+        log,
+        SHOP_SIDE="shim",
+    )
+    pid = int(wait_until(lambda: pidfile.exists() and pidfile.read_text()))
+    try:
+        wait_until(lambda: log.exists() and " ready." in log.read_text())
+        assert site.core().workers_sync()[0].name.startswith("shim@")
+        with site.redis.pubsub() as events:
+            events.psubscribe("*celeryev*")
+            events.get_message(timeout=60)
+            assert ask("charge.delay('key').get(60)") == "shim"
+            heard = [events.get_message(timeout=60)["channel"].rpartition(b"/")[2] for _ in range(3)]
+        assert heard == [b"task.received", b"task.started", b"task.succeeded"]
+    finally:
+        os.kill(pid, signal.SIGTERM)
+    wait_until(lambda: not pidfile.exists())
+
+
+@pytest.mark.parametrize(
+    ("flags", "way_forward"),
+    [(["worker", "--autoscale=4,1"], "Use -c"), (["multi", "start", "w"], "--detach")],
+)
+def test_what_only_standalone_workers_do_is_refused(site, flags, way_forward):
+    site.swap("celery")
+    assert way_forward in site.shim(*flags, code=1)
+
+
+def test_while_the_core_is_down_celerys_side_goes_on_and_nothing_falls_back(site, tmp_path):
+    site.swap("celery", "billing")
+    with RedisServer(tmp_path / "core", "--appendonly", "yes", "--appendfsync", "always") as core:
+        site.env["SHIM_URL"] = core.url()
+        workers = site.start_worker("shim"), site.start_worker("celery")
+        ask, outsider = site.console(), site.console(PURE)
+        _, celery = map(ready, workers)
+        for send in (ask, outsider):
+            wait_until(lambda send=send: send("charge.delay('warm').get(60)") == "shim")
+        core.kill()
+
+        assert ask("welcome.delay('unswapped').get(60)") == "celery"
+        with pytest.raises(AssertionError, match=r"OperationalError|BrokerError"):
+            ask("charge.delay('refused').id")
+        outsider("charge.delay('held').id")
+        celery.wait_for("Holding 1 messages")
+        core.start()
+        assert site.sides("held") == ["shim"]
+        assert not site.books.exists("ran:refused")
