@@ -34,8 +34,8 @@ class Relay:
         self._note_receivers()
         with contextlib.ExitStack() as stack, self._inbox, self._outbox:
             for signal in _SIGNALS:
-                vars(signal).setdefault("on_connect", []).append(self._note_receivers)
-                stack.callback(vars(signal)["on_connect"].remove, self._note_receivers)
+                signal.on_connect.append(self._note_receivers)
+                stack.callback(signal.on_connect.remove, self._note_receivers)
             yield
 
     def _note_receivers(self) -> None:
@@ -70,8 +70,7 @@ class Relay:
 
     def disown_receivers(self) -> None:
         for signal in _SIGNALS:
-            signal.receivers = []
-            vars(signal)["on_connect"] = []
+            signal.receivers, signal.on_connect = [], []
 
     def catch_up(self) -> None:
         if self._wanted[:] != self._following:

@@ -53,6 +53,7 @@ class Signal:
         # Replaced, never changed in place, so that sending needs no lock. Empty when nobody listens.
         self.receivers: list[tuple[_Key, Any]] = []
         self.lock = threading.RLock()
+        self.on_connect: list[Callable[[], object]] = []
 
     @overload
     def connect(self, receiver: _Receiver, /, *args: Any, **options: Any) -> _Receiver: ...
@@ -89,6 +90,8 @@ class Signal:
             if all(known != key for known, _ in living):
                 living.append((key, held))
             self.receivers = living
+        for notify in self.on_connect:
+            notify()
         return receiver
 
     def disconnect(
