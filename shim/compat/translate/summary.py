@@ -1,16 +1,38 @@
-"""What the history keeps of a call. Never its body: `argsrepr` exists to keep secrets out of such places."""
+"""What is shown and kept of a call. Never its arguments: `argsrepr` exists to keep secrets out of such places."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+import msgpack
 
-def summary(headers: Mapping[str, Any], longest: int = 160) -> tuple[str, str, str, str]:
-    """The arguments and keyword arguments as the sender showed them, the root's id and the parent's."""
+
+def summary(headers: Mapping[str, Any], longest: int = 160) -> tuple[str, ...]:
+    """`argsrepr` and `kwargsrepr`. Within a workflow, also the ids of the root, the parent and the group."""
     get = headers.get
-    parent = get("parent_id")
-    return (
-        str(get("argsrepr"))[:longest],
-        str(get("kwargsrepr"))[:longest],
-        str(get("root_id") or "")[:1024] if parent else "",
-        str(parent)[:1024] if parent else "",
-    )
+    shown = str(get("argsrepr", "()"))[:longest], str(get("kwargsrepr", "{}"))[:longest]
+    root, parent, group = get("root_id"), get("parent_id"), get("group")
+    if parent or group or (root and root != get("id")):
+        return *shown, *(str(each or "")[:1024] for each in (root, parent, group))
+    return shown
+
+
+def peek(payload: bytes) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    """A payload's headers, and the name and id of each step that its chain has left.
+
+    Unlike `wire.unpack` it runs no decoder that an application has registered, as one may unpickle.
+    """
+    with suppress(ValueError, TypeError, RecursionError):
+        match msgpack.unpackb(payload, strict_map_key=False, unicode_errors="surrogatepass"):
+            case [int(), str(content_type), str(), bytes(body), dict(headers), dict()]:
+                has_chain = content_type == "application/json" and b'"chain": [' in body
+                return headers, _chain(body) if has_chain else []
+    return {"argsrepr": "(unreadable)"}, []
+
+
+def _chain(body: bytes) -> list[tuple[str, str]]:
+    with suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        steps = reversed(json.loads(body)[2]["chain"])
+        return [(str(step["task"]), str(step["options"].get("task_id") or "")) for step in steps]
+    return []
