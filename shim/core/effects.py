@@ -115,7 +115,7 @@ class Result(NamedTuple):
 
 
 class Write(NamedTuple):
-    """Set any key of the database and publish its value. A ttl of None keeps it, and 0 only publishes."""
+    """Set any key of the server and publish its value. A ttl of None keeps it, and 0 only publishes."""
 
     key: str
     value: bytes
@@ -123,9 +123,12 @@ class Write(NamedTuple):
     channel: str | None = None
     keep: bytes = b""
     """Do nothing if the key's present value starts with this ASCII text."""
+    db: int | None = None
+    """The number of the key's database, if that is not the namespace's."""
 
     def encode(self) -> tuple[str, bytes]:
-        line = f"write\t{_life(self.ttl)}\t{self.key}\t{self.channel or self.key}\t{self.keep.decode()}"
+        verb = "write" if self.db is None else f"writein\t{self.db}"
+        line = f"{verb}\t{_life(self.ttl)}\t{self.key}\t{self.channel or self.key}\t{self.keep.decode()}"
         return line, self.value
 
 

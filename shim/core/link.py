@@ -116,7 +116,10 @@ class Link:
                 return reply if sending is packet else None
             except FAILURES as error:
                 tries, sending = tries + 1, _next_try(packet, error)
-                pause, failed_at = self._outage.pause_after(error, started, tries), time.monotonic()
+                pause, failed_at = (
+                    self._outage.pause_after(error, started + packet.blocks, tries),
+                    time.monotonic(),
+                )
                 self.close()
             finally:
                 if not packet.blocks:
@@ -169,7 +172,10 @@ class Link:
                 return reply if sending is packet else None
             except FAILURES as error:
                 tries, sending = tries + 1, _next_try(packet, error)
-                pause, failed_at = self._outage.pause_after(error, started, tries), time.monotonic()
+                pause, failed_at = (
+                    self._outage.pause_after(error, started + packet.blocks, tries),
+                    time.monotonic(),
+                )
                 await pool.close()
             finally:
                 if not packet.blocks:

@@ -144,7 +144,7 @@ class Store:
 
     def can_write_to(self, address: Address) -> bool:
         """Whether a script here can reach any key of that database."""
-        return self.address.is_same_database(address) and self.server_info().get("cluster_enabled") != "1"
+        return self.address.is_same_login(address) and self.server_info().get("cluster_enabled") != "1"
 
 
 def command(*args: Argument, blocks: float = 0.0) -> Steps[Any]:

@@ -174,7 +174,9 @@ class RedisBackend(BaseKeyValueStoreBackend):
             return None
         key = self.get_key_for_task(task_id).decode()
         record = self._record(task_id, self.encode_result(result, state), state, traceback, request)
-        return Write(key, ensure_bytes(record), self._lifetime(state) or None, keep=_SUCCEEDED)
+        return Write(
+            key, ensure_bytes(record), self._lifetime(state) or None, None, _SUCCEEDED, self._other_db
+        )
 
     @cached_property
     def _one_script_stores(self) -> bool:
@@ -185,6 +187,11 @@ class RedisBackend(BaseKeyValueStoreBackend):
     @cached_property
     def _queue_can_write(self) -> bool:
         return self._one_script_stores and self.app.native.store.can_write_to(self._store.address)
+
+    @cached_property
+    def _other_db(self) -> int | None:
+        db = self._store.address.db
+        return None if db == self.app.native.store.address.db else db
 
     @cached_property
     def _store(self) -> Store:

@@ -21,7 +21,7 @@ end
 
 local function add_letter(letter, entry)
   local most, most_bytes, keep = 10000, 128 * 2 ^ 20, 30 * DAY
-  if call('EXISTS', DEAD, LETTERS) < 2 then
+  if call('ZCARD', DEAD) * call('HLEN', LETTERS) == 0 then
     -- They expired, or one of the two was evicted.
     call('UNLINK', DEAD, LETTERS)
     call('HSET', META, 'dead_bytes', 0)

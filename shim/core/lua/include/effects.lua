@@ -94,6 +94,15 @@ function effect.write(fields, value)
   write(key, value, ttl, channel)
 end
 
+-- A write to another database of this server. The channel prefix ends with the number of our own.
+function effect.writein(fields, value)
+  local db, rest = match(fields, '^(%d+)\t(.*)')
+  call('SELECT', db)
+  local ok, problem = pcall(effect.write, rest, value)
+  call('SELECT', match(channels, '(%d+):$'))
+  if not ok then error(problem, 0) end
+end
+
 function effect.record(key, outcome)
   call('HSET', RECORDED, key, outcome)
 end
