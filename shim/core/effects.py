@@ -128,7 +128,7 @@ class Write(NamedTuple):
 
     def encode(self) -> tuple[str, bytes]:
         verb = "write" if self.db is None else f"writein\t{self.db}"
-        line = f"{verb}\t{_life(self.ttl)}\t{self.key}\t{self.channel or self.key}\t{self.keep.decode()}"
+        line = f"{verb}\t{_life(self.ttl)}\t{self.keep.decode()}\t{self.channel or ''}\t{self.key}"
         return line, self.value
 
 

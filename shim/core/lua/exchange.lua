@@ -4,7 +4,8 @@
 -- Reply: false if the consumer was fenced, and 0 if Redis has lost earlier turns. Else now, ms until something
 --        is due (-1 for nothing), the served queues if slots stay free, the claimed keys and their records.
 -- flags: allow-oom
--- include: effects lose promote claim
+-- include: effects forget claim
+-- defer: setbacks promote
 local consumer, turn, free, woken = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local held = HELD .. consumer
 
@@ -17,6 +18,11 @@ end
 local state = call('HMGET', held, TURN, SERVES, unpack(ended))
 if not state[1] then return false end
 local serves, last_turn, last_claimed = state[2], match(state[1], '^(%d+)(.*)')
+
+local function next_due()
+  local first = call('ZRANGE', SCHEDULED, '0', '0', 'WITHSCORES')
+  return tonumber(first[2]), first[1]
+end
 
 local function reply(keys, due)
   local records = keys[1] and call('HMGET', JOBS, unpack(keys)) or {}
@@ -31,23 +37,6 @@ if step < 1 then
   return reply(keys, (next_due()))
 end
 
-local function postpone(key, verb, delay, claimed)
-  if call('HEXISTS', STOPS, key) == 1 then return lose(key, 'aborted', claimed) end
-  local job = load_or_bury(key)
-  if not job then return end
-  if verb == 'unclaim' then return make_ready(key, job.queue, RECOVERED) end
-  job.due = now + delay
-  if verb == 'defer' then
-    if job.deferred == '' then job.deferred = now end
-  else
-    job.fate, job.deferred = '', ''
-    call('HDEL', RECORDED, key)
-    if verb == 'retry' then job.attempt = job.attempt + 1 end
-  end
-  save(key, job)
-  place(key, job.queue, job.rank, job.due)
-end
-
 local function settle()
   local released, finished, accepted = {}, {}, {}
   for index, key in ipairs(ended) do
@@ -58,19 +47,8 @@ local function settle()
     end
     if claimed and verb ~= 'note' then
       released[#released + 1] = key
-      free_slot(key, claimed)
-      if verb == 'finish' then
-        finished[#finished + 1] = key
-      else
-        local action, detail = match(verb, '^(%a+)\t(.*)')
-        if action == 'bury' then
-          bury(key, detail)
-        elseif action == 'lose' then
-          lose(key, detail, claimed)
-        else
-          postpone(key, action, detail, claimed)
-        end
-      end
+      if string.find(claimed, ' ', 1, true) then deferred().free_slot(key, claimed) end
+      if verb == 'finish' then finished[#finished + 1] = key else deferred().set_back(key, verb, claimed) end
     end
     if claimed or verb == 'note' then accepted[#accepted + 1] = offsets[index] end
   end
@@ -87,11 +65,15 @@ local function settle()
 end
 
 settle()
-local due, first_due = promote()
+local due, first_due = next_due()
+if due and due <= now then
+  deferred().promote()
+  due, first_due = next_due()
+end
 flush()
 local keys = claim(serves, free)
 
-local fields, stamp = {TURN, turn .. '\n' .. table.concat(keys, '\n')}, string.format('%d\t%s', now, turn)
+local fields, stamp = {TURN, turn .. '\n' .. table.concat(keys, '\n')}, now_text .. '\t' .. turn
 for index, key in ipairs(keys) do fields[2 * index + 1], fields[2 * index + 2] = key, stamp end
 call('HSET', held, unpack(fields))
 
@@ -101,13 +83,13 @@ if woken ~= '' and #keys == tonumber(free) then
   -- It may also have been the only sleeper that knew of the next due job.
   if due and due - now < LONGEST_SLEEP then
     local limit = match(first_due, '^\tlimit\t(.*)')
-    local job = load_job(limit and call('ZRANGE', prefix .. 'line:' .. limit, 0, 0)[1] or first_due)
+    local job = deferred().load_job(limit and call('ZRANGE', prefix .. 'line:' .. limit, 0, 0)[1] or first_due)
     if job then alarmed[job.queue] = true end
     -- Nobody may serve that one, and a job of its own queues may be next.
     alarmed[match(woken, '^[^\t]+') or match(serves, '[^\t]+') or woken] = true
   end
 end
-for queue in pairs(grown) do
+for queue in next, grown do
   if call('EXISTS', READY .. queue) == 0 then grown[queue] = nil end
 end
 announce()

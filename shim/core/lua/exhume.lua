@@ -2,7 +2,7 @@
 -- ARGV: sender, call number, 'replay' or 'discard', letters.
 -- Reply: how many. A corrupt letter cannot be replayed, and stays.
 -- flags: allow-oom
--- include: effects bury repeatable
+-- include: more_effects bury repeatable
 return repeatable(function()
   local count = 0
   for at = 4, #ARGV do
@@ -12,7 +12,7 @@ return repeatable(function()
     elseif job then
       start_afresh(job.id)
       if job.waits_on ~= '' then call('PERSIST', BARRIER .. job.waits_on) end
-      make_ready(insert(job.id, new_state .. string.sub(job.record, job.rest)), job.queue, job.rank)
+      make_ready(insert(job.id, new_record(string.sub(job.record, job.rest))), job.queue, job.rank)
       count = count + remove_letter(ARGV[at])
     end
   end

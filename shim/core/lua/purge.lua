@@ -2,7 +2,7 @@
 -- ARGV: sender, call number, cursor, queues.
 -- Reply: '<next cursor> <how many were discarded>'.
 -- flags: allow-oom
--- include: effects withdraw repeatable
+-- include: more_effects withdraw repeatable
 return repeatable(function()
   local page, purged = call('HSCAN', JOBS, ARGV[3], 'COUNT', BATCH), 0
   for at = 1, #page[2], 2 do

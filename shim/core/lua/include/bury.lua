@@ -1,6 +1,7 @@
 -- Dead letters: the newest are kept, within a count, a size and an age.
 -- include: record
-local DEAD, LETTERS = prefix .. 'dead', prefix .. 'letters'
+local DEAD = prefix .. 'dead'
+local LETTERS = prefix .. 'letters'
 
 -- A letter is its reason, a newline, and the job's record.
 local function job_of(letter)

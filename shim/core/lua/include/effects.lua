@@ -1,53 +1,17 @@
 -- Effects are the writes that producers and outcomes ask for. Each is a line and a blob; effects.py builds them.
--- include: place
+-- include: ready
+-- defer: more_effects
 local effect = {}
 local any_revoked
 
--- '' is now, '+n' is n milliseconds from now, and anything else is a time.
-local function moment(when)
-  if when == '' then return now end
-  local delay = match(when, '^%+(%d+)')
-  return delay and now + delay or tonumber(when)
+local function effect_named(verb)
+  if not effect[verb] then deferred() end
+  return effect[verb]
 end
 
 local function is_revoked(id)
   if any_revoked == nil then any_revoked = call('EXISTS', REVOKED) == 1 end
   return any_revoked and tonumber(call('ZSCORE', REVOKED, id) or 0) > now
-end
-
-local function start_afresh(id)
-  call('ZREM', REVOKED, id)
-  call('DEL', RESULT .. id, prefix .. 'progress:' .. id)
-end
-
-local function insert(id, record)
-  if call('HSETNX', JOBS, id, record) == 1 then return id end
-  local key = new_key(id)
-  call('HSET', JOBS, key, record)
-  call('SADD', TWINS .. id, key)
-  return key
-end
-
-local function open_barrier(barrier)
-  local parked = call('HMGET', BARRIER .. barrier, JOB, WHEN)
-  local key = parked[1]
-  if not key then return end
-  call('HDEL', BARRIER .. barrier, JOB, WHEN)
-  call('HDEL', PARKED, key)
-  local job = load_job(key)
-  -- A corrupt job is set aside when it falls due.
-  if not job then return call('ZADD', SCHEDULED, now, key) end
-  tally('blocked', job.queue, -1)
-  if job.fate ~= '' then return make_ready(key, job.queue, FINALIZE) end
-  job.due = math.max(now, moment(parked[2]))
-  save(key, job)
-  place(key, job.queue, job.rank, job.due)
-end
-
-local function arrive(barrier, slot, value)
-  local key = BARRIER .. barrier
-  if call('HEXISTS', key, LEFT) == 0 or call('HSETNX', key, slot, value) == 0 then return end
-  if call('HINCRBY', key, LEFT, -1) == 0 then open_barrier(barrier) end
 end
 
 local function write(key, value, ttl, channel)
@@ -59,118 +23,47 @@ local function write(key, value, ttl, channel)
   call('PUBLISH', channel, value)
 end
 
-local new_state = string.format('%d\t1\t0\t\t\t\t', now)
+local function new_record(blob)
+  return now_text .. '\t1\t0\t\t\t\t' .. blob
+end
 
 function effect.put(fields, blob)
   local id, queue, rank = match(blob, '^([^\t]*)\t[^\t]*\t([^\t]*)\t(%d+)')
-  if fields == '' and not is_revoked(id) then
-    return make_ready(insert(id, new_state .. blob), queue, rank)
-  end
-  local mode, when, expires, waits_on = match(fields, '^([^\t]*)\t?([^\t]*)\t?([^\t]*)\t?(.*)')
-  if mode == 'unique' and call('HEXISTS', JOBS, id) == 1 then return end
-  if mode ~= '' then start_afresh(id) end
-  local fate, due = is_revoked(id) and 'aborted' or '', math.max(now, moment(when))
-  expires = expires ~= '' and moment(expires) or ''
-  local key = insert(id, due .. '\t1\t0\t' .. fate .. '\t\t' .. expires .. '\t' .. blob)
-  if waits_on ~= '' and tonumber(call('HGET', BARRIER .. waits_on, LEFT) or 0) > 0 then
-    call('HSET', BARRIER .. waits_on, JOB, key, WHEN, when)
-    call('HSET', PARKED, key, '')
-    tally('blocked', queue, 1)
-  elseif fate ~= '' then
-    make_ready(key, queue, FINALIZE)
+  if fields == '' and not is_revoked(id) and call('HSETNX', JOBS, id, new_record(blob)) == 1 then
+    make_ready(id, queue, rank)
   else
-    place(key, queue, rank, due)
+    effect_named('place')(fields, blob, id, queue, rank)
   end
 end
 
 function effect.result(fields, value)
-  local ttl, id = match(fields, '^(%d*)\t(.*)')
+  local ttl, rest = match(fields, '^(%d*)\t()')
+  local id = string.sub(fields, rest)
   write(RESULT .. id, value, ttl, channels .. 'result:' .. id)
 end
 
 function effect.write(fields, value)
-  local ttl, key, channel, keep = match(fields, '^(%d*)\t([^\t]*)\t([^\t]*)\t(.*)')
-  if keep ~= '' and try('GETRANGE', key, '0', #keep - 1) == keep then return end
-  write(key, value, ttl, channel)
+  local ttl, keep, channel, rest = match(fields, '^(%d*)\t([^\t]*)\t([^\t]*)\t()')
+  local key = string.sub(fields, rest)
+  if keep ~= '' and call('EXISTS', key) == 1 and try('GETRANGE', key, '0', #keep - 1) == keep then return end
+  write(key, value, ttl, channel == '' and key or channel)
 end
 
 -- A write to another database of this server. The channel prefix ends with the number of our own.
 function effect.writein(fields, value)
-  local db, rest = match(fields, '^(%d+)\t(.*)')
+  local db, rest = match(fields, '^(%d+)\t()')
   call('SELECT', db)
-  local ok, problem = pcall(effect.write, rest, value)
+  local ok, problem = pcall(effect.write, string.sub(fields, rest), value)
   call('SELECT', match(channels, '(%d+):$'))
   if not ok then error(problem, 0) end
-end
-
-function effect.record(key, outcome)
-  call('HSET', RECORDED, key, outcome)
-end
-
-function effect.open(barrier, size)
-  call('HSET', BARRIER .. barrier, LEFT, size)
-end
-
-function effect.grow(barrier, more)
-  if tonumber(call('HGET', BARRIER .. barrier, LEFT) or 0) > 0 then call('HINCRBY', BARRIER .. barrier, LEFT, more) end
-end
-
-function effect.arrive(fields, value)
-  local barrier, slot = match(fields, '^([^\t]*)\t(.*)')
-  arrive(barrier, slot, value)
-end
-
-function effect.close(barrier)
-  call('UNLINK', BARRIER .. barrier)
-end
-
-function effect.append(fields, entry)
-  local limit, ttl, name = match(fields, '^(%d+)\t(%d+)\t(.*)')
-  local feed = prefix .. 'feed:' .. name
-  call('XADD', feed, '*', 'entry', entry)
-  call('PEXPIRE', feed, ttl)
-  local trimmed = call('XTRIM', feed, 'MAXLEN', '~', limit)
-  if trimmed > 0 then effect.count(30 * DAY .. '\ttrimmed\t' .. name, trimmed) end
-end
-
-function effect.report(id, progress)
-  write(prefix .. 'progress:' .. id, progress, DAY, channels .. 'progress:' .. id)
-  effect.append('10000\t' .. DAY .. '\tprogress', progress)
-end
-
-function effect.count(fields, amount)
-  local ttl, name, field = match(fields, '^(%d+)\t([^\t]*)\t(.*)')
-  call('HINCRBY', prefix .. 'table:' .. name, field, amount)
-  call('PEXPIRE', prefix .. 'table:' .. name, ttl)
-end
-
--- From here on the staged effects will be applied, by their sender or else by any worker's exchange.
-function effect.commit(stage)
-  call('PERSIST', prefix .. 'staged:' .. stage)
-  call('ZADD', SCHEDULED, now, '\tstage\t' .. stage)
-end
-
--- The guards return false to skip the effects after them.
-function effect.staged(stage, size)
-  return call('LLEN', prefix .. 'staged:' .. stage) == tonumber(size)
-end
-
-function effect.once(digest, ttl)
-  return call('SET', prefix .. 'once:' .. digest, '', 'NX', 'PX', ttl) and true
-end
-
-function effect.swap(fields, new)
-  local name, field, expected = match(fields, '^([^\t]*)\t([^\t]*)\t(.*)')
-  if (call('HGET', prefix .. 'table:' .. name, field) or '') ~= expected then return false end
-  call('HSET', prefix .. 'table:' .. name, field, new)
 end
 
 -- Returns 'applied', 'skipped', or why Redis refused an effect, as an ACL may. The others still apply.
 local function apply(list, first, last)
   local answer = 'applied'
   for at = first, last, 2 do
-    local verb, fields = match(list[at], '^(%a*)\t?(.*)')
-    local ok, reply = pcall(effect[verb], fields, list[at + 1])
+    local verb, rest = match(list[at], '^(%a*)\t?()')
+    local ok, reply = pcall(effect[verb] or effect_named(verb), string.sub(list[at], rest), list[at + 1])
     if not ok then
       answer = type(reply) == 'table' and reply.err or tostring(reply)
       note_fault(verb, 'Refused: ' .. string.sub(list[at], 1, 200) .. ': ' .. answer)
@@ -179,14 +72,4 @@ local function apply(list, first, last)
     end
   end
   return answer
-end
-
--- Applies the next batch of committed effects. True while more remain.
-local function unstage(stage)
-  local key = prefix .. 'staged:' .. stage
-  local list = call('LPOP', key, 2 * BATCH) or {}
-  local more = call('EXISTS', key) == 1
-  if not more then call('ZREM', SCHEDULED, '\tstage\t' .. stage) end
-  apply(list, 1, #list)
-  return more
 end

@@ -1,7 +1,7 @@
 -- Puts back deliveries that ended without an outcome. Lua holds no recovery policy: it notes the fate,
 -- and the next worker, which knows the task, decides whether the job runs again or only finalizes.
 -- include: limits
-local SETTLED_FATES = {aborted = true, terminated = true, timeout = true, expired = true}
+local is_settled = {aborted = true, terminated = true, timeout = true, expired = true}
 
 local function lose(key, fate, claim)
   local job, signal = load_or_bury(key), call('HGET', STOPS, key)
@@ -13,7 +13,7 @@ local function lose(key, fate, claim)
   if job.fate == '' and job.expires ~= '' and tonumber(job.expires) <= started then job.fate = 'expired' end
   if call('HEXISTS', RECORDED, key) == 1 then
     job.fate = 'recorded'
-  elseif not SETTLED_FATES[match(job.fate, '^%a*')] then
+  elseif not is_settled[match(job.fate, '^%a*')] then
     job.fate = signal == '' and 'aborted' or signal and 'terminated:' .. signal or fate
   end
   save(key, job)

@@ -19,14 +19,28 @@ local BARRIER = prefix .. 'barrier:' -- hash: slot -> value, and the barrier's o
 local RESULT = prefix .. 'result:'
 
 -- Ids and names hold no control characters, so these fields cannot clash with them.
-local TURN, SERVES, LEFT, JOB, WHEN = '\tturn', '\tserves', '\tleft', '\tjob', '\twhen'
+local TURN = '\tturn'
+local SERVES = '\tserves'
+local LEFT = '\tleft'
+local JOB = '\tjob'
+local WHEN = '\twhen'
 
 -- A ready score is rank * SPAN + sequence, which a double holds exactly. Lanes rank from 2.
-local SPAN, FINALIZE, RECOVERED, LAST_RANK = 2 ^ 44, 0, 1, 511
-local BATCH, LONGEST_SLEEP, DAY = 200, 10000, 86400000
+local SPAN = 2 ^ 44
+local FINALIZE = 0
+local RECOVERED = 1
+local LAST_RANK = 511
+
+local BATCH = 200
+local LONGEST_SLEEP = 10000
+local DAY = 86400000
+
+local deferred -- scripts.py defines it, and writes the constants above in place.
 
 local clock = try('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+-- Lua's own conversion goes through a float format, which is slow.
+local now_text = string.format('%d', now)
 
 -- The next exchange turns this into a dead letter, one for each subject.
 local function note_fault(subject, reason)

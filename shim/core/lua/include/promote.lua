@@ -1,14 +1,7 @@
--- include: effects limits
+-- include: more_effects limits
 
-local function next_due()
-  local first = call('ZRANGE', SCHEDULED, '0', '0', 'WITHSCORES')
-  return tonumber(first[2]), first[1]
-end
-
--- Makes a batch of due jobs ready and fires due timers. Returns what `next_due` would.
+-- Makes a batch of due jobs ready and fires due timers.
 local function promote()
-  local due, first = next_due()
-  if not due or due > now then return due, first end
   local unstaged = false
   for _, key in ipairs(call('ZRANGEBYSCORE', SCHEDULED, '-inf', now, 'LIMIT', 0, BATCH)) do
     local timer, subject = match(key, '^\t(%a+)\t(.*)')
@@ -29,5 +22,4 @@ local function promote()
       end
     end
   end
-  return next_due()
 end

@@ -1,13 +1,14 @@
 -- A record is one line of tab-separated fields, then the payload, which Lua never decodes.
 --   due attempt losses fate deferred expires | id name queue rank kind barrier slot waits_on
 -- Scripts own the fields before the bar. The producer wrote the rest.
-local RECORD = '^(%d+)\t(%d+)\t(%d+)\t([^\t]*)\t(%d*)\t(%d*)\t()'
-  .. '([^\t]+)\t[^\t]*\t([^\t]+)\t(%d%d?%d?)\t[^\t]*\t([^\t]*)\t([^\t]*)\t([^\t\n]*)\n'
+-- include: forget
+local SCRIPT_FIELDS = '^(%d+)\t(%d+)\t(%d+)\t([^\t]*)\t(%d*)\t(%d*)\t()'
+local PRODUCER_FIELDS = '([^\t]+)\t[^\t]*\t([^\t]+)\t(%d%d?%d?)\t[^\t]*\t([^\t]*)\t([^\t]*)\t([^\t\n]*)\n'
 
 -- Returns nil for a missing or corrupt record.
 local function parse(record)
   local due, attempt, losses, fate, deferred, expires, rest, id, queue, rank, barrier, slot, waits_on =
-    match(record or '', RECORD)
+    match(record or '', SCRIPT_FIELDS .. PRODUCER_FIELDS)
   return due and {
     due = due, attempt = attempt, losses = losses, fate = fate, deferred = deferred, expires = expires,
     id = id, queue = queue, rank = rank, barrier = barrier, slot = slot, waits_on = waits_on,
@@ -38,11 +39,4 @@ end
 -- For a job that ends with no result. An empty message makes its waiters look again.
 local function tell_waiters(id)
   try('PUBLISH', channels .. 'result:' .. id, '')
-end
-
-local function forget(keys)
-  call('HDEL', JOBS, unpack(keys))
-  for _, key in ipairs(keys) do
-    if string.find(key, '\t', 1, true) then call('SREM', TWINS .. match(key, '^[^\t]*'), key) end
-  end
 end
