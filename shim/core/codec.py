@@ -41,12 +41,13 @@ _BUILDERS: dict[int, Callable[[Any], object]] = {
 def pack(value: object, classes: list[type] | None = None, depth: int = 0) -> bytes:
     """`classes` collects those that were reduced to plain data."""
     try:
-        packed: bytes = msgpack.packb(
-            value,
+        packed: bytes = msgpack.Packer(
+            # The default buffer is far larger than most values, and allocating it is slow.
+            buf_size=1024,
             strict_types=True,
             unicode_errors="surrogatepass",
             default=partial(_reduce, [] if classes is None else classes, depth),
-        )
+        ).pack(value)
     except (ValueError, TypeError, RecursionError) as error:
         raise PayloadError(f"it is nested too deeply, or contains itself ({error})") from None
     return packed
@@ -54,9 +55,8 @@ def pack(value: object, classes: list[type] | None = None, depth: int = 0) -> by
 
 def unpack(packed: bytes, depth: int = 0) -> Any:
     try:
-        return msgpack.unpackb(
-            packed, strict_map_key=False, unicode_errors="surrogatepass", ext_hook=partial(_build, depth)
-        )
+        hook = partial(_build, depth) if depth else _build_outermost
+        return msgpack.unpackb(packed, strict_map_key=False, unicode_errors="surrogatepass", ext_hook=hook)
     except PayloadError:
         raise
     except Exception as error:
@@ -67,6 +67,9 @@ def _build(depth: int, code: int, data: bytes) -> object:
     if depth > MAX_DEPTH:
         raise PayloadError(f"The payload nests more than {MAX_DEPTH} tuples and sets.")
     return _BUILDERS[code](unpack(data, depth + 1))
+
+
+_build_outermost = partial(_build, 0)
 
 
 def _in_zone(moment: datetime, zone: str | None) -> datetime:

@@ -3,6 +3,7 @@
 Each encodes as a line and a blob, for `lua/include/effects.lua`. Times are seconds.
 """
 
+import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -79,7 +80,8 @@ class Put(NamedTuple):
         waits_on = check_text(job.waits_on, "A barrier") if job.waits_on else ""
         rank = MIDDLE_RANK - job.priority
         head = f"{job.id}\t{job.name}\t{job.queue}\t{rank}\t{job.kind}\t{member}\t{waits_on}\n"
-        when, expires = _moment(job.delay, job.at), _moment(job.expires_in, job.expires_at)
+        when = "" if job.delay is job.at is None else _moment(job.delay, job.at)
+        expires = "" if job.expires_in is job.expires_at is None else _moment(job.expires_in, job.expires_at)
         line = f"put\t{job.mode}\t{when}\t{expires}\t{waits_on}".rstrip("\t")
         return line, head.encode() + job.payload
 
@@ -94,11 +96,10 @@ def _is_plain(job_id: str, name: str, queue: str) -> bool:
 
 
 def _moment(delay: float | None, at: float | None) -> str:
-    if at is not None:
-        return str(milliseconds(at))
-    return "" if delay is None else f"+{milliseconds(delay)}"
+    return f"+{milliseconds(delay or 0)}" if at is None else str(milliseconds(at))
 
 
+@functools.lru_cache(64)
 def _life(ttl: float | None) -> str:
     return "" if ttl is None else str(milliseconds(ttl))
 
@@ -241,12 +242,17 @@ class Swap(NamedTuple):
         return f"swap\t{self.table}\t{check_text(self.field, 'A name')}\t{self.expected}", self.new.encode()
 
 
-class _Unpacked(NamedTuple):
+class _Encoded(NamedTuple):
     line: str
     blob: bytes
 
     def encode(self) -> tuple[str, bytes]:
         return self.line, self.blob
+
+
+def pre_encoded(effects: Iterable[Effect]) -> list[Effect]:
+    """The same effects, now known to be good."""
+    return [_Encoded(*effect.encode()) for effect in effects]
 
 
 def pack(effects: Iterable[Effect]) -> bytes:
@@ -256,4 +262,4 @@ def pack(effects: Iterable[Effect]) -> bytes:
 
 
 def unpack(packed: bytes) -> list[Effect]:
-    return [_Unpacked(line, blob) for line, blob in msgpack.unpackb(packed)]
+    return [_Encoded(line, blob) for line, blob in msgpack.unpackb(packed)]

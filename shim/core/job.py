@@ -11,10 +11,10 @@ from shim.core import queries, results, transitions
 from shim.core.durations import Duration, seconds
 from shim.core.effects import Result
 from shim.core.errors import ResultTimeout
-from shim.core.listener import Notice
 from shim.core.options import KEEP_RESULT
 from shim.core.progress import Progress
 from shim.core.store import Command, Key, Steps, Store
+from shim.core.subscription import Notice
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -86,40 +86,20 @@ class Job(Generic[R_co]):
 
     async def result(self, timeout: Duration | None = None) -> R_co:
         """Wait for the value. Raises `JobFailed`, or `ResultTimeout` if the time runs out first."""
-        patience = None if timeout is None else seconds(timeout, "timeout")
-        store = self._store
-        if found := await store.arun(self._look(patience, patience == 0)):
-            return self._value(found)
-        with store.listener.awatch(self._channel("result")) as inbox:
-            deadline = None if patience is None else time.monotonic() + patience
-            while not found:
-                notice = await _next(inbox, None if deadline is None else deadline - time.monotonic())
-                found = (notice and notice[1]) or await store.arun(self._look(patience, not notice))
-        return self._value(found)
+        wait, store = _Wait(self.id, timeout), self._store
+        with store.listener.awatch(self._channel("result"), key=f"{store.prefix}result:{self.id}") as inbox:
+            while True:
+                notice = await _next(inbox, wait.pause())
+                if found := (notice and notice[1]) or await store.arun(wait.look()):
+                    return self._value(found)
 
     def result_sync(self, timeout: Duration | None = None) -> R_co:
-        patience = None if timeout is None else seconds(timeout, "timeout")
-        store = self._store
-        if found := store.run(self._look(patience, patience == 0)):
-            return self._value(found)
-        with store.listener.watch(self._channel("result")) as receive:
-            deadline = None if patience is None else time.monotonic() + patience
-            while not found:
-                notice = receive(None if deadline is None else deadline - time.monotonic())
-                found = (notice and notice[1]) or store.run(self._look(patience, not notice))
-        return self._value(found)
-
-    def _look(self, patience: float | None, last: bool) -> Steps[bytes | None]:
-        if patience is not None and not last:
-            return (yield Command(("GET", Key(f"result:{self.id}"))))  # type: ignore[no-any-return]
-        result, states = yield from queries.status(self.id)
-        if not result and not states:
-            raise ResultTimeout(
-                f"Job {self.id} is unknown: it was never sent, or its result is no longer kept."
-            )
-        if not result and last:
-            raise ResultTimeout(f"Job {self.id} is still {states[0]} after {patience:g} s.")
-        return result
+        wait, store = _Wait(self.id, timeout), self._store
+        with store.listener.watch(self._channel("result"), key=f"{store.prefix}result:{self.id}") as receive:
+            while True:
+                notice = receive(wait.pause())
+                if found := (notice and notice[1]) or store.run(wait.look()):
+                    return self._value(found)
 
     def _value(self, result: bytes) -> R_co:
         value = results.value_of(self.id, result)
@@ -143,6 +123,34 @@ class Job(Generic[R_co]):
             self._store.run(queries.now())
             while not feed.ended:
                 yield from self._store.run(feed.read(receive(_QUIET)))
+
+
+class _Wait:
+    """The patience of one call of `result`."""
+
+    def __init__(self, job_id: str, timeout: Duration | None) -> None:
+        self._job_id = job_id
+        self._patience = None if timeout is None else seconds(timeout, "timeout")
+        self._deadline = None if self._patience is None else time.monotonic() + self._patience
+        self._looked = False
+
+    def pause(self) -> float | None:
+        if self._deadline is not None:
+            return self._deadline - time.monotonic()
+        # It must not wait for ever on a job that does not exist, so it looks once.
+        return None if self._looked else 0
+
+    def look(self) -> Steps[bytes | None]:
+        self._looked = True
+        is_last = self._deadline is not None and time.monotonic() >= self._deadline
+        result, states = yield from queries.status(self._job_id)
+        if not result and not states and (is_last or self._deadline is None):
+            raise ResultTimeout(
+                f"Job {self._job_id} is unknown: it was never sent, or its result is no longer kept."
+            )
+        if not result and is_last:
+            raise ResultTimeout(f"Job {self._job_id} is still {states[0]} after {self._patience:g} s.")
+        return result
 
 
 async def _next(inbox: asyncio.Queue[Notice], timeout: float | None) -> Notice | None:

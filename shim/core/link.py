@@ -25,6 +25,7 @@ pack_command: Callable[[Any], bytes] = hiredis.pack_command
 
 # A socket's timeout bounds a whole send, so a large one goes in pieces.
 _PIECE = 2**18
+_PATROL = 0.1
 
 
 class Packet(NamedTuple):
@@ -43,6 +44,32 @@ class _LoopPool:
         self.idle: list[Any] = []
         self.permits = asyncio.Semaphore(CONNECTIONS)
         self.keeper = self._keep()
+        # For each request in flight: when to give up, its patience, and how much of its reply had come.
+        self.in_flight: dict[Any, tuple[float, float, int]] = {}
+        self._patrolling = False
+
+    def expect(self, connection: Any, seconds: float) -> None:
+        """One timer serves all requests, since a timer for each is a good part of a request's cost."""
+        self.in_flight[connection] = (time.monotonic() + seconds, seconds, 0)
+        if not self._patrolling:
+            self._patrolling = True
+            asyncio.get_running_loop().call_later(_PATROL, self._patrol)
+
+    def _patrol(self) -> None:
+        """End the requests for which nothing has come. A large reply may take longer, while it flows."""
+        now = time.monotonic()
+        for connection, (deadline, seconds, heard) in self.in_flight.items():
+            # Until it is connected, redis-py's own timeout applies.
+            if deadline <= now and connection.is_connected:
+                reader = connection._parser._reader
+                if reader and heard != reader.len() > 1024:
+                    self.in_flight[connection] = (now + seconds, seconds, reader.len())
+                else:
+                    connection._reader.set_exception(TimeoutError())
+                    connection._writer.transport.abort()
+        self._patrolling = bool(self.in_flight)
+        if self._patrolling:
+            asyncio.get_running_loop().call_later(_PATROL, self._patrol)
 
     async def _keep(self) -> AsyncIterator[None]:
         # A loop closes its async generators as it ends, which is the last chance to close its sockets.
@@ -54,25 +81,6 @@ class _LoopPool:
     async def close(self) -> None:
         while self.idle:
             await self.idle.pop().disconnect(nowait=True)
-
-
-class _Silence:
-    """Ends a request when nothing has come for a while. A large reply may take longer, while it flows."""
-
-    __slots__ = ("_heard", "_limit", "_seconds", "connection", "timer")
-
-    def __init__(self, limit: asyncio.Timeout, seconds: float) -> None:
-        self._limit, self._seconds, self._heard = limit, seconds, 0
-        self.connection: Any = None
-        self.timer = asyncio.get_running_loop().call_later(seconds, self._check)
-
-    def _check(self) -> None:
-        reader = self.connection and self.connection._parser._reader
-        heard, self._heard = self._heard, reader.len() if reader else 0
-        if self._heard > 1024 and self._heard != heard:
-            self.timer = asyncio.get_running_loop().call_later(self._seconds, self._check)
-        else:
-            self._limit.reschedule(0)
 
 
 def _pieces(data: bytes) -> list[memoryview]:
@@ -96,9 +104,9 @@ class Link:
         self._pools: dict[asyncio.AbstractEventLoop, _LoopPool] = {}
         self._outage = Outage(address)
 
-    def connect(self) -> Any:
+    def connect(self, **changes: Any) -> Any:
         """A connection for the caller to keep."""
-        connection = self.address.connection_class(redis)(**self.address.locate())
+        connection = self.address.connection_class(redis)(**self.address.locate() | changes)
         connection.connect()
         return connection
 
@@ -163,12 +171,7 @@ class Link:
                 await pool.permits.acquire()
             try:
                 self._outage.fail_with_the_others(started, failed_at)
-                async with asyncio.timeout(None) as limit:
-                    silence = _Silence(limit, self._timeout(sending))
-                    try:
-                        reply = await self._asend(pool, sending, silence)
-                    finally:
-                        silence.timer.cancel()
+                reply = await self._asend(pool, sending)
                 return reply if sending is packet else None
             except FAILURES as error:
                 tries, sending = tries + 1, _next_try(packet, error)
@@ -182,7 +185,7 @@ class Link:
                     pool.permits.release()
             await asyncio.sleep(pause)
 
-    async def _asend(self, pool: _LoopPool, packet: Packet, silence: "_Silence") -> Any:
+    async def _asend(self, pool: _LoopPool, packet: Packet) -> Any:
         while pool.idle and self.address.has_left(pool.idle[-1]):
             await pool.idle.pop().disconnect(nowait=True)
         if pool.idle:
@@ -191,7 +194,7 @@ class Link:
             address = self.address
             options = await asyncio.to_thread(address.locate) if address.sentinels else address.locate()
             connection = address.connection_class(redis.asyncio)(**{**options, "socket_timeout": None})
-        silence.connection = connection
+        pool.expect(connection, self._timeout(packet))
         try:
             await connection.send_packed_command(packet.data, check_health=False)
             reply = await connection.read_response()
@@ -202,6 +205,8 @@ class Link:
             if isinstance(error, exceptions.NoScriptError):
                 return NO_SCRIPT
             raise
+        finally:
+            del pool.in_flight[connection]
         pool.idle.append(connection)
         self._outage.answered_at = time.monotonic()
         return reply

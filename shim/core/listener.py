@@ -6,86 +6,44 @@ import queue
 import selectors
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 
 import redis
 
-from shim.core.link import Link, pack_command
+from shim.core.link import Link
 from shim.core.outage import FAILURES
+from shim.core.subscription import MOST_NOTICES, QUIET, Notice, Subscription
 
-_QUIET = 10.0
 _OUTAGE_PATIENCE = 30.0
+_CHUNK = 1000
 
-Notice = tuple[str, bytes | None]
-"""A channel and its message. None says that messages may have been missed, so read the state again."""
 Callback = Callable[[Notice], object]
 
 
-class Subscription:
-    """One pub/sub connection, for a caller that waits on its socket."""
-
-    def __init__(self, link: Link) -> None:
-        self._connection: Any = link.connect()
-        self._fileno: int = self._connection._get_socket().fileno()
-        try:
-            # A server that is still loading takes subscriptions, but would fail the reads that follow them.
-            self.send("PING")
-            self._connection.read_response()
-        except BaseException:
-            self.close()
-            raise
-        self._heard_at = time.monotonic()
-        self._pinged = False
-
-    def fileno(self) -> int:
-        return self._fileno
-
-    def send(self, *command: str) -> None:
-        self._require_connected()
-        self._connection.send_packed_command((pack_command(command),), check_health=False)
-
-    def subscribe_and_wait(self, channel: str) -> None:
-        self.send("SUBSCRIBE", channel)
-        self._connection.read_response()
-
-    def read(self) -> list[Notice]:
-        """What has arrived, without waiting. Raises if the connection is broken or has gone silent."""
-        self._require_connected()
-        notices: list[Notice] = []
-        while len(notices) < 500 and self._connection.can_read(0):
-            reply = self._connection.read_response()
-            self._heard_at, self._pinged = time.monotonic(), False
-            if reply[0] in (b"message", b"subscribe"):
-                notices.append((reply[1].decode(), reply[2] if reply[0] == b"message" else None))
-        if time.monotonic() - self._heard_at >= _QUIET:
-            if self._pinged:
-                raise redis.TimeoutError("The subscription has gone silent")
-            self._heard_at, self._pinged = time.monotonic(), True
-            self.send("PING")
-        return notices
-
-    def _require_connected(self) -> None:
-        # redis-py would reconnect silently, without the subscriptions.
-        if not self._connection.is_connected:
-            raise redis.ConnectionError("The subscription was closed")
-
-    def close(self) -> None:
-        self._connection.disconnect()
-
-
 class Listener:
+    """A watcher first gets a None message, once it can miss no more, and again after each reconnection.
+
+    If it names the `key` that holds its one channel's last message, it may instead get that, or nothing
+    if there is none yet. That saves it a read of its own.
+    """
+
     def __init__(self, link: Link) -> None:
         self._link = link
         # Also keeps two threads out of the connection, which TLS cannot bear.
         self._lock = threading.RLock()
-        self._callbacks: dict[str, set[Callback]] = {}
+        # Whether each callback is confirmed. A message from before that may be of an id's earlier job.
+        self._callbacks: dict[str, dict[Callback, bool]] = {}
+        # For each confirmation or value that Redis owes: the channel, for whom, and whether to tell them.
+        self._owed: deque[tuple[str, Sequence[Callback], bool]] = deque()
+        self._unwanted: set[str] = set()
         self._subscription: Subscription | None = None
         self._listening = False
+        self._may_read_keys = True
 
     @contextlib.contextmanager
-    def watch(self, *channels: str) -> Iterator[Callable[[float | None], Notice | None]]:
-        """Gives `receive(timeout)`, which returns None on a timeout. A None message comes first."""
+    def watch(self, *channels: str, key: str = "") -> Iterator[Callable[[float | None], Notice | None]]:
+        """Gives `receive(timeout)`, which returns None on a timeout."""
         inbox: queue.SimpleQueue[Notice] = queue.SimpleQueue()
 
         def receive(timeout: float | None) -> Notice | None:
@@ -94,11 +52,14 @@ class Listener:
             except queue.Empty:
                 return None
 
-        with self.subscribed(channels, inbox.put):
+        self._add(channels, inbox.put, key)
+        try:
             yield receive
+        finally:
+            self._remove(channels, inbox.put)
 
     @contextlib.contextmanager
-    def awatch(self, *channels: str) -> Iterator[asyncio.Queue[Notice]]:
+    def awatch(self, *channels: str, key: str = "") -> Iterator[asyncio.Queue[Notice]]:
         inbox: asyncio.Queue[Notice] = asyncio.Queue()
         loop = asyncio.get_running_loop()
 
@@ -106,37 +67,48 @@ class Listener:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(inbox.put_nowait, notice)
 
-        with self.subscribed(channels, deliver):
+        self._add(channels, deliver, key)
+        try:
             yield inbox
+        finally:
+            self._remove(channels, deliver)
 
-    @contextlib.contextmanager
-    def subscribed(self, channels: Iterable[str], callback: Callback) -> Iterator[None]:
-        """The callback runs on the listener's thread, and must neither block nor raise."""
-        channels = dict.fromkeys(channels)
+    def _add(self, channels: Sequence[str], callback: Callback, key: str) -> None:
         with self._lock:
             for channel in channels:
-                self._callbacks.setdefault(channel, set()).add(callback)
-            self._send("SUBSCRIBE", list(channels))
+                self._callbacks.setdefault(channel, {})[callback] = False
+                self._unwanted.discard(channel)
+            if not self._subscription:
+                if key:
+                    # Its own read tells it at once if Redis is away.
+                    callback((channels[0], None))
+            elif key and self._may_read_keys:
+                self._owed += ((channels[0], (callback,), False), (channels[0], (callback,), True))
+                self._send(("SUBSCRIBE", channels[0]), ("GET", key))
+            else:
+                self._owed += ((channel, (callback,), True) for channel in channels)
+                self._send(*_in_chunks("SUBSCRIBE", channels))
             if not self._listening:
                 self._listening = True
                 threading.Thread(target=self._listen, name="shim-listener", daemon=True).start()
-        try:
-            yield
-        finally:
-            with self._lock:
-                for channel in channels:
-                    self._callbacks[channel].discard(callback)
-                unwanted = [channel for channel in channels if not self._callbacks[channel]]
-                for channel in unwanted:
-                    del self._callbacks[channel]
-                self._send("UNSUBSCRIBE", unwanted)
 
-    def _send(self, verb: str, channels: list[str]) -> None:
+    def _remove(self, channels: Sequence[str], callback: Callback) -> None:
+        with self._lock:
+            for channel in set(channels):
+                del self._callbacks[channel][callback]
+                if not self._callbacks[channel]:
+                    del self._callbacks[channel]
+                    self._unwanted.add(channel)
+            if len(self._unwanted) > _CHUNK:
+                self._send()
+
+    def _send(self, *commands: tuple[str, ...]) -> None:
+        """Channels that are no longer wanted are dropped with the next command, which saves a write."""
+        unwanted, self._unwanted = list(self._unwanted), set()
         # After a failure the thread connects again, and subscribes to all that is wanted by then.
         with contextlib.suppress(*FAILURES):
-            for start in range(0, len(channels) if self._subscription else 0, 1000):
-                assert self._subscription
-                self._subscription.send(verb, *channels[start : start + 1000])
+            if self._subscription:
+                self._subscription.send(*commands, *_in_chunks("UNSUBSCRIBE", unwanted))
 
     def _listen(self) -> None:
         down_since = time.monotonic()
@@ -158,7 +130,8 @@ class Listener:
         try:
             self._relay(subscription)
         except redis.ResponseError:
-            # A channel is forbidden, so the waiters poll.
+            # A key is on another node, or a channel is forbidden, in which case the waiters poll.
+            self._may_read_keys = False
             self._have_all_look()
         except FAILURES:
             pass
@@ -168,7 +141,10 @@ class Listener:
                 subscription.close()
 
     def _have_all_look(self) -> None:
-        self._deliver([(channel, None) for channel in self._callbacks.copy()])
+        with self._lock:
+            for channel, callbacks in list(self._callbacks.items()):
+                for callback in list(callbacks):
+                    callback((channel, None))
 
     def _is_wanted(self) -> bool:
         with self._lock:
@@ -177,21 +153,38 @@ class Listener:
 
     def _relay(self, subscription: Subscription) -> None:
         with self._lock:
-            self._subscription = subscription
-            self._send("SUBSCRIBE", list(self._callbacks))
+            self._subscription, self._unwanted = subscription, set()
+            self._owed = deque(
+                (channel, list(callbacks), True) for channel, callbacks in self._callbacks.items()
+            )
+            self._send(*_in_chunks("SUBSCRIBE", list(self._callbacks)))
         with selectors.DefaultSelector() as selector:
             selector.register(subscription, selectors.EVENT_READ)
             while True:
                 with self._lock:
                     notices = subscription.read()
-                self._deliver(notices)
-                if len(notices) < 500 and not selector.select(_QUIET):
+                    for channel, message in notices:
+                        self._deliver(channel, message)
+                if len(notices) < MOST_NOTICES and not selector.select(QUIET):
                     with self._lock:
                         if not self._callbacks:
                             return
 
-    def _deliver(self, notices: list[Notice]) -> None:
-        with self._lock:
-            calls = [(call, notice) for notice in notices for call in self._callbacks.get(notice[0], ())]
-        for call, notice in calls:
-            call(notice)
+    def _deliver(self, channel: str, message: bytes | None) -> None:
+        if channel and message is not None:
+            if channel in self._unwanted:
+                self._send()
+            for callback, confirmed in list(self._callbacks.get(channel, {}).items()):
+                if confirmed:
+                    callback((channel, message))
+            return
+        channel, owed_to, tell = self._owed.popleft()
+        for callback in owed_to:
+            if callback in self._callbacks.get(channel, ()):
+                self._callbacks[channel][callback] = True
+                if tell and message != b"":
+                    callback((channel, message))
+
+
+def _in_chunks(verb: str, channels: Sequence[str]) -> list[tuple[str, ...]]:
+    return [(verb, *channels[start : start + _CHUNK]) for start in range(0, len(channels), _CHUNK)]

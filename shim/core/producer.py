@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from shim.core import transitions, workflow
-from shim.core.effects import Effect
+from shim.core.effects import Effect, pre_encoded
 from shim.core.errors import BrokerError
 from shim.core.job import Job
 from shim.core.middleware import Outgoing
@@ -44,37 +45,40 @@ class Producer:
 
     def send_many(self, calls: Iterable[Call[Any]]) -> Steps[list[Job[Any]]]:
         """Nothing is sent until every call is known to be good. Each workflow is sent whole or not at all."""
-        calls = list(calls)
-        plans = [workflow.plan(call, self._app) for call in calls]
-        with self._outgoing(plans) as groups:
-            encoded = [[effect.encode() for effect in effects] for effects in groups]
-            singles: list[Encoded] = []
-            for effects, lines in zip(groups, encoded, strict=True):
-                if len(lines) == 1:
-                    singles += lines
+        jobs: list[Job[Any]] = []
+
+        def plans() -> Iterator[list[Planned]]:
+            for call in calls:
+                plan = workflow.plan(call, self._app)
+                jobs.append(self._job(call, plan))
+                yield plan
+
+        # Only the encoded form is kept, since a large batch of live objects keeps the collector busy.
+        singles: list[Encoded] = []
+        workflows: list[tuple[int, Sequence[Effect]]] = []
+        with self._outgoing(plans()) as groups:
+            for effects in groups:
+                if len(effects) == 1:
+                    singles.append(effects[0].encode())
                 else:
-                    yield from transitions.enqueue_each(singles)
-                    yield from transitions.enqueue(effects)
-                    singles = []
-            yield from transitions.enqueue_each(singles)
-        return [self._job(call, plan) for call, plan in zip(calls, plans, strict=True)]
+                    workflows.append((len(singles), pre_encoded(effects)))
+            sent = 0
+            for position, effects in workflows:
+                yield from transitions.enqueue_each(singles[sent:position])
+                yield from transitions.enqueue(effects)
+                sent = position
+            yield from transitions.enqueue_each(singles[sent:])
+        return jobs
 
     def _job(self, call: Call[Any], plan: list[Planned]) -> Job[Any]:
         earlier = [planned.id for planned in plan[:0:-1]] if len(plan) > 1 else ()
         return Job(self._app.store, plan[0].id, workflow.converter(call), earlier)
 
-    def _outgoing(
-        self, plans: list[list[Planned]]
-    ) -> contextlib.AbstractContextManager[list[Sequence[Effect]]]:
+    def _outgoing(self, plans: Iterable[list[Planned]]) -> AbstractContextManager[Iterable[Sequence[Effect]]]:
         """Each plan's effects, within the middleware."""
         if self._app.middleware:
-            return self._through_middleware(plans)
-        return contextlib.nullcontext(
-            [
-                plan[0].effects() if len(plan) == 1 else [e for job in plan for e in job.effects()]
-                for plan in plans
-            ]
-        )
+            return self._through_middleware(list(plans))
+        return contextlib.nullcontext(map(_effects, plans))
 
     @contextlib.contextmanager
     def _through_middleware(self, plans: list[list[Planned]]) -> Any:
@@ -125,6 +129,10 @@ class Producer:
             del self._waiting[loop]
             for _, sent in waiting:
                 sent.cancel()
+
+
+def _effects(plan: list[Planned]) -> Sequence[Effect]:
+    return plan[0].effects() if len(plan) == 1 else [effect for job in plan for effect in job.effects()]
 
 
 def _settle(batch: _Waiting, error: Exception | None) -> None:

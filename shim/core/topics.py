@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from shim.core.listener import Notice
 from shim.core.store import Channel, Command, Steps, Store
+from shim.core.subscription import Notice
 
 
 def publish(topic: str, message: bytes | str) -> Steps[None]:

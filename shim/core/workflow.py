@@ -138,7 +138,7 @@ class Planned(NamedTuple):
 
     def effects(self, headers: dict[str, Any] | None = None) -> Sequence[Effect]:
         task, settings = self.step.task, self.step.task.settings
-        extras = {name: settings.read(name) for name in task.overridden}
+        extras = {name: settings.read(name) for name in task.overridden} if task.overridden else {}
         if headers:
             extras["headers"] = headers
         if self.as_list:

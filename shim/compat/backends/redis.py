@@ -185,6 +185,12 @@ class RedisBackend(BaseKeyValueStoreBackend):
         return unchanged and ensure_bytes(self.encode({"status": states.SUCCESS})).startswith(_SUCCEEDED)
 
     @cached_property
+    def _reads_plainly(self) -> bool:
+        """Whether no subclass wants a say in how a result is read."""
+        readers = ("get", "get_task_meta", "_get_task_meta_for")
+        return all(getattr(type(self), name) is getattr(RedisBackend, name) for name in readers)
+
+    @cached_property
     def _queue_can_write(self) -> bool:
         return self._one_script_stores and self.app.native.store.can_write_to(self._store.address)
 

@@ -31,10 +31,14 @@ def is_outage(error: Exception) -> bool:
 
 
 def watch(backend: RedisBackend, pending: Collection[str], pause: Callable[[], float]) -> Generator[Round]:
-    # Results that are there already need no subscription.
-    yield from _read(backend, pending, pause, backend.retry_policy.get("max_retries"))
+    max_retries = backend.retry_policy.get("max_retries")
+    # A lone result is read along with its subscription. Of many, those that are there already need none.
+    is_lone = len(pending) == 1 and pause() >= 0.5 and backend._reads_plainly
+    if not is_lone:
+        yield from _read(backend, pending, pause, max_retries)
+        max_retries = None
     task_ids = {backend.get_key_for_task(task_id).decode(): task_id for task_id in pending}
-    with backend._store.listener.watch(*task_ids) as receive:
+    with backend._store.listener.watch(*task_ids, key=next(iter(task_ids)) if is_lone else "") as receive:
         while True:
             published, unsure = [], set()
             notice = receive(pause())
@@ -48,7 +52,10 @@ def watch(backend: RedisBackend, pending: Collection[str], pause: Callable[[], f
             if published or not unsure:
                 yield published
             if unsure:
-                yield from _read(backend, [task_id for task_id in unsure if task_id in pending], pause, None)
+                yield from _read(
+                    backend, [task_id for task_id in unsure if task_id in pending], pause, max_retries
+                )
+            max_retries = None
 
 
 def _read(

@@ -104,6 +104,9 @@ class AsyncWorker:
                 for attempt in claimed:
                     running[attempt] = self._loop.create_task(self._attend(attempt))
                 self._clock.note(bool(running) or consumer.unsettled)
+                if claimed:
+                    # Jobs that end without waiting are then settled with no sleep in between.
+                    await asyncio.sleep(0)
                 if consumer.unsettled:
                     continue
                 if last and not running:

@@ -11,9 +11,9 @@ from typing import Any
 from redis.exceptions import NoPermissionError
 
 from shim.core.errors import AccessDenied, BrokerError
-from shim.core.listener import Subscription
 from shim.core.outage import FAILURES
 from shim.core.store import Script, Steps, Store
+from shim.core.subscription import Subscription
 
 log = logging.getLogger("shim.worker")
 
