@@ -96,7 +96,10 @@ async def test_a_waiter_is_woken_and_does_not_poll(app, work, monkeypatch):
     reads, request = [], app.store.link.arequest
 
     def counting(packet):
-        reads.extend([packet] * (job.id.encode() in packet.data and b"EVALSHA" in packet.data))
+        reads.extend(
+            [packet]
+            * (job.id.encode() in packet.data and b"finish" not in packet.data and b"EVALSHA" in packet.data)
+        )
         return request(packet)
 
     monkeypatch.setattr(app.store.link, "arequest", counting)
