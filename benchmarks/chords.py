@@ -62,8 +62,8 @@ def measure(name, size, cap):
             worker.kill()
         sent, finished, sender_mb = map(float, done.stdout.split())
         redis_mb = server.client().info("memory")["used_memory_peak"] / 2**20
-    each = finished / size * 1e6
-    return f"| {name} | {size:,} | {sent:.2f} | {finished:.2f} | {each:,.0f} | {sender_mb:.0f} | {redis_mb:.0f} |"
+    times = f"{sent:.2f} | {finished:.2f} | {finished / size * 1e6:,.0f}"
+    return f"| {name} | {size:,} | {times} | {sender_mb:.0f} | {redis_mb:.0f} |"
 
 
 def main():

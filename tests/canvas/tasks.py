@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from shim.compat import Celery, signature
+from shim.compat.exceptions import Retry
 
 app = Celery("canvas", set_as_current=False)
 app.conf.update(broker_url=os.environ.get("CANVAS_URL"), result_backend=os.environ.get("CANVAS_URL"))
@@ -30,6 +31,15 @@ def retried(self, *given, name):
 @app.task(shared=False, bind=True)
 def replaced(self, *given, by):
     return self.replace(signature(by, app=app).clone(given))
+
+
+@app.task(shared=False, bind=True)
+def retried_by_hand(self, resend):
+    if self.request.retries:
+        return "again"
+    if resend:
+        self.apply_async((resend,), **{**self.request.as_execution_options(), "retries": 1})
+    raise Retry
 
 
 @app.task(shared=False)

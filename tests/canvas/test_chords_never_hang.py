@@ -7,7 +7,7 @@ import pytest
 
 from shim.compat import chord
 from shim.compat.exceptions import ChordError
-from tests.canvas.tasks import app, label, poison, record, stall, stall_acking_late
+from tests.canvas.tasks import app, label, poison, record, retried_by_hand, stall, stall_acking_late
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("worker")
@@ -105,6 +105,14 @@ def test_a_header_whose_generator_raises(calls, monkeypatch):
     with pytest.raises(KeyError):
         chord(members(), body).delay()
     assert_fails(result, calls, "no more")
+
+
+def test_a_member_that_raises_retry_without_sending_one(send, calls):
+    assert_fails(send(retried_by_hand.s(resend=False)), calls, "No retry was sent")
+
+
+def test_a_member_that_sends_its_own_retry_counts_once(send):
+    assert send(retried_by_hand.s(True)).get(timeout=60) == [["other"], "again"]
 
 
 def test_a_redelivered_member_counts_once(send, mark, calls):

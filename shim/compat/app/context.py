@@ -53,6 +53,7 @@ class Context:
 
     _children: list[Any] | None = None
     _ledger: "Ledger | None" = None
+    _seat_passed_on = False  # A retry or replacement has been sent, and answers for this task in its chord.
     _max_retries: int | None = None  # The limit that this run last gave to `retry`.
     _closed = False  # An ending has been written.
     _fresh = False  # The tracer pushed this request, and `Task.__call__` has not taken it up yet.

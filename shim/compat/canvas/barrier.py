@@ -50,7 +50,7 @@ class Arrival(NamedTuple):
 
 def _encoding(app: Any) -> Encoding:
     """The result backend's format. Its own `encode` will not do, as some backends pass objects through."""
-    return Encoding(app.backend.serializer, app.backend.accept, None)
+    return Encoding(app.conf.result_serializer, app.backend.accept, None)
 
 
 class Barrier:

@@ -22,7 +22,7 @@ else:
 
 
 class Signature(Record, Generic[R_co]):
-    TYPES: ClassVar[dict[str, Any]] = {}
+    TYPES: ClassVar[dict[str, type[Signature]]] = {}
 
     @classmethod
     def register_type(cls, name: str | None = None) -> Callable[[type[S]], type[S]]:
@@ -48,11 +48,11 @@ class Signature(Record, Generic[R_co]):
     def AsyncResult(self, task_id: str, **kwargs: Any) -> Any:
         return (self._known_task() or self.app).AsyncResult(task_id, **kwargs)
 
-    def __call__(self, *partial_args: Any, **partial_kwargs: Any) -> Any:
+    def __call__(self, /, *partial_args: Any, **partial_kwargs: Any) -> Any:
         args, kwargs = self._arguments(partial_args, partial_kwargs)
         return self.type(*args, **kwargs)
 
-    def delay(self, *partial_args: Any, **partial_kwargs: Any) -> Any:
+    def delay(self, /, *partial_args: Any, **partial_kwargs: Any) -> Any:
         return self.apply_async(partial_args, partial_kwargs)
 
     def apply(self, args: Args = None, kwargs: Kwargs = None, **options: Any) -> Any:
@@ -122,6 +122,11 @@ class Signature(Record, Generic[R_co]):
         if seat and (running := get_current_worker_task()) and tuple(seat) == running.request.member_of:
             running.request._seat_passed_on = True
 
+    def _make(self, kind: str, *parts: Any) -> Signature:
+        """Another primitive, by name, as their modules import this one."""
+        make: Callable[..., Signature] = self.TYPES[kind]
+        return make(*parts, app=self._app)
+
     def _links(self, option: str) -> list[Signature]:
         return signatures(self.options.get(option), self._app)
 
@@ -147,7 +152,7 @@ class Signature(Record, Generic[R_co]):
 
     def _extend(self, other: Signature) -> Signature:
         """`self | other`, free to change `self`."""
-        return self.TYPES["chain"]([self, *other._operands()], app=self._app)
+        return self._make("chain", [self, *other._operands()])
 
     def _absorb(self, step: Signature) -> Signature | None:
         """The one chain step that stands for this one and the next, if there is one."""

@@ -202,7 +202,7 @@ class _chord(Workflow):
         steps = other._operands()
         if len(steps) == 1 and other.subtask_type != "chain" and (merged := self._absorb(steps[0])):
             return merged
-        return self.TYPES["chain"]([self, *steps], app=self._app)
+        return self._make("chain", [self, *steps])
 
     def _absorb(self, step: Signature) -> Signature | None:
         # Taking in groups and chords as well would nest a long pipeline as deep as it is long.

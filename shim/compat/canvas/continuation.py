@@ -44,12 +44,12 @@ def after_failure(app: Any, request: Context, exc: BaseException, traceback: str
         tell_celery_chord(app, request, state, exc)
 
 
-def after_ignored(app: Any, request: Context) -> None:
+def after_ignored(app: Any, request: Context, reason: Exception | None = None) -> None:
     """`Ignore` ends a chain quietly, but a chord must hear from each of its members."""
-    if not request.member_of or request.get("_seat_passed_on"):
+    if not request.member_of or request._seat_passed_on:
         return
     stored = _stored_by_hand(app, request)
-    arrival = Arrival(states.FAILURE, Ignore(), request.id, request.root_id)
+    arrival = Arrival(states.FAILURE, reason or Ignore(), request.id, request.root_id)
     if stored.get("status") == states.SUCCESS and not request.chain:
         arrival = arrival._replace(state=states.SUCCESS, value=stored["result"])
     elif isinstance(stored.get("result"), Exception):

@@ -159,7 +159,7 @@ class group(Workflow):
     def _extend(self, other: Signature) -> Signature:
         if next(other._members(), None) is None:
             return self
-        return self.TYPES["chord"](self, other._owned(), app=self._app)
+        return self._make("chord", self, other._owned())
 
     def _absorb(self, step: Signature) -> Signature | None:
         return None if isinstance(step, group) else self._extend(step)
@@ -179,7 +179,7 @@ class group(Workflow):
         return True
 
     def _feeding(self, step: Signature) -> Signature:
-        joined = self.TYPES["chord"]([], step, app=self._app)
+        joined = self._make("chord", [], step)
         joined.kwargs["header"] = self
         return joined
 

@@ -68,7 +68,11 @@ class Record(dict[str, Any]):
 
     @property
     def app(self) -> Any:
-        return self._app or get_current_app()
+        return self._app or self._implied_app()
+
+    @app.setter
+    def app(self, app: Any) -> None:
+        self._app = app
 
     @property
     def type(self) -> Any:
@@ -139,6 +143,9 @@ class Record(dict[str, Any]):
 
     def __repr__(self) -> str:
         return self.reprcall()
+
+    def _implied_app(self) -> Any:
+        return get_current_app()
 
     def _known_task(self) -> Any:
         return self._type or self.app.tasks.get(self.task)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
-from shim.compat._state import get_current_app, get_current_worker_task
+from shim.compat._state import get_current_worker_task
 from shim.compat.canvas.base import Signature
 from shim.compat.canvas.record import Args, Kwargs, Options
 
@@ -15,12 +15,6 @@ PLACE = ("group_id", "group_index", "chord")
 
 class Workflow(Signature):
     _structure: ClassVar[tuple[str, ...]]  # The keys of `kwargs` that hold its parts.
-
-    @property
-    def app(self) -> Any:
-        if self._app is not None:
-            return self._app
-        return next((part.app for part in self._parts()), None) or get_current_app()
 
     def apply(self, args: Args = None, kwargs: Kwargs = None, **options: Any) -> Any:
         from shim.compat.result import allow_join_result
@@ -46,13 +40,16 @@ class Workflow(Signature):
         partial = {name: value for name, value in kwargs.items() if name not in self._structure}
         return args, partial, self.options | {k: v for k, v in options.items() if v is not None}
 
+    def _implied_app(self) -> Any:
+        return next((part.app for part in self._parts()), None) or super()._implied_app()
+
     def _owned(self) -> Signature:
         return self.clone()
 
     def _as_body(self) -> Signature:
         if next(self._members(), None) is None:
             # Something must end the chord. An empty group gives a list, and an empty chain what it got.
-            args = ([],) if self._fans_out() else ()
+            args: Args = ([],) if self._fans_out() else ()
             return Signature("celery.accumulate", args, {"index": 0}, immutable=bool(args), app=self.app)
         return self.clone()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from shim.compat import states
+from shim.compat.exceptions import Retry
 
 if TYPE_CHECKING:
     from shim.compat.app.context import Context
@@ -33,7 +34,9 @@ class Ending:
 
     def concerns_workflow(self, request: Context) -> bool:
         linked = request.callbacks or request.errbacks or request.chain or request.chord or request.group
-        return bool(linked or request.member_of) and self.continues and self.state != states.RETRY
+        if self.state == states.RETRY:  # Only when `Retry` was raised by hand, with nothing sent.
+            return bool(request.member_of) and self.continues and not request._seat_passed_on
+        return bool(linked or request.member_of) and self.continues
 
     def continue_workflow(self, task: Task, request: Context) -> None:
         from shim.compat.canvas import continuation
@@ -42,6 +45,8 @@ class Ending:
             continuation.after_success(task, request, self.value)
         elif self.state == states.IGNORED:
             continuation.after_ignored(task.app, request)
+        elif self.state == states.RETRY:
+            continuation.after_ignored(task.app, request, Retry("No retry was sent"))
         else:
             continuation.after_failure(task.app, request, self.value, self.traceback, self.state)
 
