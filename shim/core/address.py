@@ -77,6 +77,9 @@ class Address:
 
     def _parse(self, rest: str) -> dict[str, Any]:
         parts = urlsplit(f"redis://{rest}")
+        # A password with a bare / ? or # spills into what follows the host, which messages do show.
+        if parts.fragment or not all(re.match(r"\w+=", field) for field in parts.query.split("&") if field):
+            raise self._malformed("what follows the host must be a database number, then ?option=value")
         if self.scheme.endswith("+sentinel"):
             credentials, at, hosts = parts.netloc.rpartition("@")
             for host in hosts.split(","):
@@ -88,13 +91,11 @@ class Address:
                 raise self._malformed("write it as redis+sentinel://host:26379,host:26379/master/0")
             parts = urlsplit(f"redis://{credentials}{at}sentinel/{db}?{parts.query}")
         if self.scheme == "unix":
-            if not parts.path or parts.netloc.rpartition("@")[2]:
+            if not parts.path or parts.netloc.rpartition("@")[2] or "@/" in parts.path:
                 raise self._malformed("write it as unix:///path/to/socket")
         elif not parts.hostname or re.search(r"\s", parts.hostname):
             raise self._malformed("it has no host")
-        elif (
-            not re.fullmatch(r"/*\d*/*", parts.path) or "@" in parts.query.partition("=")[0] + parts.fragment
-        ):
+        elif not re.fullmatch(r"/*\d*/*", parts.path):
             raise self._malformed("what follows the host must be a database number")
         url = f"unix://{rest}" if self.scheme == "unix" else parts.geturl()
         parsed: dict[str, Any] = parse_url(url)  # type: ignore[no-untyped-call]
@@ -201,6 +202,16 @@ class Address:
     def is_same_database(self, other: "Address") -> bool:
         anonymous = self.scheme == "memory" and not self._engine_name
         return self is other or (not anonymous and str(self) == str(other))
+
+    def is_same_login(self, other: "Address") -> bool:
+        """Whether both reach one server as one user, whatever their databases."""
+        if self.scheme == "memory":
+            return self.is_same_database(other)
+        ours, theirs = (
+            (str(each).removesuffix(str(each.db)), each._options.get("username") or "default")
+            for each in (self, other)
+        )
+        return ours == theirs
 
     def __str__(self) -> str:
         if self.scheme == "memory":

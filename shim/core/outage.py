@@ -10,8 +10,6 @@ from shim.core.errors import AccessDenied, BrokerError
 
 # With a timeout of 2 s for each try, an outage is reported within 4.5 s.
 PATIENCE = 2.5
-# Redis knows a repeat for five minutes. A process that was frozen for longer must not send one.
-_REPEATABLE_FOR = 240.0
 
 FAILURES = (redis.RedisError, OSError)
 _PASSING = (
@@ -66,7 +64,7 @@ class Outage:
         else:
             self._address.forget_redirect()
             self._failure = (time.monotonic(), cause)
-        if time.monotonic() - started > (PATIENCE if tries > 1 else _REPEATABLE_FOR):
+        if time.monotonic() - started > PATIENCE:
             raise self._unreachable(cause) from None
         return min(0.05 * (tries - 1), 0.25)
 

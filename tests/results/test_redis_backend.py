@@ -230,7 +230,9 @@ def test_the_queue_writes_results_only_where_that_is_the_same(make_app, new_redi
     assert effect("rpc://")
     assert effect(queue, override_backends={"redis": Reading})
     assert effect(queue, override_backends={"redis": Logging}) is None
-    assert effect(new_redis_url()) is None
+    other = new_redis_url()
+    assert (effect(queue).db, effect(other).db) == (None, int(other.rpartition("/")[2]))
+    assert effect(other.replace("//", "//another-user:password@")) is None
     assert effect("cache+memory://") is None
 
 
