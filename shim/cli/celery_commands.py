@@ -9,18 +9,17 @@ from shim.compat import mode
 
 
 def main(argv: list[str], app_path: str | None) -> int:
+    whole = ["--app", app_path, *argv] if app_path else argv
+    if _wants_gevent(argv) and "gevent.monkey" not in sys.modules:
+        _start_again_patched(whole)
     if mode.is_bridged():
         from shim.bridge import commands
 
         return commands.main(argv, app_path)
-    if app_path:
-        argv = ["--app", app_path, *argv]
-    if _wants_gevent(argv) and "gevent.monkey" not in sys.modules:
-        _start_again_patched(argv)
     from shim.compat.bin.celery import celery
 
     celery.neighbours = COMMANDS
-    return int(celery.main(argv, prog_name="shim", auto_envvar_prefix="CELERY") or 0)
+    return int(celery.main(whole, prog_name="shim", auto_envvar_prefix="CELERY") or 0)
 
 
 def _wants_gevent(argv: list[str]) -> bool:

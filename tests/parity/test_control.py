@@ -298,7 +298,10 @@ def test_a_broadcast_reaches_every_worker_and_shutdown_only_the_one_named(start_
     key = str(uuid4())
     second = start_worker("tests.parity.test_control:app", "-n", "second@here", "-P", "solo")
     assert len(app.control.ping(timeout=WAIT, limit=2)) == 2
-    mark.apply_async((key,), queue="everyone")
+    with app.producer_or_acquire() as producer:
+        # Until it is declared here, Celery's Redis transport takes the exchange for a direct one.
+        app.amqp.queues["everyone"].exchange.declare(channel=producer.channel)
+        mark.apply_async((key,), queue="everyone", producer=producer)
     assert sorted(run["node"] for run in notes(key, 2)) == ["second@here", NODE]
     app.control.shutdown(["second@here"])
     assert second.wait() == 0

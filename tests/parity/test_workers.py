@@ -41,7 +41,7 @@ def tell(event, **details):
 
 
 class First(bootsteps.StartStopStep):
-    requires = (components.Timer,)
+    requires = (components.Timer, components.Pool)
 
     def __init__(self, worker, flavour=None, **options):
         self.flavour = flavour

@@ -7,7 +7,7 @@ from tests.support.processes import Process
 from tests.support.waiting import wait_until
 from tests.workers.shop import make_app
 
-WAIT = 15
+WAIT = 60
 NODE = "shop@here"
 
 

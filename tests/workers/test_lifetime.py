@@ -102,6 +102,11 @@ def test_a_detached_worker_keeps_its_files_and_restarts_on_hangup(shop, tmp_path
     wait_until(lambda: not pidfile.exists())
 
 
+def test_a_detached_worker_that_cannot_start_says_why_in_its_log(shop, tmp_path):
+    assert shop.run("worker", "-D", "-I", "no_such_tasks", "--logfile=w.log", cwd=tmp_path).wait() == 0
+    wait_until(lambda: "no_such_tasks" in (tmp_path / "w.log").read_text())
+
+
 def test_an_embedded_beat_fires_and_ends_with_the_worker(shop, tmp_path):
     worker = shop.worker("-B", cwd=tmp_path)
     worker.wait_for("succeeded", 2)

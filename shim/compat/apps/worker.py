@@ -11,6 +11,7 @@ import shim
 from shim.compat import platforms, signals
 from shim.compat.exceptions import SecurityError
 from shim.compat.worker.worker import WorkController
+from shim.core.worker.slots import ProcessSlot
 
 __all__ = ("Worker",)
 
@@ -57,6 +58,10 @@ class Worker(WorkController):
             print(f"purge: Erased {self.app.control.purge()} jobs from the queues.", flush=True)
         if not self.quiet:
             print(self.startup_info(), file=sys.__stdout__, flush=True)
+        if (
+            self.max_tasks_per_child or self.max_memory_per_child
+        ) and self.pool_cls.slot_class is not ProcessSlot:
+            logger.warning("The limits of tasks and memory per child apply only to the prefork pool.")
         platforms.set_mp_process_title("celeryd", "-active-", self.hostname)
         if threading.current_thread() is threading.main_thread():
             self.install_platform_tweaks(self)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -15,6 +16,7 @@ from shim.compat import platforms, signals
 from shim.compat._state import get_current_app
 from shim.compat.exceptions import ImproperlyConfigured, SecurityError
 from shim.compat.utils.log import mlevel
+from shim.compat.utils.nodenames import node_format
 from shim.core.errors import BrokerError, ShimError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -146,7 +148,7 @@ def daemon_options(command: F) -> F:
 
 
 @contextmanager
-def as_daemon(options: dict[str, Any]) -> Iterator[None]:
+def as_daemon(options: dict[str, Any], hostname: str = "") -> Iterator[None]:
     """Act on the options of `daemon_options`, and on `--detach`."""
     uid, gid, executable = options.pop("uid"), options.pop("gid"), options.get("executable")
     if options.get("detach") and executable and os.path.abspath(executable) != sys.executable:
@@ -158,8 +160,14 @@ def as_daemon(options: dict[str, Any]) -> Iterator[None]:
     except KeyError:
         raise click.UsageError(f"There is no user or group {name!r}. Check --uid and --gid.") from None
     if options.get("detach"):
-        with platforms.detached(options["logfile"], options["pidfile"], uid, gid, options["umask"]):
-            yield
+        logfile = options["logfile"] and node_format(options["logfile"], hostname)
+        with platforms.detached(logfile, options["pidfile"], uid, gid, options["umask"]):
+            try:
+                yield
+            except Exception:
+                with open(logfile or os.devnull, "a", encoding="utf-8") as log:  # There is no stderr now.
+                    traceback.print_exc(file=log)
+                raise
     else:
         platforms.maybe_drop_privileges(uid, gid)
         yield

@@ -3,6 +3,7 @@
 import copy
 import os
 import sys
+import traceback
 from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any
 
@@ -131,8 +132,6 @@ def _find(path: str) -> Any:
         with reported():
             app = find_app(path.strip())
     except (ModuleNotFoundError, AttributeError) as error:
-        import traceback
-
         missing = isinstance(error, ModuleNotFoundError) and f"{path}.".replace(":", ".").startswith(
             f"{error.name}."
         )

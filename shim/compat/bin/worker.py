@@ -66,7 +66,7 @@ def worker(ctx: click.Context, /, hostname: str | None, **options: Any) -> None:
     hostname = host_format(default_nodename(hostname))
     if options["pidfile"]:
         options["pidfile"] = node_format(options["pidfile"], hostname)
-    with as_daemon(options):
+    with as_daemon(options, hostname):
         running = app.Worker(hostname=hostname, quiet=ctx.obj.quiet, no_color=ctx.obj.no_color, **options)
         running.start()
         if running.restart_wanted:

@@ -2,16 +2,15 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 from billiard.process import current_process
 
 from shim.compat import _state, platforms, signals
 from shim.compat.concurrency.base import BasePool
+from shim.compat.translate.reporters import flush_error_reporters
 from shim.compat.worker.relay import Relay
 from shim.core.worker.settings import WorkerSettings
 from shim.core.worker.slot_loop import SlotSettings
@@ -92,14 +91,4 @@ def process_initializer(app: Any, hostname: str) -> None:
 
 def process_destructor(pid: int, exitcode: int, hostname: str | None = None) -> None:
     signals.worker_process_shutdown.send(sender=hostname, pid=pid, exitcode=exitcode)
-    _pass_through_billiards_loop()
-
-
-def _pass_through_billiards_loop() -> None:
-    """Error reporters wrap that loop, and flush when a child leaves it. So it is run, for no jobs."""
-    pool = sys.modules.get("billiard.pool")
-    if pool and pool.Worker.workloop.__code__.co_filename != pool.__file__:
-        idle = dict.fromkeys(("inqW_fd", "synqW_fd", "max_memory_per_child", "wait_for_job", "wait_for_syn"))
-        child = pool.Worker.__new__(pool.Worker)
-        vars(child).update(idle, maxtasks=0, outq=SimpleNamespace(put=None), on_ready_counter=None)
-        child.workloop()
+    flush_error_reporters()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import os
 import resource
@@ -108,6 +109,7 @@ class WorkController(Options):
             self._ready = False
             self._wind_down()
             if pidlock:
+                atexit.unregister(pidlock.release)
                 pidlock.release()
             self._ended.set()
 

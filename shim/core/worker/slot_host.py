@@ -53,6 +53,8 @@ class SlotHost:
     def living(self) -> Iterator[None]:
         """Within the app's lifespan, with one event loop for all the async code that the slot runs."""
         with contextlib.closing(self._runner), contextlib.ExitStack() as stack:
+            for middleware in self.app.middleware:
+                stack.callback(middleware.flush)
             context = lifespan.context_of(self.app.lifespan_function)
             if hasattr(context, "__enter__"):
                 self.resources = stack.enter_context(context)
