@@ -22,7 +22,9 @@ class TaskContext:
     error: BaseException | None = None
     """The cause, in error, failure and rollback hooks."""
     will_retry = False
-    """In an error hook: whether the job gets another attempt."""
+    """In an error hook, or as an error passes through middleware: whether the job gets another attempt."""
+    error_from_body = False
+    """In an error hook: whether the body raised the error, so that middleware has seen it."""
     deadline: float | None = None
     """Seconds that this attempt has before `checkpoint()` raises."""
     aborted = False

@@ -20,7 +20,7 @@ class Outgoing:
 
 
 class Middleware:
-    """Override either method with a context manager. The same one serves sync and async code."""
+    """Override `enqueue` or `execute` with a context manager. The same one serves sync and async code."""
 
     def enqueue(self, jobs: list[Outgoing]) -> AbstractContextManager[object]:
         """Around one send: a single job, a workflow or a batch."""
@@ -29,3 +29,6 @@ class Middleware:
     def execute(self, task: TaskContext) -> AbstractContextManager[object]:
         """Around a task's body, in the process that runs it."""
         return nullcontext()
+
+    def flush(self) -> None:
+        """A worker's process is ending. Send what is buffered now: a child runs no `atexit` handler."""

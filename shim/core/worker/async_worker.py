@@ -54,6 +54,8 @@ class AsyncWorker:
     async def run(self, on_ready: Callable[[], object] = lambda: None) -> None:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._host.close)
+            for middleware in self._app.middleware:
+                stack.push_async_callback(self._host.call, middleware.flush)
             if self._app.store.address.scheme == "memory":
                 self._app.store.address.locate()
             self._host.prepare()

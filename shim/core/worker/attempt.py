@@ -73,6 +73,7 @@ class Host(Protocol):
 class Attempt(TaskContext):
     timeout: float | None = None
     """Seconds without progress after which the body is stopped."""
+    retries = 0
     latest: tuple[float, str | None, Any, int] | None = None
     """The newest progress, which the reporter sends."""
     reporting = False

@@ -24,13 +24,14 @@ class Ending(NamedTuple):
     result: bytes
     error: BaseException | None = None
     retryable: bool = False
+    from_body: bool = False
 
     def __reduce__(self) -> Any:
         try:
             error = pickle.loads(pickle.dumps(self.error))
         except Exception:
             error = results.error_of("", self.result)
-        return Ending, (self.result, error, self.retryable)
+        return Ending, (self.result, error, *self[2:])
 
 
 def raised(error: BaseException, retryable: bool) -> Ending:
@@ -103,17 +104,25 @@ async def _perform(attempt: Attempt, task: Task[..., Any]) -> Ending:
             with contextlib.ExitStack() as stack:
                 for middleware in host.app.middleware:
                     stack.enter_context(middleware.execute(attempt))
-                value = await host.run_body(attempt, function, task.is_async)
+                try:
+                    value = await host.run_body(attempt, function, task.is_async)
+                except BaseException as error:
+                    attempt.will_retry = _is_retryable(error, task) and attempt.attempt <= attempt.retries
+                    raise
         else:
             value = await host.run_body(attempt, function, task.is_async)
     except TimedOut:
         return _timed_out(task, f"{attempt.timeout:g}")
     except (Exception, SystemExit, KeyboardInterrupt, asyncio.CancelledError, BaseExceptionGroup) as error:
-        return raised(error, isinstance(error, (Retry, *task.settings.retry_on)))
+        return raised(error, _is_retryable(error, task))._replace(from_body=True)
     try:
         return Ending(results.success(value))
     except PayloadError as error:
         return raised(error, retryable=False)
+
+
+def _is_retryable(error: BaseException, task: Task[..., Any]) -> bool:
+    return isinstance(error, (Retry, *task.settings.retry_on))
 
 
 async def run_hooks(attempt: Attempt, task: Task[..., Any], event: str, result: bytes | None = None) -> None:

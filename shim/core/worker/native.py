@@ -21,7 +21,7 @@ LONGEST_BACKOFF = 600.0
 
 _RUNS = (Fate.FRESH, Fate.LOST, Fate.CRASHED, Fate.STOPPED)
 
-log = logging.getLogger("shim.worker")
+log = logging.getLogger("shim.worker.job")
 
 
 async def run(attempt: Attempt) -> Outcome | None:
@@ -76,7 +76,7 @@ class _Run:
             message = f"No worker has a task named {attempt.name!r}."
             return await self.fail(body.ended_by(attempt, "NotRegistered", message))
         try:
-            retries = self.read_options()
+            self.read_options()
         except Exception as error:
             return await self.fail(body.raised(error, retryable=False))
         if fate not in _RUNS:
@@ -87,14 +87,14 @@ class _Run:
             ending = await body.run(attempt, task, self.args, self.kwargs)
         if ending.error is None:
             return await self.succeed(task, ending.result)
-        attempt.will_retry = ending.retryable and attempt.attempt <= retries
+        attempt.will_retry = ending.retryable and attempt.attempt <= attempt.retries
+        attempt.error_from_body = ending.from_body
         return await (self.retry(task, ending) if attempt.will_retry else self.fail(ending))
 
-    def read_options(self) -> int:
+    def read_options(self) -> None:
         self.attempt.timeout = self.settings.read("timeout")
         self.attempt.deadline = self.settings.read("deadline")
-        retries: int = self.settings.read("retries")
-        return retries
+        self.attempt.retries = self.settings.read("retries")
 
     async def take_inputs(self, barrier: str) -> bytes | None:
         """Put the earlier steps' results before the arguments. Returns the first failure among them."""

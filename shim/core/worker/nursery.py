@@ -26,7 +26,7 @@ from shim.core.worker.slot_host import SlotHost, finish
 if TYPE_CHECKING:
     from shim.core.app import App
 
-_CARRIED = ("timeout", "deadline", "started", "headers")
+_CARRIED = ("timeout", "deadline", "started", "headers", "retries")
 
 
 class Crashed(BaseException):
