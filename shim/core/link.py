@@ -25,7 +25,9 @@ pack_command: Callable[[Any], bytes] = hiredis.pack_command
 
 # A socket's timeout bounds a whole send, so a large one goes in pieces.
 _PIECE = 2**18
-_PATROL = 0.1
+_PATROL, _STALL = 0.1, 1.0
+# Well within the five minutes for which Redis knows a repeat.
+_MOST_FORGIVEN = 60.0
 
 
 class Packet(NamedTuple):
@@ -46,6 +48,8 @@ class _LoopPool:
         self.keeper = self._keep()
         # For each request in flight: when to give up, its patience, and how much of its reply had come.
         self.in_flight: dict[Any, tuple[float, float, int]] = {}
+        self.stalled = 0.0
+        """Seconds for which other code has blocked the loop, which are not held against Redis."""
         self._patrolling = False
 
     def expect(self, connection: Any, seconds: float) -> None:
@@ -53,11 +57,13 @@ class _LoopPool:
         self.in_flight[connection] = (time.monotonic() + seconds, seconds, 0)
         if not self._patrolling:
             self._patrolling = True
-            asyncio.get_running_loop().call_later(_PATROL, self._patrol)
+            asyncio.get_running_loop().call_later(_PATROL, self._patrol, time.monotonic())
 
-    def _patrol(self) -> None:
+    def _patrol(self, last: float) -> None:
         """End the requests for which nothing has come. A large reply may take longer, while it flows."""
         now = time.monotonic()
+        if now - last > _STALL:
+            self.stalled += now - last
         for connection, (deadline, seconds, heard) in self.in_flight.items():
             # Until it is connected, redis-py's own timeout applies.
             if deadline <= now and connection.is_connected:
@@ -69,7 +75,7 @@ class _LoopPool:
                     connection._writer.transport.abort()
         self._patrolling = bool(self.in_flight)
         if self._patrolling:
-            asyncio.get_running_loop().call_later(_PATROL, self._patrol)
+            asyncio.get_running_loop().call_later(_PATROL, self._patrol, now)
 
     async def _keep(self) -> AsyncIterator[None]:
         # A loop closes its async generators as it ends, which is the last chance to close its sockets.
@@ -124,10 +130,8 @@ class Link:
                 return reply if sending is packet else None
             except FAILURES as error:
                 tries, sending = tries + 1, _next_try(packet, error)
-                pause, failed_at = (
-                    self._outage.pause_after(error, started + packet.blocks, tries),
-                    time.monotonic(),
-                )
+                pause = self._outage.pause_after(error, started + packet.blocks, tries)
+                failed_at = time.monotonic()
                 self.close()
             finally:
                 if not packet.blocks:
@@ -163,6 +167,7 @@ class Link:
     async def arequest(self, packet: Packet) -> Any:
         pool = self._pools.get(asyncio.get_running_loop()) or await self._new_pool()
         started, tries, failed_at, sending = time.monotonic(), 0, 0.0, packet
+        stalled = pool.stalled
         if started > self.address.check_at:
             self.address.check_at = started + 1
             await asyncio.to_thread(self.address.check_master)
@@ -175,10 +180,8 @@ class Link:
                 return reply if sending is packet else None
             except FAILURES as error:
                 tries, sending = tries + 1, _next_try(packet, error)
-                pause, failed_at = (
-                    self._outage.pause_after(error, started + packet.blocks, tries),
-                    time.monotonic(),
-                )
+                excused = packet.blocks + min(pool.stalled - stalled, _MOST_FORGIVEN)
+                pause, failed_at = self._outage.pause_after(error, started + excused, tries), time.monotonic()
                 await pool.close()
             finally:
                 if not packet.blocks:
