@@ -9,7 +9,7 @@ _LONGEST_WAIT = 0.25  # So that an entry from another thread is seen soon.
 
 class Timer(timer.Timer):
     def __init__(self, worker: Any) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._due = iter(self)
         worker.every(self._fire)
 
@@ -17,5 +17,5 @@ class Timer(timer.Timer):
         wait, entry = next(self._due)
         if entry is None:
             return float(min(wait or _LONGEST_WAIT, _LONGEST_WAIT))
-        self.apply_entry(entry)
+        self.apply_entry(entry)  # type: ignore[no-untyped-call]
         return 0.0

@@ -16,6 +16,7 @@ from typing import Any
 from shim.compat import _state, bootsteps, platforms, signals
 from shim.compat.exceptions import WorkerShutdown, WorkerTerminate
 from shim.compat.handover import halves, intake
+from shim.compat.translate.connection import queue_order
 from shim.compat.translate.wire import KIND
 from shim.compat.utils.nodenames import default_nodename
 from shim.compat.worker import state
@@ -122,6 +123,7 @@ class WorkController(Options):
         control = self.app.conf.worker_enable_remote_control
         info = {"tasks": list(self.app.tasks)}
         settings = WorkerSettings((), self.concurrency, self.hostname, self.burst, self.lease, control, info)
+        settings.queue_order = queue_order(self.app.conf)
         self.pool = self.pool_cls(self, settings)
         supervisor = self.pool.supervisor
         supervisor.upkeep.queues = self.served_queues()

@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import logging
 import os
 import signal
 import threading
@@ -89,8 +88,6 @@ class ProcessSlot(Slot):
             return 1
         finally:
             atexit._run_exitfuncs()
-            for handler in logging.root.handlers:
-                handler.flush()
 
     def _on_signal(self, number: int, _: Any) -> None:
         if number == signal.SIGUSR1:
