@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from tests.support.clusters import cluster
 from tests.support.processes import Process
 from tests.support.servers import RedisServer
 
@@ -31,9 +32,20 @@ def new_redis_url(redis_server):
     return new
 
 
+@pytest.fixture(scope="session")
+def cluster_nodes(tmp_path_factory):
+    with cluster(tmp_path_factory.mktemp("cluster")) as nodes:
+        yield nodes
+
+
 @pytest.fixture
-def redis_url(new_redis_url):
-    return new_redis_url()
+def redis_url(request, new_redis_url):
+    """With SHIM_TEST_CLUSTER=1, one node of an empty Cluster."""
+    if not os.environ.get("SHIM_TEST_CLUSTER"):
+        return new_redis_url()
+    for node in (nodes := request.getfixturevalue("cluster_nodes")):
+        node.client().flushall()
+    return nodes[0].url()
 
 
 @pytest.fixture

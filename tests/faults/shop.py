@@ -1,0 +1,65 @@
+"""The same tasks through both APIs. They write what they do to a file, which no fault of Redis can touch."""
+
+import functools
+import os
+import signal
+import time
+from pathlib import Path
+
+
+def build_tasks(folder):
+    def note(event, tag):
+        with open(Path(folder, "ledger"), "a") as ledger:
+            ledger.write(f"{event} {tag} {os.getpgid(0)} {time.monotonic()}\n")
+
+    def work(tag, seconds=0, gate=None):
+        """Returns the worker that ran it."""
+        note("start", tag)
+        time.sleep(seconds)
+        while gate and not Path(folder, gate).exists():
+            time.sleep(0.02)
+        note("end", tag)
+        return os.getpgid(0)
+
+    def die(tag):
+        note("start", tag)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def collect(results, tag):
+        work(tag)
+        return len(results)
+
+    def new(tag):
+        return work(tag)
+
+    return [work, die, collect, *([new] if os.environ.get("SHOP_NEW_RELEASE") else [])]
+
+
+def build_native(url, folder):
+    from shim import App
+
+    app = App(url)
+    for function in build_tasks(folder):
+        app.task(name=f"native.{function.__name__}")(function)
+    return app
+
+
+def build_compat(url, backend, folder):
+    from shim.compat import Celery
+
+    app = Celery("shop", broker=url, backend=backend, set_as_current=False)
+    for function in build_tasks(folder):
+        name, declare = function.__name__, functools.partial(app.task, shared=False, lazy=False)
+        declare(name=f"early.{name}")(function)
+        declare(name=f"late.{name}", acks_late=True, reject_on_worker_lost=True)(function)
+    return app
+
+
+@functools.cache
+def __getattr__(name):
+    """For `shim -A`. A native worker does not import compat."""
+    if name == "native":
+        return build_native(os.environ["SHOP_URL"], os.environ["SHOP_FOLDER"])
+    if name == "compat":
+        return build_compat(os.environ["SHOP_URL"], os.environ["SHOP_BACKEND"], os.environ["SHOP_FOLDER"])
+    raise AttributeError(name)

@@ -1,0 +1,130 @@
+"""One deployment of the shop, with the same handles whichever API it uses."""
+
+import collections
+import contextlib
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+
+import shim
+from shim.compat import chord
+from shim.core import dead, queries
+from shim.core.store import Key, command
+from tests.faults import shop
+from tests.support.processes import Process
+from tests.support.waiting import wait_until
+
+NATIVE = ("asyncio", "prefork")
+COMPAT = ("late", "early")
+KINDS = (*NATIVE, *COMPAT)
+"""Native jobs on either pool, and Celery tasks with `acks_late` and without."""
+SHORT_LEASE = 3
+WAIT = float(os.environ.get("FAULTS_WAIT", 90))
+
+Event = collections.namedtuple("Event", "tag worker at")
+
+
+class Site(contextlib.ExitStack):
+    def __init__(self, kind, url, *, backend=None, lease=None):
+        super().__init__()
+        self.kind, self.url, self.backend, self.lease = kind, url, backend, lease
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="shim-faults-")))
+        (self.folder / "ledger").touch()
+        self.is_native = kind in NATIVE
+        if self.is_native:
+            self.app = self.core = shop.build_native(url, self.folder)
+        else:
+            self.app = shop.build_compat(url, backend or url, self.folder)
+            self.core = self.app.native
+        self.callback(lambda: self.core.store.link.close())
+
+    def worker(self, concurrency=2, *flags, url=None, env=(), program=("-m", "shim"), wait=True):
+        url = url or self.url
+        app, pool = ("native", self.kind) if self.is_native else ("compat", "prefork")
+        env = {
+            "SHOP_URL": url,
+            "SHOP_BACKEND": self.backend or url,
+            "SHOP_FOLDER": str(self.folder),
+            **dict(env),
+        }
+        env["SHIM_LEASE"] = str(self.lease or "")
+        arguments = ("-A", f"tests.faults.shop:{app}", "worker", "-P", pool, "-c", concurrency, *flags)
+        process = self.enter_context(Process(*program, *arguments, env=env))
+
+        def has_joined():
+            pids = [worker.info["pid"] for worker in self.core.workers_sync()]
+            return process.pid in pids or process.popen.poll() is not None
+
+        if wait:
+            wait_until(has_joined, WAIT, process.output)
+        return process
+
+    def name(self, task):
+        return f"{'native' if self.is_native else self.kind}.{task}"
+
+    def send(self, task, *args, delay=None):
+        if self.is_native:
+            task = self.app.ref(self.name(task))
+            return (task.options(delay=delay) if delay else task).enqueue_sync(*args)
+        return self.app.send_task(self.name(task), args, countdown=delay)
+
+    def fan_in(self, calls, tag):
+        """A chord of `work` calls, each given as its arguments."""
+        work, collect = (self.app.tasks[self.name(task)] for task in ("work", "collect"))
+        if self.is_native:
+            return shim.gather(work.call(*args) for args in calls).then(collect, tag).enqueue_sync()
+        return chord([work.s(*args) for args in calls], collect.s(tag), app=self.app).delay()
+
+    def result(self, job, timeout=WAIT):
+        return job.result_sync(timeout) if self.is_native else job.get(timeout=timeout)
+
+    def open(self, gate):
+        (self.folder / gate).touch()
+
+    def events(self, event="start"):
+        lines = (line.split() for line in (self.folder / "ledger").read_text().split("\n")[:-1])
+        return [Event(tag, int(worker), float(at)) for kind, tag, worker, at in lines if kind == event]
+
+    def starts(self):
+        return collections.Counter(event.tag for event in self.events())
+
+    def wait_for_starts(self, count):
+        wait_until(lambda: len(self.events()) >= count, WAIT, lambda: f"only {self.starts()} started")
+
+    def run(self, steps):
+        return self.core.store.run(steps)
+
+    def letters(self):
+        return self.run(dead.letters())
+
+    def live_jobs(self):
+        return self.run(command("HLEN", Key("jobs")))
+
+    def wait_until_settled(self):
+        wait_until(lambda: not self.live_jobs(), WAIT, lambda: f"stranded: {self.run(queries.sizes())}")
+
+
+def resident_megabytes(worker):
+    """Of a worker and its children."""
+    process = psutil.Process(worker.pid)
+    return sum(each.memory_info().rss for each in (process, *process.children())) / 2**20
+
+
+def side_by_side(scenario, sites):
+    """Run `scenario(site)` for all at once, since each mostly waits."""
+
+    def run(site):
+        try:
+            with site:
+                scenario(site)
+        except BaseException as error:
+            error.add_note(f"With {site.kind} jobs.")
+            raise
+
+    sites = list(sites)
+    with ThreadPoolExecutor(len(sites)) as pool:
+        for future in [pool.submit(run, site) for site in sites]:
+            future.result()

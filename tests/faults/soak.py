@@ -1,0 +1,174 @@
+"""Runs many jobs through both APIs under random kills, freezes and dropped replies, and accounts for each.
+
+python -m tests.faults.soak [--jobs 100000] [--seed 1]
+"""
+
+import argparse
+import collections
+import contextlib
+import io
+import random
+import re
+import signal
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+
+from shim import BrokerError
+from shim.core.store import Key, command
+from tests.faults.site import KINDS, SHORT_LEASE, Site, resident_megabytes, side_by_side
+from tests.support.proxy import Proxy
+from tests.support.servers import RedisServer
+from tests.support.waiting import wait_until
+
+DROP_RATE = 0.005
+CHORD_SIZE = 10
+MOST_WAITING = 500
+# A job is settled a moment after it starts, so harm that comes this much later may still lose it.
+SLACK = 2.0
+
+FAULTS = ("lost", "stranded", "doubled without cause", "early jobs run twice")
+
+
+class Soak:
+    """One kind of job. One worker is never harmed, so that its memory shows any leak."""
+
+    def __init__(self, site, proxy, count, seed):
+        self.site, self.proxy, self.count, self.seed = site, proxy, count, seed
+        self.sent = []
+        self.harms = collections.defaultdict(list)
+        self.report = collections.Counter()
+        self._over = threading.Event()
+
+    def run(self):
+        site = self.site
+        drops = random.Random(f"drop {self.seed} {site.kind}")
+        self.proxy.drops = lambda request: drops.random() < DROP_RATE
+        witness = site.worker(2)
+        with ThreadPoolExecutor(1) as pool:
+            harming = pool.submit(self._harm, random.Random(f"harm {self.seed} {site.kind}"))
+            try:
+                dice = random.Random(f"send {self.seed} {site.kind}")
+                self._send(range(self.count // 10), dice)
+                warm = resident_megabytes(witness)
+                self._send(range(self.count // 10, self.count), dice)
+            finally:
+                self._over.set()
+            harming.result()
+        with contextlib.suppress(AssertionError):
+            site.wait_until_settled()
+        self.proxy.drops = lambda request: False
+        self.report["dropped replies"] = len(self.proxy.dropped)
+        self.report["stranded"] = site.live_jobs()
+        self.report["worker's growth, MB"] = round(resident_megabytes(witness) - warm, 1)
+        self._account()
+        self.report["keys left with no expiry"] = self._lasting_keys()
+
+    def _send(self, numbers, dice):
+        site, tags = self.site, collections.deque(map(str, numbers))
+        while tags:
+            if dice.random() < 0.02:
+                wait_until(lambda: site.live_jobs() < MOST_WAITING, 300)
+            size = CHORD_SIZE if dice.random() < 0.02 and len(tags) >= CHORD_SIZE else 1
+            last, *members = sent = [tags.popleft() for _ in range(size)]
+            try:
+                if members:
+                    job = site.fan_in([(tag, dice.random() / 200) for tag in members], last)
+                else:
+                    job = site.send("work", last, dice.random() / 200, delay=dice.choice([None] * 9 + [1]))
+            except BrokerError:
+                self.report["sends refused"] += size
+            else:
+                self.sent.append((job.id, sent))
+                self.report["jobs"] += size
+
+    def _harm(self, dice):
+        victim = self.site.worker(3)
+        while not self._over.wait(dice.uniform(0.5, 4)):
+            harm, began = dice.choice(["kills", "kills of a child", "freezes", "freezes"]), time.monotonic()
+            children = psutil.Process(victim.pid).children()
+            if harm == "freezes":
+                victim.signal_group(signal.SIGSTOP)
+                time.sleep(dice.uniform(0, 2 * SHORT_LEASE))
+                victim.signal_group(signal.SIGCONT)
+            elif harm == "kills of a child" and children:
+                dice.choice(children).kill()
+            else:
+                harm = "kills"
+                victim.kill()
+            self.harms[victim.pid].append((began, time.monotonic()))
+            self.report[harm] += 1
+            if harm == "kills":
+                victim = self.site.worker(3)
+
+    def _account(self):
+        site, report = self.site, self.report
+        runs = collections.defaultdict(list)
+        for event in site.events():
+            runs[event.tag].append(event)
+        ended = {event.tag for event in site.events("end")}
+        for job_id, tags in self.sent:
+            state = (
+                site.app.job(job_id).status_sync() if site.is_native else site.app.AsyncResult(job_id).state
+            )
+            if state in ("succeeded", "SUCCESS"):
+                report["lost"] += sum(tag not in ended for tag in tags)
+            elif site.kind == "early" and "WorkerLostError" in repr(site.app.AsyncResult(job_id).result):
+                report["failed with WorkerLostError"] += 1
+            else:
+                report["lost"] += len(tags)
+        for starts in runs.values():
+            report["repeats"] += len(starts) - 1
+            report["early jobs run twice"] += site.kind == "early" and len(starts) > 1
+            report["doubled without cause"] += sum(not self._was_harmed(start) for start in starts) > 1
+
+    def _lasting_keys(self):
+        """Once the dead are reaped and the live workers have left. The namespace's format stays."""
+        wait_until(lambda: self.site.run(command("ZCARD", Key("workers"))) <= 2)
+        for worker in self.site.core.workers_sync():
+            worker.stop_sync()
+        space = self.site.core.store.server_info()[f"db{self.site.core.store.address.db}"]
+        keys, expiring = map(int, re.match(r"keys=(\d+),expires=(\d+)", space).groups())
+        return keys - expiring
+
+    def _was_harmed(self, start):
+        return any(began - SLACK < start.at < until + SLACK for began, until in self.harms[start.worker])
+
+
+def soak(jobs, seed):
+    """A report for each kind of job."""
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(RedisServer(stack.enter_context(tempfile.TemporaryDirectory())))
+        soaks = {}
+        for db, kind in enumerate(KINDS):
+            proxy = stack.enter_context(Proxy(server))
+            site = Site(kind, proxy.url(db), lease=SHORT_LEASE)
+            soaks[site] = Soak(site, proxy, jobs // len(KINDS), seed)
+        side_by_side(lambda site: soaks[site].run(), soaks)
+        return {site.kind: each.report for site, each in soaks.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--jobs", type=int, default=100_000)
+    parser.add_argument("--seed", type=int, default=1)
+    options, started = parser.parse_args(), time.monotonic()
+    with contextlib.redirect_stdout(io.StringIO()) as logs:
+        reports = soak(options.jobs, options.seed)
+    failed = any(report[fault] for report in reports.values() for fault in FAULTS)
+    if failed:
+        print(logs.getvalue(), file=sys.stderr)
+    rows = dict.fromkeys(["jobs", *FAULTS, *sorted(row for report in reports.values() for row in report)])
+    print(f"{'':30}" + "".join(f"{kind:>10}" for kind in reports))
+    for row in rows:
+        print(f"{row:30}" + "".join(f"{report[row]:>10,}" for report in reports.values()))
+    print(f"It took {time.monotonic() - started:.0f} s.")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,136 @@
+"""Replicas, Sentinel and Cluster."""
+
+import threading
+import uuid
+
+import pytest
+import redis
+
+from shim import App, BrokerError
+from tests.faults.site import KINDS, Site, side_by_side
+from tests.support.clusters import Sentinel, replicate
+from tests.support.proxy import Proxy
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def pair(new_server):
+    master, replica = (new_server("--repl-diskless-sync-delay", 0) for _ in range(2))
+    replicate(replica, master)
+    return master, replica
+
+
+def test_a_read_only_replica_refuses_sends_and_its_workers_wait_for_its_promotion(pair):
+    master, replica = pair
+    kinds = ("asyncio", "early")
+
+    def promote():
+        master.client().wait(1, 0)
+        replica.client().replicaof("NO", "ONE")
+
+    refused = threading.Barrier(len(kinds), promote)
+
+    def scenario(site):
+        with Site(site.kind, f"{master.url(kinds.index(site.kind))}?replicas=1") as sender:
+            sent = sender.send("work", "job")
+        worker = site.worker(wait=False)
+        with pytest.raises(BrokerError, match=r"(?i)read.?only"):
+            site.send("work", "refused")
+        worker.wait_for("Trying again")
+        refused.wait(60)
+        assert site.result(site.app.job(sent.id) if site.is_native else site.app.AsyncResult(sent.id))
+        site.wait_until_settled()
+        assert site.starts() == {"job": 1}
+
+    side_by_side(scenario, [Site(kind, replica.url(db)) for db, kind in enumerate(kinds)])
+
+
+def test_with_the_replicas_option_a_send_that_no_replica_has_is_an_error(new_server, stack):
+    master, replica = (new_server("--repl-diskless-sync-delay", 0) for _ in range(2))
+    replicate(replica, link := stack.enter_context(Proxy(master)))
+    app = App(f"{master.url()}?replicas=1")
+    app.send_sync("task")
+    assert replica.client().hlen(f"{app.store.prefix}jobs") == 1
+    with link.cut_off(), pytest.raises(BrokerError, match="only 0 of 1 replicas"):
+        app.send_sync("task")
+
+
+def test_jobs_workers_and_waiters_follow_a_sentinel_failover(pair, stack, tmp_path):
+    master, replica = pair
+    sentinel = stack.enter_context(Sentinel(tmp_path / "sentinel", master))
+
+    def fail():
+        client = master.client()
+        client.set("last", "write")
+        client.wait(1, 0)
+        master.kill()
+        wait_until(lambda: replica.client().info()["role"] == "master")
+
+    all_busy = threading.Barrier(len(KINDS), fail)
+
+    def scenario(site):
+        site.worker(1)
+        jobs = [site.send("work", "running", 0, "gate"), site.send("work", "waiting")]
+        site.wait_for_starts(1)
+        all_busy.wait(60)
+        site.open("gate")
+        jobs.append(site.send("work", "after"))
+        assert all(site.result(job) for job in jobs)
+        assert site.starts() == {"running": 1, "waiting": 1, "after": 1}
+
+    def url(db):
+        return f"redis+sentinel://127.0.0.1:{sentinel.port}/main/{db}"
+
+    side_by_side(scenario, [Site(kind, url(db), backend="rpc://") for db, kind in enumerate(KINDS)])
+
+
+def test_senders_leave_a_replaced_master_that_still_takes_writes(pair, stack, tmp_path):
+    master, replica = pair
+    sentinel = stack.enter_context(Sentinel(tmp_path / "sentinel", master))
+    app = App(f"redis+sentinel://127.0.0.1:{sentinel.port}/main/0")
+    app.send_sync("task")
+
+    def fails_over():
+        try:
+            return sentinel.client().execute_command("SENTINEL", "FAILOVER", "main")
+        except redis.ResponseError:  # It has yet to hear from the replica.
+            return False
+
+    wait_until(fails_over)
+    wait_until(lambda: replica.client().info()["role"] == "master")
+    wait_until(lambda: replica.client().hexists(f"{app.store.prefix}jobs", app.send_sync("task").id))
+    assert master.client().info()["role"] == "master"
+
+
+def test_a_namespace_follows_its_slot_to_another_cluster_node(cluster_nodes):
+    clients = [node.client() for node in cluster_nodes]
+    names = [client.execute_command("CLUSTER", "MYID") for client in clients]
+    # One site at a time, since a Cluster has one database.
+    for kind in ("asyncio", "early"):
+        with Site(kind, cluster_nodes[0].url(), backend="rpc://") as site:
+            site.worker(1)
+            jobs = [site.send("work", "running", 0, "gate"), site.send("work", "waiting")]
+            site.wait_for_starts(1)
+
+            slot = clients[0].execute_command("CLUSTER", "KEYSLOT", site.core.store.prefix)
+            source = next(at for at, client in enumerate(clients) if client.dbsize())
+            target = (source + 1) % 3
+            clients[target].execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", names[source])
+            clients[source].execute_command("CLUSTER", "SETSLOT", slot, "MIGRATING", names[target])
+            while keys := clients[source].execute_command("CLUSTER", "GETKEYSINSLOT", slot, 100):
+                clients[source].migrate("127.0.0.1", cluster_nodes[target].port, keys, 0, 5000)
+            for at in (target, source, 3 - target - source):
+                clients[at].execute_command("CLUSTER", "SETSLOT", slot, "NODE", names[target])
+
+            site.open("gate")
+            assert all(site.result(job) for job in [*jobs, site.send("work", "after")])
+            assert site.starts() == {"running": 1, "waiting": 1, "after": 1}
+
+
+def test_namespaces_spread_over_a_cluster(cluster_nodes):
+    before = [node.client().dbsize() for node in cluster_nodes]
+    for _ in range(60):
+        App(cluster_nodes[0].url(), uuid.uuid4().hex).send_sync("task")
+    assert all(node.client().dbsize() > size for node, size in zip(cluster_nodes, before, strict=True))
+    for node in cluster_nodes:
+        node.client().flushall()

@@ -1,0 +1,144 @@
+"""Redis runs a script, and its reply never arrives."""
+
+import asyncio
+import time
+from pathlib import Path
+
+import pytest
+
+import shim
+from shim import App, JobFailed
+from shim.core import dead, handover, queries, scripts, tables, transitions
+from shim.core.effects import Add
+from shim.core.store import Key, command
+from tests.faults.site import KINDS, Site, side_by_side
+from tests.support.proxy import Proxy
+from tests.support.waiting import eventually, wait_until
+
+SCRIPTS = {
+    path.stem: scripts.load(path.stem) for path in (Path(scripts.__file__).parent / "lua").glob("*.lua")
+}
+WRITERS = {name for name, (_, source) in SCRIPTS.items() if "no-writes" not in source.partition("\n")[0]}
+
+
+def script_of(request):
+    return next((name for name, (sha, _) in SCRIPTS.items() if sha.encode() in request[:100]), None)
+
+
+@pytest.fixture
+def server(new_server):
+    server = new_server()
+    for _, source in SCRIPTS.values():
+        server.client().script_load(source)
+    return server
+
+
+def drop_each_reply_once(proxy):
+    seen = set()
+
+    def drops(request):
+        is_new = script_of(request) in WRITERS and request not in seen
+        seen.add(request)
+        return is_new
+
+    proxy.drops = drops
+
+
+async def test_every_call_of_every_script_that_writes_may_lose_its_reply(server, stack):
+    proxy = stack.enter_context(Proxy(server))
+    drop_each_reply_once(proxy)
+    app, runs, gate = App(proxy.url()), [], asyncio.Event()
+
+    @app.task(concurrency=1, retries=1, backoff=0.01)
+    async def step(tag: str) -> str:
+        task = shim.current_task()
+        runs.append((tag, task.attempt))
+        task.progress(50)
+        await asyncio.sleep(0.1)
+        if tag == "held":
+            await gate.wait()
+        if tag == "fails" or (tag, task.attempt) == ("flaky", 1):
+            raise ValueError(tag)
+        return tag
+
+    await step.enqueue("purged")
+    assert await app.store.arun(transitions.purge(["default"])) == 1
+    assert await (await step.enqueue("aborted")).abort()
+    await app.pause("default", False)
+    await app.store.arun(handover.release([(await step.enqueue("handed over")).id.encode()]))
+    assert await app.store.arun(command("HLEN", Key("leaving"))) == 1
+    await app.store.arun(handover.shorten(["digest"], 1))
+    assert await app.store.arun(transitions.enqueue([Add("sums", "staged", 1, 60)] * 1000))
+    assert await app.store.arun(tables.read("sums")) == {"staged": "1000"}
+
+    worker = asyncio.create_task(app.run())
+    stack.callback(worker.cancel)
+    gathered = await shim.gather(step.call(tag) for tag in ("a", "b", "flaky")).enqueue()
+    assert await gathered.result(60) == ["a", "b", "flaky"]
+    failing = await step.enqueue("fails")
+    with pytest.raises(JobFailed):
+        await failing.result(60)
+    assert await app.replay(*await app.dead_letters()) == 1
+    await eventually(app.dead_letters)
+
+    held = await step.enqueue("held")
+    await eventually(lambda: ("held", 1) in runs)
+    [handle] = await app.workers()
+    # As if a failover had lost this consumer's turns.
+    await app.store.arun(command("HSET", Key(f"held:{handle.id}"), "\tturn", 1))
+    gate.set()
+    assert await held.result(60) == "held"
+    await handle.stop()
+    await worker
+
+    once = [("a", 1), ("b", 1), ("flaky", 1), ("flaky", 2), ("held", 1)]
+    assert sorted(runs) == sorted(once + [("fails", 1), ("fails", 2)] * 2)
+    assert await app.store.arun(command("HLEN", Key("jobs"))) == 0
+    assert await app.store.arun(dead.totals()) == (1, 0)
+    assert set(map(script_of, proxy.dropped)) == WRITERS
+
+
+def test_worker_processes_run_each_job_once(server, stack):
+    proxy = stack.enter_context(Proxy(server))
+    drop_each_reply_once(proxy)
+    tags = [f"job{number}" for number in range(20)]
+
+    def scenario(site):
+        site.worker(3)
+        jobs = [site.send("work", tag, delay=0.1 * (number % 2)) for number, tag in enumerate(tags[:10])]
+        assert site.result(site.fan_in([(tag,) for tag in tags[10:]], "callback")) == 10
+        assert all(site.result(job) for job in jobs)
+        site.wait_until_settled()
+        assert site.starts() == dict.fromkeys([*tags, "callback"], 1)
+
+    side_by_side(scenario, [Site(kind, proxy.url(db)) for db, kind in enumerate(KINDS)])
+
+
+def test_a_job_whose_claim_was_unanswered_at_shutdown_is_handed_back_unharmed(server, stack):
+    proxy = stack.enter_context(Proxy(server))
+    with Site("early", server.url()) as site:
+        worker = site.worker(1, url=proxy.url())
+        wait_until(lambda: server.client().info()["blocked_clients"])
+        proxy.drops = lambda request: script_of(request) == "exchange"
+        job = site.send("work", "job")
+        worker.wait_for("Trying again")
+        assert site.run(queries.status(job.id))[1] == ["running"]
+        worker.popen.terminate()
+        worker.wait_for("shutdown")
+        proxy.drops = lambda request: False
+        assert worker.wait() == 0
+        site.worker(1)
+        assert site.result(job)
+        assert site.starts() == {"job": 1}
+
+
+async def test_a_lost_wake_up_does_not_delay_a_job(server, stack):
+    proxy = stack.enter_context(Proxy(server))
+    proxy.drops = lambda request: b"BZPOPMIN" in request
+    app = App(proxy.url())
+    task = app.task(name="now")(time.monotonic)
+    stack.callback(asyncio.create_task(app.run()).cancel)
+    await eventually(lambda: server.client().info()["blocked_clients"])
+    # Far sooner than a sleeper looks again by itself.
+    await (await task.enqueue()).result(8)
+    assert proxy.dropped

@@ -1,0 +1,57 @@
+"""Groups of private servers."""
+
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+from tests.support.servers import RedisServer, free_port
+from tests.support.waiting import wait_until
+
+SLOTS = 16384
+
+
+@contextlib.contextmanager
+def cluster(folder):
+    """Three masters that share the slots."""
+    with contextlib.ExitStack() as stack:
+        nodes, buses = [], []
+        for index in range(3):
+            buses.append(free_port())
+            options = ("--cluster-enabled", "yes", "--cluster-port", buses[-1], "--databases", 1)
+            nodes.append(node := stack.enter_context(RedisServer(Path(folder, f"node{index}"), *options)))
+            share = (index * SLOTS // 3, (index + 1) * SLOTS // 3 - 1)
+            node.client().execute_command("CLUSTER", "ADDSLOTSRANGE", *share)
+            node.client().execute_command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+        for node in nodes[1:]:
+            node.client().execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0])
+        for client in (node.client() for node in nodes):
+            wait_until(lambda client=client: b"cluster_state:ok" in client.execute_command("CLUSTER", "INFO"))
+        yield nodes
+
+
+def replicate(replica, master):
+    """`master` is a server, or a proxy to one."""
+    replica.client().replicaof("127.0.0.1", master.port)
+    wait_until(lambda: replica.client().info().get("master_link_status") == "up")
+
+
+class Sentinel(RedisServer):
+    """Watches `master` under the name `main`, with a quorum of itself. The master must have a replica."""
+
+    def __init__(self, folder, master):
+        super().__init__(folder)
+        self._master = master
+
+    def start(self):
+        settings, log = self.folder / "sentinel.conf", self.folder / "sentinel.log"
+        settings.write_text(
+            f"bind 127.0.0.1\nport {self.port}\nlogfile {log.name}\n"
+            f"sentinel monitor main 127.0.0.1 {self._master.port} 1\n"
+            "sentinel down-after-milliseconds main 1500\nsentinel failover-timeout main 5000\n"
+        )
+        log.touch()
+        binary = os.environ.get("SHIM_TEST_SERVER", "redis-server")
+        self.process = subprocess.Popen([binary, settings, "--sentinel"], cwd=self.folder)
+        wait_until(lambda: "+slave" in log.read_text(), message=log.read_text)
+        return self
