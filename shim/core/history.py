@@ -1,4 +1,4 @@
-"""What workers' journals have recorded: recent attempts, and totals for each task."""
+"""What workers' journals have recorded: recent attempts, totals for each task, and counts over time."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -9,12 +9,26 @@ import msgpack
 from shim.core import tables
 from shim.core.store import Steps
 
-FEED = "history"
 TOTALS = "totals"
 """A table of `name<TAB>field` -> a count, with the fields of `Totals`."""
+BEAT = 10
+"""Seconds that one count of the pulse covers."""
+
+
+class Feed(NamedTuple):
+    name: str
+    batches_kept: int
+
+
+# A feed is trimmed by batches. With one for each size, a burst cannot push out a quiet day's history.
+SMALL, MEDIUM, LARGE = Feed("history:small", 10_000), Feed("history:medium", 1000), Feed("history:large", 100)
+SETBACKS = Feed("history:setbacks", 2000)
+"""Every attempt that did not succeed."""
 
 
 class Entry(NamedTuple):
+    """One attempt. A stored one leaves out the fields at its end that it has no use for."""
+
     id: str
     name: str
     queue: str
@@ -23,7 +37,13 @@ class Entry(NamedTuple):
     due: float
     started: float
     took: float
-    reason: str
+    call: bytes | list[str] | None
+    """A native payload if it is short, or the runner's summary of another kind of call."""
+    member_of: str = ""
+    waits_on: str = ""
+    fate: str = ""
+    reason: str = ""
+    trace: str = ""
 
 
 @dataclass
@@ -36,10 +56,14 @@ class Totals:
     """From being due to starting, summed over those attempts."""
     run_ms: int = 0
 
+    @property
+    def attempts(self) -> int:
+        return self.succeeded + self.failed + self.retrying + self.aborted
+
 
 def read(batch: bytes) -> tuple[str, list[Entry]]:
-    """The consumer and entries of one item of the feed."""
-    consumer, entries = msgpack.unpackb(batch)
+    """The consumer and entries of one item of a feed."""
+    consumer, entries = msgpack.unpackb(batch, unicode_errors="surrogatepass")
     return consumer, [Entry(*entry) for entry in entries]
 
 
@@ -49,3 +73,19 @@ def totals() -> Steps[dict[str, Totals]]:
         name, _, field = key.partition("\t")
         setattr(found[name], field, int(count))
     return dict(found)
+
+
+def pulse_table(moment: float) -> str:
+    """One for each hour, so that old counts simply expire. It has `<time><TAB>field` -> a count."""
+    return f"pulse:{int(moment // 3600)}"
+
+
+def pulse(start: int, end: int, step: int = BEAT) -> Steps[dict[int, Totals]]:
+    """The fleet's attempts, without `run_ms`, by when they ended. `step` is a multiple of BEAT."""
+    found = {moment: Totals() for moment in range(start - start % step, end + 1, step)}
+    for hour in range(min(found) // 3600, end // 3600 + 1):
+        for key, count in (yield from tables.read(pulse_table(hour * 3600))).items():
+            moment, _, field = key.partition("\t")
+            if counts := found.get(int(moment) // step * step):
+                setattr(counts, field, getattr(counts, field) + int(count))
+    return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from shim.core.delivery import Delivery, decode
+from shim.core.progress import Progress
 from shim.core.store import Command, Key, Script, Steps
 from shim.core.transitions import BATCH
 
@@ -44,6 +45,12 @@ def deliveries(job_id: str) -> Steps[list[tuple[str, Delivery]]]:
     """The id's live deliveries, each with its state."""
     _, *live = yield Script("status", (job_id, 1))
     return [(state.decode(), found) for state, key, record in live if (found := decode(key, record))]
+
+
+def progress(job_id: str) -> Steps[Progress | None]:
+    """The job's latest report."""
+    packed = yield Command(("GET", Key(f"progress:{job_id}")))
+    return Progress.unpack(packed) if packed else None
 
 
 def sizes() -> Steps[dict[str, QueueSize]]:

@@ -36,6 +36,8 @@ class Run:
     declared: bool
     """Whether the entry is in `beat_schedule`, rather than in a scheduler's own database."""
     schedule: str
+    next: float | None = None
+    """For the dashboard, which cannot read every scheduler's database."""
 
     def encode(self) -> str:
         return json.dumps(asdict(self))
@@ -62,6 +64,14 @@ class Run:
         return max(float(pause) - elapsed, 0)
 
 
+def next_run(schedule: Any, last: float, now: float) -> float | None:
+    """None for a one-off time that has passed, or a schedule that cannot tell."""
+    with suppress(Exception):
+        upcoming: float = now + schedule.remaining_estimate(datetime.fromtimestamp(last, UTC)).total_seconds()
+        return upcoming if upcoming > last else None
+    return None
+
+
 def _decode(text: str | None) -> Run | None:
     return Run(**json.loads(text)) if text else None
 
@@ -84,13 +94,13 @@ class Ledger:
         self.declared: set[str] = set()
         self._sent: dict[str, tuple[Run, float]] = {}
 
-    def _owner(self) -> list[str]:
+    def owner(self) -> list[str]:
         """Apps that share a Redis may use the same names for their entries."""
         return [self.app.main or "__main__", self.app.conf.task_default_queue]
 
     def _field(self, entry: ScheduleEntry) -> str:
         queue = (entry.options or {}).get("queue")
-        return json.dumps([*self._owner(), entry.name, entry.task, getattr(queue, "name", queue)])
+        return json.dumps([*self.owner(), entry.name, entry.task, getattr(queue, "name", queue)])
 
     def _persist(self, steps: Callable[[], Steps[T]]) -> T:
         """Wait out an outage: beat can do nothing else meanwhile, and giving up would skip a run."""
@@ -104,7 +114,9 @@ class Ledger:
                 time.sleep(_RETRY_DELAY)
 
     def _run_of(self, entry: ScheduleEntry, at: float, count: int) -> Run:
-        return Run(at, count, entry.name in self.declared, repr(entry.schedule))
+        declared = entry.name in self.declared
+        upcoming = None if declared else next_run(entry.schedule, at, _now(entry).timestamp())
+        return Run(at, count, declared, repr(entry.schedule), upcoming)
 
     def catch_up(self, entries: Iterable[ScheduleEntry], without_history: Collection[str]) -> None:
         """Bring the entries' last runs up to date with what any beat has recorded."""
@@ -148,7 +160,7 @@ class Ledger:
 
     def forget_removed(self, entries: Iterable[ScheduleEntry]) -> None:
         """Drop the records of entries that left `beat_schedule`, so that one put back starts afresh."""
-        kept, owner = set(map(self._field, entries)), self._owner()
+        kept, owner = set(map(self._field, entries)), self.owner()
         self._forget(lambda field, run: run.declared and field not in kept and json.loads(field)[:2] == owner)
 
     def forget_old(self) -> None:

@@ -1,4 +1,4 @@
-"""What is shown and kept of a call. Never its arguments: `argsrepr` exists to keep secrets out of such places."""
+"""What is shown and kept of a call. Never its body: `argsrepr` is there to keep secrets out of sight."""
 
 import json
 from collections.abc import Mapping

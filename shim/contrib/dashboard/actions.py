@@ -1,0 +1,57 @@
+"""What an operator can change. Each returns a sentence that says what happened."""
+
+from shim.contrib.dashboard.guard import Form
+from shim.contrib.monitor import letters
+from shim.contrib.monitor.search import Filter, search
+from shim.contrib.monitor.subject import Subject
+from shim.contrib.monitor.wording import counted
+from shim.core.errors import ConfigError
+
+
+def _field(form: Form, name: str, *choices: str) -> str:
+    value = form.get(name, "")
+    if not value or (choices and value not in choices):
+        raise ConfigError(f"The form needs {name}{': ' * bool(choices)}{' or '.join(choices)}.")
+    return value
+
+
+def pause(subject: Subject, form: Form) -> str:
+    queue, action = _field(form, "queue"), _field(form, "action", "pause", "resume")
+    subject.native.pause_sync(queue, action == "pause")
+    return f"Paused {queue}. Its running jobs will finish." if action == "pause" else f"Resumed {queue}."
+
+
+def abort(subject: Subject, form: Form) -> str:
+    return "Aborted the job." if subject.abort(_field(form, "id")) else "The job had already ended."
+
+
+def dead(subject: Subject, form: Form) -> str:
+    """One letter by its id, or all that matched a search at the time `until`, when it was shown."""
+    action = _field(form, "action", "replay", "discard")
+    if "id" in form:
+        rows = search(subject.native, Filter("dead", ids=[form["id"]])).rows
+    else:
+        try:
+            until = float(form.get("until", ""))
+        except ValueError:
+            raise ConfigError("The form needs id, or until as a Unix time.") from None
+        wanted = Filter("dead", form.get("task", ""), form.get("queue", ""), form.get("q", ""))
+        rows = [row for row in search(subject.native, wanted).rows if row.at <= until]
+    return letters.settle(subject.native, action, rows)[1]
+
+
+def route(subject: Subject, form: Form) -> str:
+    if not subject.is_migrating():
+        raise ConfigError("This app is not bridged to Celery, so it has no routes.")
+    from shim.bridge import steering
+
+    pattern, target = _field(form, "pattern"), _field(form, "target")
+    if target == "forget":
+        change, where = steering.forget(subject.celery, pattern), "has no route of its own now"
+    else:
+        change = steering.steer(subject.celery, pattern, target)
+        where = f"goes to {target}" if target.isalpha() else f"sends {target} to shim"
+    returned = [f"{counted(change.returned, 'waiting job')} went back to Celery."] if change.returned else []
+    return " ".join(
+        [f"{pattern} ({counted(len(change.matched), 'task')}) {where}.", *returned, *change.notes]
+    )

@@ -1,0 +1,138 @@
+"""Who may look, and who may change things: the token, the session and the CSRF check."""
+
+import hashlib
+import hmac
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from itsdangerous import TimestampSigner
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from shim.contrib.dashboard import rendering
+from shim.core.errors import ConfigError
+
+Form = dict[str, str]
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+_SESSION_LIFE = 7 * 86400
+_LONGEST_FORM = 64 * 1024
+_CSRF_COOKIE = "shim_csrf"
+
+
+def _is_same(given: str, wanted: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), wanted.encode(errors="replace"))
+
+
+class Guard:
+    def __init__(self, token: str | None, read_only: bool) -> None:
+        self._token, self._read_only = token, read_only
+        self._signer = TimestampSigner(token or "", salt="shim.dashboard", digest_method=hashlib.sha256)
+        # Browsers share cookies between ports, so two dashboards on one host need different names.
+        self._cookie = "shim_session_" + hashlib.sha256(self._signer.derive_key()).hexdigest()[:6]
+
+    def _is_token(self, given: str) -> bool:
+        return self._token is not None and _is_same(given.strip(), self._token)
+
+    def _has_bearer(self, request: Request) -> bool:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        return scheme.lower() == "bearer" and self._is_token(given)
+
+    def _admit(self, request: Request) -> bool:
+        session = request.cookies.get(self._cookie, "")
+        if self._token is None:
+            request.state.csrf = request.cookies.get(_CSRF_COOKIE) or secrets.token_urlsafe()
+        elif self._signer.validate(session, _SESSION_LIFE):
+            request.state.csrf = self._signer.get_signature(f"csrf {session}").decode()
+            request.state.has_session = True
+        elif not self._has_bearer(request):
+            return False
+        request.state.may_change = not self._read_only
+        return True
+
+    def page(self, view: Callable[[Request], Response]) -> Endpoint:
+        async def endpoint(request: Request) -> Response:
+            if self._token and "token" in request.query_params:
+                query = request.url.remove_query_params("token").query
+                return self._open_session(
+                    request, request.query_params["token"], rendering.here(request, query)
+                )
+            if not self._admit(request):
+                return _ask_for_token(request, rendering.here(request))
+            response = await run_in_threadpool(view, request)
+            if self._token is None:
+                rendering.set_cookie(request, response, _CSRF_COOKIE, request.state.csrf)
+            return response
+
+        return endpoint
+
+    def action(self, act: Callable[[Any, Form], str]) -> Endpoint:
+        """`act(subject, form)` returns what to tell the operator."""
+
+        async def endpoint(request: Request) -> Response:
+            if not self._admit(request):
+                return _ask_for_token(request, "./")
+            form = await self._checked_form(request)
+            if self._read_only:
+                raise HTTPException(403, "This dashboard is read-only.")
+            try:
+                message, failed = await run_in_threadpool(act, request.app.state.subject, form), False
+            except ConfigError as error:
+                if self._has_bearer(request):
+                    raise
+                message, failed = str(error), True
+            return rendering.back(request, form.get("back", ""), message, failed)
+
+        return endpoint
+
+    async def _checked_form(self, request: Request) -> Form:
+        form, wanted = await _form(request), getattr(request.state, "csrf", None)
+        is_from_here = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
+        # A browser never adds a bearer token by itself.
+        if not (
+            self._has_bearer(request) or (is_from_here and wanted and _is_same(form.get("csrf", ""), wanted))
+        ):
+            raise HTTPException(
+                403, "That form did not come from this dashboard. Reload the page, and try again."
+            )
+        return form
+
+    async def log_in(self, request: Request) -> Response:
+        form = await _form(request)
+        return self._open_session(request, form.get("token", ""), form.get("back", ""))
+
+    def _open_session(self, request: Request, given: str, page: str) -> Response:
+        if not self._is_token(given):
+            return _ask_for_token(request, page, "That is not the token.")
+        response, session = rendering.back(request, page), self._signer.sign(secrets.token_urlsafe())
+        rendering.set_cookie(request, response, self._cookie, session.decode(), _SESSION_LIFE)
+        return response
+
+    async def log_out(self, request: Request) -> Response:
+        response = rendering.back(request, "")
+        if self._admit(request):
+            await self._checked_form(request)
+            rendering.set_cookie(request, response, self._cookie, "", 0)
+        return response
+
+
+def _ask_for_token(request: Request, page: str, problem: str = "") -> Response:
+    response = rendering.bare(request, "login", 401, back=page, problem=problem)
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+async def _form(request: Request) -> Form:
+    async def receive() -> Any:
+        nonlocal size
+        message = await request.receive()
+        if (size := size + len(message.get("body", b""))) > _LONGEST_FORM:
+            raise HTTPException(413, "That is too much for one of the dashboard's forms.")
+        return message
+
+    size = 0
+    async with Request(request.scope, receive).form(max_files=0) as form:
+        return {name: str(value) for name, value in form.items()}

@@ -1,0 +1,134 @@
+"""The pages. Each runs in a thread, and only reads."""
+
+import math
+from dataclasses import astuple
+from typing import Any
+
+from prometheus_client import CollectorRegistry
+from prometheus_client.exposition import choose_encoder
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from shim.contrib.dashboard.rendering import back, link, page
+from shim.contrib.monitor.checkup import queue_findings
+from shim.contrib.monitor.detail import detail
+from shim.contrib.monitor.schedules import schedules
+from shim.contrib.monitor.search import STATES, Filter, search
+from shim.contrib.monitor.snapshot import snapshot
+from shim.contrib.monitor.subject import Subject
+from shim.contrib.prometheus import QueueCollector
+from shim.core import history, queries
+from shim.core.history import Totals
+
+# The seconds that a range covers, and that one of its points does.
+_RANGES = {"15m": (900, 10), "1h": (3600, 30), "6h": (21_600, 180), "24h": (86_400, 600)}
+_LIMIT, _LONG_LIMIT = 50, 500
+_SEARCH_SECONDS = 0.5
+
+
+def _subject(request: Request) -> Subject:
+    return request.app.state.subject  # type: ignore[no-any-return]
+
+
+def overview(request: Request) -> Response:
+    app = _subject(request).native
+    shown = name if (name := request.query_params.get("range", "")) in _RANGES else "15m"
+    state, (seconds, step) = snapshot(app), _RANGES[shown]
+    pulse = app.store.run(history.pulse(int(state.now) - seconds, int(state.now), step))
+    return page(
+        request,
+        "overview",
+        state=state,
+        ranges=_RANGES,
+        shown=shown,
+        recent=Totals(*map(sum, zip(*map(astuple, pulse.values()), strict=True))),
+        series=_series(pulse, step, state.now),
+        problems=[each for each in queue_findings(state) if each.level == "error"],
+        failures=search(app, Filter("failed"), 5, _SEARCH_SECONDS).rows,
+    )
+
+
+def _series(pulse: dict[int, Totals], step: int, now: float) -> dict[str, list[Any]]:
+    """Rates are for a minute. The newest point is left out until enough of it has passed."""
+    points = [
+        (at, min(now - at, step), counts) for at, counts in pulse.items() if now - at >= history.BEAT / 2
+    ]
+    rates = {
+        state: [round(getattr(counts, state) * 60 / seconds, 2) for _, seconds, counts in points]
+        for state in ("succeeded", "failed", "retrying")
+    }
+    waits = [round(each.wait_ms / each.attempts) / 1000 if each.attempts else None for _, _, each in points]
+    return {"time": [at for at, _, _ in points], **rates, "wait": waits}
+
+
+def jobs(request: Request) -> Response:
+    subject, given = _subject(request), request.query_params
+    wanted = Filter(
+        given.get("state", ""), given.get("task", ""), given.get("queue", ""), given.get("q", "").strip()
+    )
+    if (
+        len(wanted.text) >= 16
+        and " " not in wanted.text
+        and detail(subject, wanted.text, with_workflow=False)
+    ):
+        return back(request, link("./job", id=wanted.text))
+    is_long, is_thorough = "more" in given, "all" in given
+    found = search(
+        subject.native,
+        wanted,
+        _LONG_LIMIT if is_long else _LIMIT,
+        math.inf if is_thorough else _SEARCH_SECONDS,
+    )
+    return page(
+        request,
+        "jobs",
+        wanted=wanted,
+        found=found,
+        states=STATES,
+        queues=sorted({*subject.native.store.run(queries.sizes()), *_served(subject), wanted.queue} - {""}),
+        is_long=is_long,
+        # A search that reads much of the queue is not repeated every few seconds.
+        is_cheap=found.looked_at <= 20_000 and not is_long,
+    )
+
+
+def _served(subject: Subject) -> set[str]:
+    return {queue for worker in subject.native.workers_sync() for queue in worker.queues}
+
+
+def job(request: Request) -> Response:
+    job_id = request.query_params.get("id", "")
+    if not (found := job_id and detail(_subject(request), job_id)):
+        raise HTTPException(404, "No job has that id, or it has left the history.")
+    return page(request, "job", found=found, job=found.job)
+
+
+def tasks(request: Request) -> Response:
+    totals = _subject(request).native.metrics_sync()
+    return page(
+        request, "tasks", totals=sorted(totals.items(), key=lambda pair: (-pair[1].attempts, pair[0]))
+    )
+
+
+def workers(request: Request) -> Response:
+    return page(request, "workers", state=snapshot(_subject(request).native))
+
+
+def recurring(request: Request) -> Response:
+    return page(request, "schedules", entries=schedules(_subject(request)))
+
+
+def migration(request: Request) -> Response:
+    if not (subject := _subject(request)).is_migrating():
+        raise HTTPException(404, "This app is not bridged to Celery. A migration starts with SHIM_BRIDGE=1.")
+    from shim.bridge.overview import overview
+
+    return page(request, "migration", view=overview(subject.celery))
+
+
+def metrics(request: Request) -> Response:
+    subject, registry = _subject(request), CollectorRegistry()
+    registry.register(QueueCollector(subject.native))
+    encode, content_type = choose_encoder(request.headers.get("accept", ""))
+    return Response(encode(registry), headers={"Content-Type": content_type})

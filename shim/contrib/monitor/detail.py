@@ -1,0 +1,124 @@
+"""All that is known of one job."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from shim.contrib.monitor import rows
+from shim.contrib.monitor.rows import LONGEST, Row
+from shim.contrib.monitor.search import LIVE, Filter, Scan
+from shim.contrib.monitor.subject import Subject
+from shim.contrib.monitor.wording import cut
+from shim.contrib.monitor.workflow import Workflow, workflow
+from shim.core import finding, queries, results
+from shim.core.app import App
+from shim.core.errors import PayloadError
+from shim.core.finding import Found
+
+_MOST_ATTEMPTS = 100
+_STATES = {"SUCCESS": "succeeded", "FAILURE": "failed", "REVOKED": "aborted", "RETRY": "retrying"}
+
+
+@dataclass
+class Ending:
+    """From the stored result."""
+
+    state: str = ""
+    value: str | None = None
+    reason: str = ""
+    traceback: str = ""
+    note: str = ""
+
+
+@dataclass
+class Detail:
+    job: Row
+    attempts: list[Row]
+    """Oldest first."""
+    result: str | None
+    result_note: str
+    is_dead: bool
+    progress: dict[str, Any] | None = None
+    workflow: Workflow = field(default_factory=Workflow)
+
+    @property
+    def is_live(self) -> bool:
+        return self.job.state in LIVE
+
+    def plain(self) -> dict[str, Any]:
+        return {
+            **self.job.plain(),
+            "result": self.result,
+            "progress": self.progress,
+            "attempts": [row.plain() for row in self.attempts],
+            "workflow": [row.plain() for row in self.workflow.steps],
+        }
+
+
+def detail(subject: Subject, job_id: str, *, with_workflow: bool = True) -> Detail | None:
+    app, wanted = subject.native, Filter(ids=[job_id])
+    scan, needles = Scan(app), wanted.needles()
+    # In the order in which a job moves, so that one that moves meanwhile is still found.
+    live = _live(scan, wanted)
+    letter = next(scan.place("dead", "", needles, wanted, 1), None)
+    attempts = list(islice(scan.attempts(needles, "", lambda entry: entry.id == job_id), _MOST_ATTEMPTS))
+    known = [each for each in (live, letter, *attempts) if each]
+    ending = _native_ending(app, job_id, known[0].name if known else None) or _celery_ending(subject, job_id)
+    if not known and not ending.state:
+        return None
+
+    job = live or max(known, key=lambda row: row.at + (row is letter), default=Row(job_id, "", "", "", 0))
+    job = Row(**vars(job))
+    if not live and job.state != "dead":
+        job.state, job.reason = ending.state or job.state, job.reason or ending.reason
+    job.arguments = max((row.arguments for row in known), key=len, default=job.arguments)
+    if job.state != "succeeded":
+        job.traceback = ending.traceback or next((row.traceback for row in attempts if row.traceback), "")
+    found = Detail(
+        job, attempts[::-1], None if live else ending.value, ending.note, bool(letter) and not live
+    )
+    with suppress(PayloadError):
+        if report := app.store.run(queries.progress(job_id)):
+            found.progress = {"percent": report.percent, "message": report.message}
+    if with_workflow:
+        found.workflow = workflow(app, job)
+    return found
+
+
+def _live(scan: Scan, wanted: Filter) -> Row | None:
+    for state, delivery in scan.app.store.run(queries.deliveries(wanted.ids[0])):
+        row = rows.of_job(scan.app, Found(delivery.key, state, None, "", delivery))
+        if state == "running" and (held := next(scan.running(finding.Needles(), wanted), None)):
+            row.at, row.worker = held.at, held.worker
+        return row
+    return None
+
+
+def _native_ending(app: App, job_id: str, name: str | None) -> Ending | None:
+    stored, _ = app.store.run(queries.status(job_id))
+    if not stored:
+        return None
+    try:
+        if stored[:1] != results.SUCCEEDED:
+            error = results.error_of(job_id, stored)
+            state = "aborted" if stored[:1] == results.ABORTED else "failed"
+            return Ending(state, None, f"{error.type}: {error.message}", error.traceback)
+        if name is None:
+            return Ending("succeeded", note="Its task is no longer known, so its result is not shown.")
+        value = results.value_of(job_id, stored)
+        return Ending("succeeded", cut(rows.shown_as(app.tasks.get(name), "return", value), LONGEST))
+    except PayloadError as error:
+        return Ending(note=str(error))
+
+
+def _celery_ending(subject: Subject, job_id: str) -> Ending:
+    record, note = subject.stored_result(job_id)
+    state, value = _STATES.get(str(record.get("status")), ""), record.get("result")
+    if state == "succeeded":
+        return Ending(state, cut(json.dumps(value, ensure_ascii=False), LONGEST))
+    reason = (
+        f"{value.get('exc_type')}: {value.get('exc_message')}" if state and isinstance(value, dict) else ""
+    )
+    return Ending(state, None, cut(reason, LONGEST), str(record.get("traceback") or ""), note)

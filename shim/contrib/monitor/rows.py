@@ -1,0 +1,147 @@
+"""A job or one of its attempts, as text that is safe to show."""
+
+import inspect
+import re
+import reprlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from shim.contrib.monitor.wording import cut
+from shim.core import codec
+from shim.core.app import App
+from shim.core.delivery import Fate
+from shim.core.errors import PayloadError
+from shim.core.finding import Found
+from shim.core.history import Entry
+from shim.core.task import Task
+
+LONGEST = 2000
+_NOT_SHOWN = "(...)"
+
+_repr = reprlib.Repr()
+_repr.maxstring = _repr.maxother = _repr.maxlong = 500
+_repr.maxlist = _repr.maxtuple = _repr.maxdict = _repr.maxset = _repr.maxfrozenset = 20
+_repr.maxlevel = 4
+
+
+@dataclass
+class Row:
+    id: str
+    name: str
+    queue: str
+    state: str
+    at: float
+    """When it is due, or while it runs when it started, or when it ended."""
+    attempt: int = 1
+    arguments: str = _NOT_SHOWN
+    worker: str = ""
+    waited: float | None = None
+    took: float | None = None
+    reason: str = ""
+    traceback: str = ""
+    parent: str = ""
+    key: bytes = field(default=b"", repr=False)
+    links: set[str] = field(default_factory=set, repr=False)
+    """Jobs that share one of these are in the same workflow."""
+    member_of: str = field(default="", repr=False)
+    waits_on: str = field(default="", repr=False)
+    chain: Sequence[tuple[str, str]] = field(default=(), repr=False)
+
+    def plain(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+
+
+def of_job(app: App, found: Found, worker: str = "") -> Row:
+    job = found.delivery
+    if job is None:
+        job_id = found.key.partition(b"\t")[0].decode(errors="replace")
+        return Row(job_id, "", "", found.state, found.since or 0, reason=found.reason, key=found.key)
+    # A revoked job waits only for a worker to run its failure path.
+    state = "aborted" if job.fate is Fate.ABORTED and found.state != "dead" else found.state
+    row = Row(job.id, job.name, job.queue, state, found.since or job.due, job.attempt, worker=worker)
+    row.key, row.reason = found.key, found.reason or _FATES.get(job.fate, "")
+    if job.deferred_since and not row.reason:
+        row.reason = "No worker that took it knows this task"
+    _link(row, job.member_of[0] if job.member_of else "", job.waits_on or "")
+    if job.kind == "native" and job.payload:
+        row.arguments = _native_arguments(app, row, job.payload)
+    elif job.kind == "celery" and job.payload:
+        from shim.compat.translate.summary import peek, summary
+
+        headers, row.chain = peek(job.payload)
+        _summarise(row, summary({**headers, "id": job.id}, LONGEST))
+        row.attempt += retries if isinstance(retries := headers.get("retries"), int) else 0
+    return row
+
+
+def of_attempt(app: App, consumer: str, entry: Entry) -> Row:
+    row = Row(entry.id, entry.name, entry.queue, entry.state, entry.started + entry.took, entry.attempt)
+    row.worker = re.sub(r"-\d+-[0-9a-f]{6}\b[^@]*$", "", consumer)
+    row.waited, row.took, row.traceback = max(entry.started - entry.due, 0), entry.took, entry.trace
+    last_line = entry.trace.rstrip().rpartition("\n")[2]
+    row.reason = entry.reason or cut(last_line, 500) or _FATES.get(entry.fate, "")
+    if entry.state == "failed" and entry.waits_on and not row.reason:
+        row.reason = "A step before it did not succeed"
+    _link(row, entry.member_of, entry.waits_on)
+    if isinstance(entry.call, bytes):
+        row.arguments = _native_arguments(app, row, entry.call)
+    elif entry.call:
+        _summarise(row, entry.call)
+    return row
+
+
+_FATES: dict[str, str] = {
+    Fate.LOST: "Its worker was lost during an earlier run",
+    Fate.CRASHED: "Its process died during an earlier run",
+    Fate.STOPPED: "A shutdown cut an earlier run short",
+    Fate.TIMEOUT: "It passed its time limit",
+    Fate.TERMINATED: "It was stopped while it ran",
+    Fate.EXPIRED: "It expired",
+    Fate.CONDEMNED: "It was lost too often",
+}
+
+
+def _link(row: Row, member_of: str, waits_on: str) -> None:
+    row.member_of, row.waits_on = member_of, waits_on
+    row.links |= {member_of, waits_on} - {""}
+
+
+def _summarise(row: Row, summary: Sequence[str]) -> None:
+    args, kwargs, *family = summary
+    root, row.parent, group = family or ("", "", "")
+    row.arguments = args if kwargs == "{}" else kwargs if args in ("()", "[]") else f"{args} {kwargs}"
+    row.links |= {root or row.id, row.parent, group} - {""}
+
+
+def _native_arguments(app: App, row: Row, payload: bytes) -> str:
+    task = app.tasks.get(row.name)
+    with suppress(PayloadError):
+        match codec.unpack(payload):
+            case [[list(args), dict(kwargs)], _]:
+                names = _positional_names(task, len(args) + 1)[bool(row.waits_on) :]
+                shown = [shown_as(task, name, value) for name, value in zip(names, args[:50], strict=False)]
+                shown += [
+                    f"{name}={shown_as(task, name, value)}" for name, value in list(kwargs.items())[:50]
+                ]
+                return cut(f"({', '.join(shown)})", LONGEST)
+    return "(unreadable)"
+
+
+def _positional_names(task: Task[..., Any] | None, count: int) -> list[str]:
+    parameters = inspect.signature(task.function).parameters.values() if task and task.function else ()
+    names = [each.name for each in parameters if each.kind <= each.VAR_POSITIONAL] or [""]
+    return names + names[-1:] * count
+
+
+def shown_as(task: Task[..., Any] | None, parameter: str, value: Any) -> str:
+    """As its declared type, so that a `SecretStr`, or a field with `repr=False`, stays hidden."""
+    try:
+        if task and parameter == "return":
+            value = task.signature.result(value)
+        elif task:
+            value = task.signature.arguments((), {parameter: value})[1][parameter]
+    except PayloadError:
+        return "<does not fit its annotation>"
+    return _repr.repr(value)

@@ -1,0 +1,152 @@
+"""Finds jobs: those that wait or run, dead letters, and the recent history."""
+
+import heapq
+import math
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+import msgpack
+
+from shim.contrib.monitor import rows
+from shim.contrib.monitor.rows import Row
+from shim.core import finding, fleet, history, queries
+from shim.core.app import App
+from shim.core.errors import ConfigError
+from shim.core.finding import Needles, Place
+
+LIVE = ("running", "queued", "scheduled", "blocked", "throttled")
+ENDED = ("succeeded", "failed", "retrying", "aborted")
+STATES = (*LIVE, *ENDED, "dead")
+
+
+@dataclass(frozen=True)
+class Filter:
+    state: str = ""
+    task: str = ""
+    """A name or a glob."""
+    queue: str = ""
+    text: str = ""
+    """Part of the id, name, shown arguments, reason or traceback."""
+    ids: Sequence[str] = ()
+    since: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.state and self.state not in STATES:
+            raise ConfigError(f"There is no state {self.state!r}. The states are {', '.join(STATES)}.")
+
+    def needles(self) -> Needles:
+        literal = max(re.split(r"\[.*\]|[*?]", self.task), key=len)
+        either = [_bytes(each) for each in self.ids or filter(None, [self.text])]
+        if not self.ids and re.fullmatch(r"[0-9]{1,18}", self.text):
+            either.append(msgpack.packb(int(self.text)))  # As a native call holds it.
+        state = self.state if self.state in ENDED else ""
+        required = [_bytes(each) for each in (literal, self.queue, state) if each]
+        return Needles(required, either if len(either) <= 20 else ())
+
+    def may_match(self, job_id: str, name: str, queue: str) -> bool:
+        return (
+            (not self.ids or job_id in self.ids)
+            and self.queue in ("", queue)
+            and (self.task in ("", name) or fnmatchcase(name, self.task))
+        )
+
+    def matches(self, row: Row) -> bool:
+        # With no state, a job is listed once: a retry is still live, or has a later attempt.
+        is_wanted = row.state == self.state if self.state else row.state != "retrying"
+        texts = (row.id, row.name, row.arguments, row.reason, row.traceback)
+        return is_wanted and row.at >= self.since and any(self.text in text for text in texts)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
+@dataclass
+class Results:
+    rows: list[Row] = field(default_factory=list)
+    more: bool = False
+    """Whether the limit left some out."""
+    out_of_time: bool = False
+    looked_at: int = 0
+    """How many live jobs and dead letters."""
+
+
+class Scan:
+    """Reads each place until it ends, or until `seconds` have passed in all."""
+
+    def __init__(self, app: App, seconds: float = math.inf) -> None:
+        self.app = app
+        self.looked_at = 0
+        self.out_of_time = False
+        self._deadline = time.monotonic() + seconds
+
+    def is_late(self) -> bool:
+        self.out_of_time = time.monotonic() > self._deadline
+        return self.out_of_time
+
+    def place(
+        self, place: Place, name: str, needles: Needles, wanted: Filter, enough: int, worker: str = ""
+    ) -> Iterator[Row]:
+        for page in finding.jobs(self.app.store, place, name, needles, enough):
+            self.looked_at += page.looked_at
+            for found in page.found:
+                job, job_id = found.delivery, found.key.partition(b"\t")[0].decode(errors="replace")
+                if wanted.may_match(job_id, job.name if job else "", job.queue if job else ""):
+                    yield rows.of_job(self.app, found, worker)
+            if page.looked_at and place != "running" and self.is_late():
+                return
+
+    def running(self, needles: Needles, wanted: Filter) -> Iterator[Row]:
+        for worker in self.app.store.run(fleet.roster()):
+            yield from self.place("running", worker.id, needles, wanted, 0, worker.name)
+
+    def waiting(self, needles: Needles, wanted: Filter, enough: int) -> Iterator[Row]:
+        if wanted.state in ("", "queued"):
+            for queue in [wanted.queue] if wanted.queue else self.app.store.run(queries.sizes()):
+                yield from self.place("ready", queue, needles, wanted, enough)
+        if wanted.state in ("", "scheduled"):
+            yield from self.place("scheduled", "", needles, wanted, enough)
+        if wanted.state in ("", "blocked", "throttled"):
+            yield from self.place("parked", "", needles, wanted, enough)
+
+    def attempts(self, needles: Needles, state: str, keep: Callable[[history.Entry], bool]) -> Iterator[Row]:
+        """Newest first."""
+        feeds = [history.SMALL, history.MEDIUM, history.LARGE] if state in ("", "succeeded") else []
+        feeds += [history.SETBACKS] if state != "succeeded" else []
+        each = (finding.attempts(self.app.store, feed, needles) for feed in feeds)
+        for consumer, entry in heapq.merge(*each, key=lambda pair: -pair[1].started - pair[1].took):
+            if keep(entry):
+                yield rows.of_attempt(self.app, consumer, entry)
+                if self.is_late():
+                    return
+
+
+def search(app: App, wanted: Filter, limit: float = math.inf, seconds: float = math.inf) -> Results:
+    """Running jobs, then the history and the dead letters, newest first, then waiting jobs in their order."""
+    scan, results, seen = Scan(app, seconds), Results(), set[object]()
+    for row in _candidates(scan, wanted, int(min(limit + 1, 500))):
+        identity = (row.id, row.key, row.at) if wanted.state else row.id
+        if identity not in seen and wanted.matches(row):
+            if len(results.rows) >= limit:
+                results.more = True
+                break
+            seen.add(identity)
+            results.rows.append(row)
+    results.out_of_time, results.looked_at = scan.out_of_time and not results.more, scan.looked_at
+    return results
+
+
+def _candidates(scan: Scan, wanted: Filter, enough: int) -> Iterator[Row]:
+    needles, state = wanted.needles(), wanted.state
+    if state in ("", "running"):
+        yield from scan.running(needles, wanted)
+    if state in ("", *ENDED):
+        yield from scan.attempts(
+            needles, state, lambda each: wanted.may_match(each.id, each.name, each.queue)
+        )
+    if state in ("", "dead"):
+        yield from scan.place("dead", "", needles, wanted, enough)
+    yield from scan.waiting(needles, wanted, enough)

@@ -1,0 +1,71 @@
+"""The queues and workers at this moment."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from shim.contrib.monitor import rows
+from shim.contrib.monitor.rows import Row
+from shim.core import dead, finding, fleet, queries
+from shim.core.app import App
+from shim.core.queries import QueueSize
+
+_MOST_SHOWN = 10
+
+
+@dataclass
+class Queue(QueueSize):
+    name: str = ""
+    running: int = 0
+    workers: int = 0
+
+    @property
+    def waiting(self) -> int:
+        return self.ready + self.scheduled + self.blocked + self.throttled
+
+
+@dataclass
+class Worker:
+    id: str
+    name: str
+    queues: list[str]
+    host: str
+    pid: int
+    pool: str
+    concurrency: int
+    started: float
+    busy: int
+    running: list[Row]
+    """Those that have run longest."""
+
+
+@dataclass
+class Snapshot:
+    now: float
+    queues: list[Queue]
+    workers: list[Worker]
+    dead: int
+
+    def plain(self) -> dict[str, Any]:
+        workers = [{**vars(each), "running": [row.plain() for row in each.running]} for each in self.workers]
+        queues = [{"name": queue.name, **asdict(queue)} for queue in self.queues]
+        return {"now": self.now, "queues": queues, "workers": workers, "dead": self.dead}
+
+
+def snapshot(app: App) -> Snapshot:
+    run, running, workers = app.store.run, Counter[str](), []
+    for member in run(fleet.roster()):
+        pages = finding.jobs(app.store, "running", member.id, finding.Needles())
+        held = sorted((each for page in pages for each in page.found), key=lambda each: each.since or 0)
+        running.update(each.delivery.queue for each in held if each.delivery)
+        longest = [rows.of_job(app, each, member.name) for each in held[:_MOST_SHOWN]]
+        facts = {key: member.info[key] for key in ("host", "pid", "pool", "concurrency", "started")}
+        workers.append(
+            Worker(member.id, member.name, member.queues, busy=len(held), running=longest, **facts)
+        )
+    sizes, serving = run(queries.sizes()), Counter(queue for worker in workers for queue in worker.queues)
+    queues = [
+        Queue(**asdict(sizes.get(name, QueueSize())), name=name, running=running[name], workers=serving[name])
+        for name in sorted({*sizes, *serving})
+    ]
+    return Snapshot(run(queries.now()), queues, workers, run(dead.totals())[0])

@@ -1,0 +1,77 @@
+"""The app that is being watched, whether native, compat or bridged."""
+
+import json
+from functools import cached_property
+from signal import SIGTERM
+from typing import Any
+
+from shim.core import queries, transitions
+from shim.core.app import App
+from shim.core.effects import Effect
+from shim.core.errors import ConfigError
+
+
+class Subject:
+    def __init__(self, app: Any) -> None:
+        if not isinstance(app, App) and not hasattr(type(app), "native"):
+            raise ConfigError(
+                f"{app!r} is not shim's. Give an App, or swap its import: from shim.compat import Celery"
+            )
+        self.celery: Any = None if isinstance(app, App) else app
+        self._app = app
+
+    @cached_property
+    def native(self) -> App:
+        return self._app.native if self.celery else self._app  # type: ignore[no-any-return]
+
+    def is_migrating(self) -> bool:
+        if not self.celery:
+            return False
+        from shim.bridge import routes
+        from shim.compat import mode
+
+        return mode.is_bridged() or self.native.store.run(routes.read()).started
+
+    def abort(self, job_id: str) -> bool:
+        """End the job, waiting or running. False if it had already ended."""
+        run = self.native.store.run
+        kinds = {delivery.kind for _, delivery in run(queries.deliveries(job_id))}
+        if kinds == {"native"}:
+            return self.native.job(job_id).abort_sync()
+        # Not `control.revoke`, which reads the stored result, and so may unpickle.
+        return bool(kinds) and run(transitions.revoke([job_id], signal=SIGTERM, announce=self._revoked))[0]
+
+    def _revoked(self, job_id: str) -> Effect | None:
+        """None leaves the state to be stored by the worker that runs the job's failure path."""
+        if not (self.celery and hasattr(self.celery.backend, "result_effect")):
+            return None
+        from shim.compat.exceptions import TaskRevokedError
+
+        return self.celery.backend.result_effect(job_id, TaskRevokedError("revoked"), "REVOKED")  # type: ignore[no-any-return]
+
+    def stored_result(self, job_id: str) -> tuple[dict[str, Any], str]:
+        """A Celery task's record, or why it is not read. The backend's own decoding may unpickle."""
+        if not self.celery:
+            return {}, ""
+        try:
+            backend = self.celery.backend
+            kinds = {kind.__name__ for kind in type(backend).__mro__}
+            if "DisabledBackend" in kinds:
+                return {}, ""
+            if "RedisBackend" not in kinds:
+                return (
+                    {},
+                    f"Results are read only from Redis, and this app's are in {type(backend).__name__}.",
+                )
+            stored = backend.get(backend.get_key_for_task(job_id))
+        except Exception as error:  # Its message may quote a URL.
+            return {}, f"The result backend could not be read ({type(error).__name__})."
+        try:
+            record = json.loads(stored or "{}")
+        except (ValueError, RecursionError):
+            record = None
+        return (
+            (record, "")
+            if isinstance(record, dict)
+            else ({}, "The result is not plain JSON, so it is not read.")
+        )

@@ -1,0 +1,77 @@
+"""The other jobs of a job's workflow, found by the barriers and ids that they share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from shim.contrib.monitor import rows
+from shim.contrib.monitor.rows import Row
+from shim.contrib.monitor.search import Filter, Scan
+from shim.core import finding, queries
+from shim.core.app import App
+from shim.core.finding import Barrier, Found, Needles
+from shim.core.history import Entry
+
+_MOST_STEPS = 50
+_LINKS_AT_ONCE = 8
+_SECONDS = 1.0
+_SEARCHABLE = 20_000
+"""With more live jobs than this, the queues are not searched for waiting steps."""
+
+
+@dataclass
+class Workflow:
+    steps: list[Row] = field(default_factory=list)
+    """With the job itself. Empty if it is alone."""
+    is_whole: bool = True
+    inputs: Barrier | None = None
+    """The steps that the job waits for."""
+
+
+def workflow(app: App, job: Row) -> Workflow:
+    run, scan = app.store.run, Scan(app, _SECONDS)
+    is_searchable = run(finding.count_live()) <= _SEARCHABLE
+    steps, pending, followed = {job.id: job}, set(job.links), set[str]()
+    while pending and len(steps) < _MOST_STEPS and not scan.is_late():
+        links = {pending.pop() for _ in range(min(len(pending), _LINKS_AT_ONCE))}
+        followed |= links
+        for row in _sharing(scan, links, is_searchable):
+            if row.links & links and row.id not in steps:
+                steps[row.id] = row
+                pending |= row.links - followed
+            if len(steps) == _MOST_STEPS:
+                break
+    is_whole = is_searchable and not pending and not scan.out_of_time and len(steps) < _MOST_STEPS
+    ordered = sorted(steps.values(), key=lambda row: _turn(row, steps))
+    # A Celery chain carries its later steps inside the job that is now live.
+    later = (step for row in list(ordered) if row.state != "dead" for step in row.chain[:_MOST_STEPS])
+    ordered += [Row(id, name, "", "blocked", 0) for name, id in later if id not in steps]
+    inputs = run(finding.barrier(job.waits_on)) if job.state == "blocked" else None
+    return Workflow(ordered if len(ordered) > 1 else [], is_whole, inputs)
+
+
+def _sharing(scan: Scan, links: set[str], is_searchable: bool) -> Iterator[Row]:
+    """Live jobs before the history, and that newest first, so that each job comes in its present state."""
+    needles, run = Needles((), [link.encode(errors="replace") for link in links]), scan.app.store.run
+    yield from scan.running(needles, Filter())
+    if is_searchable:
+        yield from scan.waiting(needles, Filter(), _MOST_STEPS)
+    for link in () if is_searchable else links:
+        if (barrier := run(finding.barrier(link))) and barrier.waiter:
+            for state, delivery in run(queries.deliveries(barrier.waiter)):
+                yield rows.of_job(scan.app, Found(delivery.key, state, None, "", delivery))
+    yield from scan.attempts(needles, "", lambda entry: _mentions(entry, links))
+
+
+def _mentions(entry: Entry, links: set[str]) -> bool:
+    family = entry.call[2:] if isinstance(entry.call, list) else ()
+    return not links.isdisjoint((entry.id, entry.member_of, entry.waits_on, *family))
+
+
+def _turn(row: Row, steps: dict[str, Row]) -> tuple[int, float]:
+    """By when they started. Blocked ones follow, with the furthest from the end first."""
+    if row.state != "blocked":
+        return 0, row.at - (row.took or 0)
+    waiters, distance = {each.waits_on: each for each in steps.values() if each.waits_on}, 0
+    while row.member_of in waiters and distance < len(steps):
+        row, distance = waiters[row.member_of], distance + 1
+    return 1, -distance

@@ -1,0 +1,68 @@
+"""A collector for the official Prometheus client. It reads Redis, so one covers the whole fleet."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
+from prometheus_client.registry import Collector
+
+from shim.contrib.monitor.search import ENDED
+from shim.contrib.monitor.snapshot import Snapshot, snapshot
+from shim.contrib.monitor.subject import Subject
+from shim.core.errors import BrokerError
+from shim.core.history import Totals
+
+_QUEUE_GAUGES = {
+    "oldest_wait": ("shim_queue_oldest_wait_seconds", "How long the oldest ready job has waited."),
+    "workers": ("shim_queue_workers", "Live workers that read the queue."),
+    "paused": ("shim_queue_paused", "1 while the queue is paused."),
+}
+
+
+class QueueCollector(Collector):
+    """`REGISTRY.register(QueueCollector(app))`, with a native, compat or bridged app."""
+
+    def __init__(self, app: Any) -> None:
+        self._subject = Subject(app)
+
+    def describe(self) -> list[Metric]:
+        """Without this, registering would collect, and so connect."""
+        return []
+
+    def collect(self) -> Iterator[Metric]:
+        app = self._subject.native
+        try:
+            found = [*_fleet(snapshot(app)), *_tasks(app.metrics_sync())]
+        except BrokerError:
+            found = []
+        yield GaugeMetricFamily("shim_up", "1 if Redis answered.", bool(found))
+        yield from found
+
+
+def _fleet(state: Snapshot) -> Iterator[Metric]:
+    jobs = GaugeMetricFamily("shim_queue_jobs", "Live jobs.", labels=["queue", "state"])
+    for queue in state.queues:
+        for where in ("ready", "scheduled", "blocked", "throttled", "running"):
+            jobs.add_metric([queue.name, where], getattr(queue, where))
+    yield jobs
+    for attribute, (name, meaning) in _QUEUE_GAUGES.items():
+        gauge = GaugeMetricFamily(name, meaning, labels=["queue"])
+        for queue in state.queues:
+            gauge.add_metric([queue.name], getattr(queue, attribute))
+        yield gauge
+    yield GaugeMetricFamily("shim_workers", "Live workers.", len(state.workers))
+    slots = sum(worker.concurrency for worker in state.workers)
+    yield GaugeMetricFamily("shim_worker_slots", "How many jobs the live workers can run at once.", slots)
+    yield GaugeMetricFamily("shim_dead_letters", "Jobs that failed for good, and are kept.", state.dead)
+
+
+def _tasks(totals: dict[str, Totals]) -> Iterator[Metric]:
+    attempts = CounterMetricFamily("shim_attempts", "Attempts, by how they ended.", labels=["task", "state"])
+    waits = SummaryMetricFamily("shim_wait_seconds", "From being due to starting.", labels=["task"])
+    runs = SummaryMetricFamily("shim_run_seconds", "From starting to ending.", labels=["task"])
+    for name, total in sorted(totals.items()):
+        for state in ENDED:
+            attempts.add_metric([name, state], getattr(total, state))
+        waits.add_metric([name], total.attempts, total.wait_ms / 1000)
+        runs.add_metric([name], total.attempts, total.run_ms / 1000)
+    yield from (attempts, waits, runs)

@@ -1,0 +1,73 @@
+import asyncio
+import types
+
+from shim import App
+from shim.contrib.monitor.search import Filter, search
+from shim.core import history, queries, transitions
+from shim.core.delivery import decode
+from shim.core.worker import outcome
+from shim.core.worker.attempt import Attempt
+from shim.core.worker.journal import Journal
+from tests.ops import shop
+
+
+def journal_of(count, ending, name="quick", trace=""):
+    journal, record = Journal("worker"), f"1000\t1\t0\t\t\t\tid\t{name}\tq\t300\tnative\t\t\t\n".encode()
+    for _ in range(count):
+        attempt = Attempt(types.SimpleNamespace(resources=None), decode(b"id", record), "worker", 1, 1.5)
+        attempt.trace = trace
+        journal.add(attempt, ending)
+    return journal
+
+
+def test_the_pulse_and_the_totals_agree_with_what_ran(idle_native):
+    reserve = idle_native.tasks["stock.reserve"]
+    idle_native.enqueue_many_sync([reserve.call(0, "missing"), *map(reserve.call, range(450))])
+    asyncio.run(idle_native.run(burst=True))
+
+    now = int(idle_native.store.run(queries.now()))
+    total = idle_native.metrics_sync()["stock.reserve"]
+    assert (total.succeeded, total.retrying, total.failed) == (450, 1, 1)
+    for step in (10, 600):
+        pulse = idle_native.store.run(history.pulse(now - 7200, now, step)).values()
+        assert sum(each.attempts for each in pulse) == 452
+        assert sum(each.wait_ms for each in pulse) == total.wait_ms
+    assert len(search(idle_native, Filter("succeeded")).rows) == 450
+
+
+def test_the_embedded_engine_can_be_searched_too():
+    app = shop.native_app("memory://")
+    ended = app.send_sync("stock.reserve", 1, "missing")
+    asyncio.run(app.run(burst=True))
+    waiting = app.send_sync("stock.reserve", 2)
+    assert [row.id for row in search(app, Filter(task="stock.*")).rows] == [ended.id, waiting.id]
+
+
+def test_a_batch_costs_the_same_few_writes_whatever_its_size():
+    assert len(journal_of(200, outcome.finished()).drain()) <= 6
+
+
+def test_a_burst_pushes_out_neither_a_quiet_days_jobs_nor_failures(redis_url):
+    app = App(redis_url)
+    first = (
+        journal_of(1, outcome.finished(), "rare").drain() + journal_of(1, outcome.dead("No"), "bad").drain()
+    )
+    burst = journal_of(200, outcome.finished()).drain()
+    app.store.run(transitions.enqueue(first + burst * 3 * history.LARGE.batches_kept))
+    assert [len(search(app, Filter(task=name)).rows) for name in ("rare", "bad")] == [1, 1]
+    assert app.store.run(queries.feed(history.LARGE.name, "0"))[history.LARGE.batches_kept + 10 :] == []
+
+
+def test_long_tracebacks_are_cut_and_spread_over_batches():
+    effects = journal_of(50, outcome.dead("No"), trace="\ud800" + "x" * 100_000 + "\ud800 the end").drain()
+    batches = [effect.entry for effect in effects if hasattr(effect, "entry")]
+    entries = [entry for batch in batches for entry in history.read(batch)[1]]
+    assert max(map(len, batches)) < 16_000
+    assert len(entries) == 50 and entries[0].trace.endswith("the end")
+
+
+def test_a_first_failure_is_written_at_once():
+    journal = journal_of(1, outcome.finished())
+    journal.drain()
+    journal._setbacks = journal_of(1, outcome.dead("No"))._setbacks
+    assert journal.due_in() == 0

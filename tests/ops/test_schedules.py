@@ -1,0 +1,32 @@
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from shim.compat.beat import ScheduleEntry
+from shim.compat.translate.ledger import Ledger
+from shim.contrib.monitor.schedules import schedules
+from shim.contrib.monitor.subject import Subject
+from tests.ops import shop
+
+
+def by_name(app):
+    return {each.name: each for each in schedules(Subject(app))}
+
+
+def test_cron_tasks_and_beat_entries_know_their_next_run(idle_native, redis_url):
+    audit = by_name(idle_native)["stock.audit"]
+    assert (audit.last_run, datetime.fromtimestamp(audit.next_run, UTC).hour) == (None, 3)
+    nightly = by_name(shop.compat_app(redis_url, timezone="Asia/Tokyo"))["nightly report"]
+    assert datetime.fromtimestamp(nightly.next_run + 30, UTC).strftime("%H:%M") == "17:30"
+    assert 0 < nightly.next_run - time.time() <= 86400
+
+
+def test_the_next_run_follows_the_last_that_beat_recorded(idle):
+    ledger = Ledger(idle)
+    ledger.declared = {"sync stock"}
+    for name in ("sync stock", "from a database"):
+        sent = ledger.send(ScheduleEntry(name, "orders.total", schedule=300, app=idle), None, [])
+        found = by_name(idle)[name]
+        assert (found.last_run, found.schedule) == (sent.at, "every 5.00 minutes")
+        assert found.next_run == pytest.approx(sent.at + 300, abs=30)
