@@ -19,6 +19,7 @@ _REDIS = {
     "rediss+sentinel",
 }
 _DEFAULT_CONNECTION_TIMEOUT = 4
+_QUEUE_ORDERS = {"round_robin": "in turn", "priority": "as listed", "sorted": "by name"}
 
 
 def _truth(value: Any) -> bool:
@@ -150,6 +151,14 @@ def broker_address(conf: Any) -> Address:
     elif isinstance(conf.broker_use_ssl, dict):
         options.update(conf.broker_use_ssl)
     return Address(url, parameter="broker_url", options=options)
+
+
+def queue_order(conf: Any) -> Any:
+    """The core's word for `queue_order_strategy`."""
+    strategy = _text((conf.broker_transport_options or {}).get("queue_order_strategy")) or "round_robin"
+    if strategy not in _QUEUE_ORDERS:
+        raise ConfigError(f"queue_order_strategy is {strategy!r}. Use one of {', '.join(_QUEUE_ORDERS)}.")
+    return _QUEUE_ORDERS[strategy]
 
 
 def core_app(conf: Any) -> App:

@@ -4,7 +4,7 @@ import os
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from shim.core.durations import Duration, seconds
 from shim.core.errors import ConfigError
@@ -29,6 +29,8 @@ class WorkerSettings:
     """Whether it answers commands such as `idle` and `stop`."""
     info: dict[str, Any] = field(default_factory=dict)
     """More for its roster entry, as JSON."""
+    queue_order: Literal["in turn", "as listed", "by name"] = "in turn"
+    """Which queue goes first when the best jobs of several are in the same lane."""
 
     def served(self, app: "App") -> list[str]:
         if isinstance(self.queues, str):

@@ -45,6 +45,7 @@ class Upkeep:
         self.lease = settings.lease_seconds()
         self.info = {"host": socket.gethostname(), "pid": os.getpid(), **info, **settings.info}
         self.inbox = Inbox(app.store, self.id, self.name, self.renew_in)
+        self._queue_order = settings.queue_order
         self._burst = settings.burst
         self._control = settings.control
         self._on_revoked = on_revoked
@@ -79,7 +80,10 @@ class Upkeep:
 
     def enlist(self, queues: Sequence[str] | None = None) -> None:
         """Publish `info` and the served queues, which all the worker's consumers then follow."""
-        serves = transitions.between_tabs(self.queues if queues is None else queues)
+        queues = self.queues if queues is None else queues
+        serves = transitions.between_tabs(sorted(queues) if self._queue_order == "by name" else queues)
+        if self._queue_order != "in turn" and len(queues) > 1:
+            serves += "in order"
         tasks = sorted({*self.app.tasks, *self.info.get("tasks", ())})
         entry = {**self.info, "name": self.name, "lease": self.lease, "tasks": tasks}
         description = json.dumps({**entry, "commands": sorted(self.inbox.commands)})

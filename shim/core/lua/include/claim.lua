@@ -1,6 +1,6 @@
 -- Chooses ready jobs: the best rank among the served queues first, and queues of equal rank in turn.
 -- HEADS may promise more than a queue holds, never less, and is put right here.
--- `serves` is the queue names, each between tabs.
+-- `serves` is the queue names, each between tabs. A word after the last tab makes the first listed win a tie.
 
 -- Within bounds, so that no foreign score can keep `claim_from_many` from ending.
 local function rank_of(score)
@@ -37,10 +37,21 @@ local function best_queues(serves, most)
   return queues, rank
 end
 
+local function first_best_queue(serves)
+  local best, rank
+  for queue in string.gmatch(serves, '([^\t]+)\t') do
+    local head = call('ZSCORE', HEADS, queue)
+    if head and (not rank or rank_of(head) < rank) and not is_paused(queue) then
+      best, rank = queue, rank_of(head)
+    end
+  end
+  return {best}, rank
+end
+
 local function claim_from_many(serves, free)
-  local keys = {}
+  local keys, choose = {}, string.sub(serves, -1) == '\t' and best_queues or first_best_queue
   while #keys < free do
-    local queues, rank = best_queues(serves, math.min(free - #keys, 4))
+    local queues, rank = choose(serves, math.min(free - #keys, 4))
     if not rank then break end
     for index, queue in ipairs(queues) do
       local share, taken = math.ceil((free - #keys) / (#queues - index + 1)), 0
