@@ -1,0 +1,65 @@
+"""The `auth` serializer: another serializer's output, with its signer and signature."""
+
+from base64 import b64decode, b64encode
+from typing import Any
+
+from kombu import serialization
+from kombu.utils.encoding import ensure_bytes
+
+from shim.compat.security.certificate import Certificate, CertStore, FSCertStore
+from shim.compat.security.key import PrivateKey
+from shim.compat.security.utils import get_digest_algorithm, reraise_errors
+
+__all__ = ["SecureSerializer", "register_auth"]
+
+_SEPARATOR = b"\x00\x01"
+
+
+class SecureSerializer:
+    def __init__(
+        self,
+        key: Any = None,
+        cert: Any = None,
+        cert_store: CertStore | None = None,
+        digest: str = "sha256",
+        serializer: str = "json",
+    ) -> None:
+        self._key = key
+        self._certificate = cert
+        self._trusted = cert_store or CertStore()
+        self._digest = get_digest_algorithm(digest)
+        self._serializer = serializer
+
+    def serialize(self, data: Any) -> str:
+        content_type, encoding, body = serialization.dumps(data, self._serializer)
+        signer = b64encode(self._certificate.get_id().encode())
+        signature = b64encode(self._key.sign(body, self._digest))
+        return b64encode(
+            _SEPARATOR.join(map(ensure_bytes, (signer, signature, content_type, encoding, body)))
+        ).decode()
+
+    def deserialize(self, data: str | bytes) -> Any:
+        with reraise_errors("The message is not a signed one: {0}"):
+            signer, signature, content_type, encoding, body = b64decode(data).split(_SEPARATOR, 4)
+            self._trusted[b64decode(signer)].verify(body, b64decode(signature), self._digest)
+        # Its own serializer is disabled for unsigned messages, and this one is now known to be signed.
+        return serialization.loads(body, content_type.decode(), encoding.decode(), force=True)
+
+
+def register_auth(
+    key: Any = None,
+    key_password: str | bytes | None = None,
+    cert: Any = None,
+    store: str | None = None,
+    digest: str = "sha256",
+    serializer: str = "json",
+) -> None:
+    """`key` and `cert` are PEM text. A process that only verifies needs neither."""
+    signer = SecureSerializer(
+        key and PrivateKey(key, key_password),
+        cert and Certificate(cert),
+        FSCertStore(store) if store else None,
+        digest,
+        serializer,
+    )
+    serialization.register("auth", signer.serialize, signer.deserialize, "application/data", "utf-8")
