@@ -7,16 +7,14 @@ from importlib import import_module
 
 from shim.compat.table.addons import ADDON_MODULES, ADDONS, AGENTS
 from shim.compat.table.entry import PAGE
-from shim.compat.table.names import MEMBERS, MODULES, look_up
+from shim.compat.table.members import ABSENT_MEMBERS
+from shim.compat.table.names import MODULES, look_up
 from shim.migrate import references
 from shim.migrate.findings import Finding, Status, judge
 from shim.migrate.references import COMPAT, inside
 from shim.migrate.syntax import Syntax, in_celery
 
 _CLASS_PATH = re.compile(r"celery(\.[a-z_]\w*)*\.[A-Z]\w*[a-z]\w*(\.\w+)*")
-_APP_METHODS = {
-    path.removeprefix("Celery."): entry for path, entry in MEMBERS.items() if path.startswith("Celery.")
-}
 
 
 def check(syntax: Syntax) -> Iterator[Finding]:
@@ -35,8 +33,7 @@ def check(syntax: Syntax) -> Iterator[Finding]:
             dotted = syntax.dotted(node)
             if all(inside(failed, dotted) is None for failed in failed_already):
                 yield from _check_path(node.lineno, dotted)
-        if node.attr in _APP_METHODS:
-            yield from judge(node.lineno, f"`app.{node.attr}`", _APP_METHODS[node.attr])
+    yield from _check_overrides(syntax)
 
     targets = _imported_strings(syntax)
     for string, text in syntax.strings():
@@ -49,6 +46,29 @@ def check(syntax: Syntax) -> Iterator[Finding]:
                 f"The string `{text}` names a class of Celery's, and `shim swap` cannot tell what it is for.",
                 f"If something imports or patches it, begin it with `{COMPAT}` when you swap.",
             )
+
+
+def _check_overrides(syntax: Syntax) -> Iterator[Finding]:
+    for definition in syntax.all(ast.ClassDef):
+        bases = [path for base in definition.bases if (path := in_celery(syntax.dotted(base)))]
+        absent = {member for base in bases for member in _absent_from(base)}
+        for method in definition.body:
+            if isinstance(method, ast.FunctionDef) and method.name in absent:
+                cause = (
+                    f"`{method.name}` overrides a part of Celery's own machinery, and shim never calls it."
+                )
+                yield Finding(method.lineno, Status.ATTENTION, cause, "Move its work to a signal or a hook.")
+
+
+def _absent_from(base: str) -> Iterator[str]:
+    """A class goes by several paths, and one backend or pool inherits from another."""
+    package, name = base.partition(".")[0], base.rpartition(".")[2]
+    for owner, members in ABSENT_MEMBERS.items():
+        in_package = inside(package, owner) is not None
+        if (owner.endswith(f".{name}") and (in_package or base == name)) or (
+            in_package and package in ("backends", "concurrency")
+        ):
+            yield from members.split()
 
 
 def _check_path(line: int, dotted: str) -> Iterator[Finding]:

@@ -120,7 +120,7 @@ def _file_lines(file: File, verbose: bool) -> Iterator[str]:
     yield f"  {status}  {file.path}" + (f"  ({', '.join(facts)})" if facts else "")
     for finding in file.findings:
         if verbose or finding.status is not Status.READY:
-            label = "note" if finding.status is Status.READY else finding.status
-            label = click.style(label, fg=_COLOURS[finding.status])
+            word = "note" if finding.status is Status.READY else finding.status
+            label = click.style(word, fg=_COLOURS[finding.status])
             yield f"      {file.path}:{finding.line}: {label}: {finding.cause}"
             yield f"        Fix: {finding.fix}"

@@ -52,11 +52,18 @@ def check_python(syntax: Syntax, about_celery: bool) -> Iterator[Finding]:
     if not about_celery and len({name for _, _, name, _ in found if "_" in name}) < 2:
         return
     for line, spelling, name, value in found:
+        if _current_name(str(syntax.constant(value))) == name:  # A table from one spelling to another.
+            continue
         yield from _check(line, spelling, name, syntax.values(value))
         if name == "broker_transport_options":
             for mapping in syntax.sources(value):
-                for key_line, key, _ in _items(mapping):
-                    yield from judge(key_line, f"The transport option `{key}`", TRANSPORT_OPTIONS.get(key))
+                for key_line, key, given in _items(mapping):
+                    yield from judge(
+                        key_line,
+                        f"The transport option `{key}`",
+                        TRANSPORT_OPTIONS.get(key),
+                        syntax.values(given),
+                    )
 
 
 def _named_values(syntax: Syntax) -> Iterator[tuple[int, str, ast.expr]]:

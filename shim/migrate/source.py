@@ -14,7 +14,7 @@ from shim.migrate.syntax import Syntax, in_celery
 _CLUES = (
     *(b"celery", b"shim", b".task(", b".task\n", b".task\r", b".task ", b".task\t", b"shared_task"),
     *(b"apply_async", b"send_task", b"redbeat", b"unacked", b"_kombu", b"\\x06\\x16"),
-    *(b"broker_", b"result_backend", b"worker_", b"task_protocol"),
+    *(b"broker_", b"result_backend", b"worker_"),
 )
 
 

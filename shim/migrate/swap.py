@@ -67,6 +67,8 @@ def plan(file: Path, *, undo: bool, named: Container[Path]) -> Change | LeftAlon
         after = rewrite(before, LocalCelery(file), undo=undo)
     except Unrewritable as error:
         return LeftAlone(file, str(error))
+    except RecursionError:
+        return LeftAlone(file, "an expression is too long for libcst; edit its imports by hand")
     except OSError as error:
         return LeftAlone(file, str(error.strerror))
     return Change(file, before, after) if after != before else None

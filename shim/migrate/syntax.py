@@ -79,28 +79,35 @@ class Syntax:
             node = node.value
         return isinstance(node, ast.Name) and node.id in self._rebound
 
-    def sources(self, node: ast.expr, depth: int = 5) -> list[ast.expr]:
+    def sources(self, node: ast.expr) -> list[ast.expr]:
         """The expressions that may give `node` its value, or its beginning if it is text."""
+        found, waiting, seen = [], [node], set()
+        while waiting:
+            if (node := waiting.pop()) not in seen:  # `x = x or 1` leads back to itself.
+                seen.add(node)
+                origins = self._origins(node)
+                found += [node] if origins is None else []
+                waiting += origins or []
+        return found
+
+    def _origins(self, node: ast.expr) -> list[ast.expr] | None:
         match node:
-            case ast.Name(name) | ast.Attribute(ast.Name("self" | "cls"), name) if depth:
-                options = self._assigned.get(name, [])
+            case ast.Name(name) | ast.Attribute(ast.Name("self" | "cls"), name):
+                return self._assigned.get(name, [])
             case ast.IfExp(_, first, second):
-                options = [first, second]
+                return [first, second]
             case ast.BoolOp(_, options):
-                pass
+                return options
             case (
                 ast.JoinedStr([first, *_])
                 | ast.FormattedValue(first)
                 | ast.BinOp(first, ast.Add() | ast.Mod())
+                | ast.Call(ast.Attribute(first, "format"))
             ):
-                options = [first]
-            case ast.Call(ast.Attribute(first, "format")):
-                options = [first]
-            case ast.Call(_, arguments, keywords) if _reads_the_environment(self.dotted(node.func)):
-                options = [*arguments[1:2], *(given.value for given in keywords if given.arg == "default")]
-            case _:
-                return [node]
-        return [source for option in options for source in self.sources(option, depth - 1)]
+                return [first]
+            case ast.Call(callee, arguments, keywords) if _reads_the_environment(self.dotted(callee)):
+                return [*arguments[1:2], *(given.value for given in keywords if given.arg == "default")]
+        return None
 
     def values(self, node: ast.expr) -> list[object]:
         """The literals that `node` may be, or begin with. A default for an environment variable counts."""

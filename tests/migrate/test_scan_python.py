@@ -16,14 +16,15 @@ def problems(report):
         ("from celery import no_such_name", "celery.no_such_name"),
         ("import celery as c; c.backends.mongodb.MongoBackend", "celery.backends.mongodb"),
         ("patch('celery.worker.loops.asynloop')", "celery.worker.loops"),
-        ("app.conf.task_protocol = 1", "task_protocol"),
+        ("app.conf.worker_agent = 'my:Agent'", "worker_agent"),
         ("app.conf['worker_pool'] = 'eventlet'", "worker_pool"),
         ("app.conf.update(result_backend='mongodb://user:secret@db')", "result_backend"),
         ("app.conf.update({'result_backend': f'mongodb://{host}'})", "result_backend"),
         ("other = Celery(backend='s3://')", "result_backend"),
         ("CELERY_RESULT_BACKEND = os.environ.get('URL', 'cassandra://')", "CELERY_RESULT_BACKEND"),
+        ("url = url or 'mongodb://'; app.conf.result_backend = url", "result_backend"),
         ("CELERYD_POOL: str = 'eventlet'", "CELERYD_POOL"),
-        ("class Config: task_protocol = 1", "task_protocol"),
+        ("class Config: worker_pool = 'eventlet'", "worker_pool"),
         ("@app.task(Strategy='x:y')\ndef f(): ...", "Strategy"),
         ("class Base(app.Task): Strategy = 'x:y'", "Strategy"),
         ("from flower.utils import broker", "flower"),
@@ -62,6 +63,17 @@ def test_what_a_person_must_look_at_needs_attention(scan, code, cause):
     assert "secret" not in str(report)
 
 
+def test_an_override_that_nothing_would_call_needs_attention(scan):
+    code = """
+        from celery.backends.redis import RedisBackend
+
+        class Mine(RedisBackend):
+            def set(self, key, value): ...
+            def chord_error_from_stack(self, callback): ...
+    """
+    assert problems(scan({"backend.py": code})) == [(5, "needs attention")]
+
+
 def test_ordinary_code_is_ready(scan):
     code = """
 import celery.exceptions, sentry_sdk, ddtrace
@@ -70,6 +82,7 @@ from celery.schedules import crontab
 from kombu import Queue
 app.conf.update(broker_url="redis://cache", result_backend="django-db", task_protocol=2, my_own=1)
 CELERY_WORKER_POOL = "threads"
+RENAMED = {"CELERY_WORKER_POOL": "CELERYD_POOL"}
 LOGGING = {"loggers": {"celery.app.trace": {}}, "formatters": {"f": {"()": "celery.app.log.TaskFormatter"}}}
 patch("celery.app.task.Task.delay")
 redis.llen("feed:1")

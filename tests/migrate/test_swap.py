@@ -171,6 +171,7 @@ def test_dotted_access_runs_on_compat_after_the_swap(project):
         (b"from celery import x\ndef broken(:\n", [], "does not parse"),
         (b"from celery import x  # \xff\n", [], "does not parse"),
         (b"# coding: nope\nfrom celery import x\n", [], "does not parse"),
+        pytest.param(b"import celery\nx = 1" + b" + 1" * 600, [], "too long", id="long"),
         (b"import celery.result\nfrom vendor import shim\n", [], "its own `shim`"),
         (b"from shim.compat import Celery, alias\n", ["--undo"], "shim.compat.alias"),
         (b"import shim.compat\nshim.compat.alias()\n", ["--undo"], "by its full name"),

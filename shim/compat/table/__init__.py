@@ -6,7 +6,6 @@ After changing it, run `python -m shim.compat.table.page > docs/compatibility.md
 
 from shim.compat.table.absent import explain_absences, why_absent
 from shim.compat.table.checks import (
-    check_call_options,
     check_command,
     check_flag,
     check_remote_command,
@@ -16,7 +15,6 @@ from shim.compat.table.checks import (
 )
 
 __all__ = [
-    "check_call_options",
     "check_command",
     "check_flag",
     "check_remote_command",

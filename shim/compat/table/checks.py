@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from shim.compat.table.entry import Rows, Verdict
-from shim.compat.table.options import CALL_OPTIONS, TASK_OPTIONS
-from shim.compat.table.settings import SETTINGS
+from shim.compat.table.options import TASK_OPTIONS
+from shim.compat.table.reasons import scheme
+from shim.compat.table.settings import SETTINGS, TRANSPORT_OPTIONS
 from shim.core.errors import ConfigError
 
 
@@ -14,8 +15,8 @@ def _refusable(rows: Rows) -> Rows:
 
 
 _SETTINGS = _refusable(SETTINGS)
+_TRANSPORT_OPTIONS = _refusable(TRANSPORT_OPTIONS)
 _TASK_OPTIONS = _refusable(TASK_OPTIONS)
-_CALL_OPTIONS = _refusable(CALL_OPTIONS)
 
 
 def _refusals(kind: str, rows: Rows, given: Mapping[str, Any]) -> list[str]:
@@ -34,7 +35,13 @@ def _raise(refusals: list[str]) -> None:
 
 def refused_settings(settings: Mapping[str, Any]) -> list[str]:
     """One message, with its fix, for each refused setting. The keys are Celery's lower-case names."""
-    return _refusals("setting", _SETTINGS, settings)
+    given = {name: settings[name] for name in _SETTINGS if name in settings}
+    if scheme(given.get("result_backend")) in (settings.get("override_backends") or ()):
+        del given["result_backend"]  # The application has a class of its own for it.
+    transport = settings.get("broker_transport_options") or {}
+    return _refusals("setting", _SETTINGS, given) + _refusals(
+        "transport option", _TRANSPORT_OPTIONS, transport
+    )
 
 
 def check_settings(settings: Mapping[str, Any]) -> None:
@@ -43,10 +50,6 @@ def check_settings(settings: Mapping[str, Any]) -> None:
 
 def check_task_options(options: Mapping[str, Any]) -> None:
     _raise(_refusals("task option", _TASK_OPTIONS, options))
-
-
-def check_call_options(options: Mapping[str, Any]) -> None:
-    _raise(_refusals("call option", _CALL_OPTIONS, options))
 
 
 def check_command(command: str) -> None:

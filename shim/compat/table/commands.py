@@ -4,7 +4,8 @@ from shim.compat.table import reasons
 from shim.compat.table.entry import Rows, moot, other_than, refused, works
 
 COMMANDS: Rows = {
-    **works("beat call control events inspect multi purge report result shell status worker"),
+    **works("beat call control inspect multi purge report result shell status worker"),
+    **works("events", "With `--dump` or `--camera`. For the curses monitor, use `shim dashboard`."),
     **refused("amqp list", "The queue is in Redis and has no AMQP exchanges.", "Use `shim status`."),
     **refused("flower", "Flower reads Celery's broker, where no jobs are.", "Use `shim dashboard`."),
     **refused("graph logtool", "It describes Celery's own workers.", "Use `shim status` and `shim jobs`."),

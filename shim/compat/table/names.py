@@ -22,6 +22,7 @@ MODULES: Rows = {
         "Waiting for a result is built into every backend.",
         "Subclass `RedisBackend` or `KeyValueStoreBackend`.",
     ),
+    **refused("worker.consumer.gossip", reasons.NO_GOSSIP, "Use events, or a lock in Redis."),
     **refused("concurrency.eventlet", *reasons.OTHER_POOLS),
     **refused("contrib.migrate", "It moves messages between kombu brokers.", "Use `shim drain`."),
     **refused("events.cursesmon", "There is no curses monitor.", "Use `shim status --watch`."),
@@ -31,9 +32,6 @@ NAMES: Rows = {
     **works(" ".join(_within(module, names) for module, names in OFFERED.items())),
     **refused(" ".join(_within(module, names) for module, names in INTERNAL_NAMES.items()), *_INTERNAL),
 }
-
-# The public attributes that a working class lacks.
-MEMBERS: Rows = {}
 
 
 def look_up(path: str) -> Entry | None:

@@ -3,8 +3,8 @@
 OFFERED = {
     "": """
         Celery SERIES Signature Task VERSION VERSION_BANNER bugreport chain chord chunks current_app
-        current_task execute group log maybe_patch_concurrency maybe_signature messaging registry
-        shared_task signature subtask uuid version_info version_info_t xmap xstarmap
+        current_task group maybe_signature registry shared_task signature subtask uuid version_info
+        version_info_t xmap xstarmap
     """,
     "__main__": "main",
     "_state": """
@@ -12,8 +12,7 @@ OFFERED = {
         get_current_worker_task set_default_app task_join_will_block
     """,
     "app": """
-        AppPickler Celery app_or_default bugreport default_app disable_trace enable_trace pop_current_task
-        push_current_task shared_task
+        Celery app_or_default bugreport default_app pop_current_task push_current_task shared_task
     """,
     "app.amqp": "AMQP Queues task_message",
     "app.annotations": "MapAnnotation prepare resolve_all",
@@ -23,14 +22,12 @@ OFFERED = {
     "app.builtins": "",
     "app.control": "Control Inspect flatten_reply",
     "app.defaults": "NAMESPACES Option find flatten searchresult",
-    "app.events": "",
     "app.log": "Logging TaskFormatter",
     "app.registry": "TaskRegistry",
     "app.routes": "MapRoute Router expand_router_string prepare",
     "app.task": "BaseTask Context Task",
     "app.trace": """
-        TraceInfo build_tracer logger reset_worker_optimizations setup_worker_optimizations task_has_custom
-        trace_ok_t trace_task
+        TraceInfo build_tracer logger task_has_custom trace_ok_t trace_task
     """,
     "app.utils": """
         Settings appstr bugreport filter_hidden_settings find_app sanitize_url
@@ -51,11 +48,13 @@ OFFERED = {
     "backends.redis": "RedisBackend SentinelBackend",
     "backends.rpc": "BacklogLimitExceeded RPCBackend",
     "beat": """
-        BeatLazyFunc BeatPidbox EmbeddedService PersistentScheduler ScheduleEntry Scheduler SchedulingError
-        Service _evaluate_entry_args _evaluate_entry_kwargs event_t reraise
+        BeatLazyFunc DEFAULT_MAX_INTERVAL EmbeddedService PersistentScheduler ScheduleEntry Scheduler
+        SchedulingError Service _evaluate_entry_args _evaluate_entry_kwargs event_t logger reraise
     """,
     "bin": "",
-    "bin.base": "",
+    "bin.base": """
+        CLIContext CeleryCommand CeleryDaemonCommand CeleryOption handle_preload_options
+    """,
     "bin.beat": "",
     "bin.call": "",
     "bin.celery": "celery main",
@@ -71,7 +70,7 @@ OFFERED = {
         Signature StampingVisitor chain chord chunks group maybe_signature signature subtask xmap xstarmap
     """,
     "concurrency": "get_available_pool_names get_implementation",
-    "concurrency.base": "BasePool apply_target",
+    "concurrency.base": "BasePool",
     "concurrency.gevent": "TaskPool",
     "concurrency.prefork": "TaskPool process_destructor process_initializer",
     "concurrency.solo": "TaskPool",
@@ -81,20 +80,25 @@ OFFERED = {
     "contrib.django": "",
     "contrib.django.task": "DjangoTask",
     "contrib.pytest": "pytest_configure",
-    "contrib.rdb": "CELERY_RDB_HOST CELERY_RDB_PORT DEFAULT_PORT Rdb debugger set_trace",
-    "contrib.sphinx": "TaskDirective TaskDocumenter autodoc_skip_member_handler setup",
+    "contrib.rdb": """
+        CELERY_RDB_HOST CELERY_RDB_PORT DEFAULT_PORT Rdb debugger set_trace
+    """,
+    "contrib.sphinx": """
+        TaskDirective TaskDocumenter autodoc_skip_member_handler setup
+    """,
     "contrib.testing": "",
     "contrib.testing.app": "TestApp Trap UnitLogging set_trap setup_default_app",
     "contrib.testing.manager": "Manager ManagerMixin Sentinel",
     "contrib.testing.mocks": "ContextMock TaskMessage task_message_from_sig",
     "contrib.testing.tasks": "",
-    "contrib.testing.worker": "TestWorkController setup_app_for_worker start_worker",
-    "events": """
-        Event EventDispatcher EventReceiver event_exchange get_exchange group_from
+    "contrib.testing.worker": """
+        TestWorkController setup_app_for_worker start_worker test_worker_started test_worker_starting
+        test_worker_stopped
     """,
+    "events": "Event EventDispatcher EventReceiver group_from",
     "events.dispatcher": "EventDispatcher",
     "events.dumper": "Dumper evdump",
-    "events.event": "Event event_exchange get_exchange group_from",
+    "events.event": "Event group_from",
     "events.receiver": "EventReceiver",
     "events.snapshot": "Polaroid evcam",
     "events.state": "State Task Worker heartbeat_expires",
@@ -108,17 +112,16 @@ OFFERED = {
         Terminated TimeLimitExceeded TimeoutError WorkerLostError WorkerShutdown WorkerTerminate reraise
     """,
     "fixups": "",
-    "fixups.django": "DjangoFixup fixup",
+    "fixups.django": "DjangoFixup DjangoWorkerFixup fixup",
     "loaders": "get_loader_cls",
     "loaders.app": "AppLoader",
     "loaders.base": "BaseLoader autodiscover_tasks find_related_module",
     "loaders.default": "DEFAULT_CONFIG_MODULE Loader",
-    "local": "PromiseProxy Proxy class_property maybe_evaluate try_import",
+    "local": "PromiseProxy Proxy maybe_evaluate try_import",
     "platforms": """
-        DaemonContext EX_FAILURE EX_OK EX_UNAVAILABLE EX_USAGE IS_WINDOWS IS_macOS LockFailed Pidfile SIGMAP
-        SYSTEM close_open_fds create_pidlock detached fd_by_path get_errno_name get_fdmax ignore_errno
-        initgroups isatty maybe_drop_privileges parse_gid parse_uid pyimplementation set_mp_process_title
-        set_process_title setgid setgroups setuid signal_name signals
+        EX_FAILURE EX_OK EX_UNAVAILABLE EX_USAGE IS_WINDOWS IS_macOS LockFailed Pidfile SIGMAP SYSTEM
+        Signals create_pidlock detached ignore_errno isatty maybe_drop_privileges parse_gid parse_uid
+        pyimplementation set_mp_process_title set_process_title setgid setuid signal_name signals
     """,
     "result": """
         AsyncResult EagerResult GroupResult ResultBase ResultSet allow_join_result assert_will_not_block
@@ -135,10 +138,11 @@ OFFERED = {
     "signals": """
         after_setup_logger after_setup_task_logger after_task_publish beat_embedded_init beat_init
         before_task_publish celeryd_after_setup celeryd_init eventlet_pool_apply eventlet_pool_postshutdown
-        eventlet_pool_preshutdown eventlet_pool_started heartbeat_sent setup_logging task_failure
-        task_internal_error task_postrun task_prerun task_received task_rejected task_retry task_revoked
-        task_success task_unknown worker_before_create_process worker_init worker_process_init
-        worker_process_shutdown worker_ready worker_shutdown worker_shutting_down
+        eventlet_pool_preshutdown eventlet_pool_started heartbeat_sent import_modules setup_logging
+        task_failure task_internal_error task_postrun task_prerun task_received task_rejected task_retry
+        task_revoked task_sent task_success task_unknown user_preload_options worker_before_create_process
+        worker_init worker_process_init worker_process_shutdown worker_ready worker_shutdown
+        worker_shutting_down
     """,
     "states": """
         ALL_STATES EXCEPTION_STATES FAILURE IGNORED PENDING PRECEDENCE PROPAGATE_STATES READY_STATES
@@ -150,41 +154,37 @@ OFFERED = {
     """,
     "utils.abstract": "CallableSignature CallableTask",
     "utils.collections": """
-        AttributeDict AttributeDictMixin BufferMap ChainMap ConfigurationView DictAttribute Evictable
-        LimitedSet Messagebuffer OrderedDict force_mapping lpmerge
+        AttributeDict AttributeDictMixin DictAttribute LimitedSet OrderedDict force_mapping lpmerge
     """,
-    "utils.debug": "blockdetection cry humanbytes mem_rss memdump ps sample sample_mem",
-    "utils.deprecated": "Callable Property warn",
+    "utils.debug": "cry humanbytes mem_rss memdump sample_mem",
     "utils.dispatch": "Signal",
     "utils.dispatch.signal": "Signal",
     "utils.functional": """
-        LRUCache arity_greater chunks dictfilter first firstmethod fun_accepts_kwargs fun_takes_argument
-        head_from_fun is_list lazy lookahead mattrgetter maybe maybe_evaluate maybe_list memoize mlazy noop
-        padlist pass1 regen uniq
+        LRUCache arity_greater chunks dictfilter first firstmethod fun_accepts_kwargs head_from_fun is_list
+        lazy mattrgetter maybe maybe_evaluate maybe_list memoize mlazy noop padlist regen uniq
     """,
-    "utils.graph": "CycleError DOT DependencyGraph GraphFormatter",
+    "utils.graph": "CycleError DependencyGraph GraphFormatter",
     "utils.imports": """
-        NotAPackage cwd_in_path find_module gen_task_name import_from_cwd instantiate load_extension_classes
-        module_file qualname reload_from_cwd symbol_by_name
+        NotAPackage cwd_in_path find_module gen_task_name import_from_cwd instantiate module_file qualname
+        reload_from_cwd symbol_by_name
     """,
     "utils.iso8601": "parse_iso8601",
     "utils.log": """
         ColorFormatter LOG_LEVELS LoggingProxy base_logger current_process current_process_index get_logger
-        get_multiprocessing_logger get_task_logger in_sighandler iter_open_logger_fds logger_isa mlevel
-        reset_multiprocessing_logger set_in_sighandler
+        get_multiprocessing_logger get_task_logger in_sighandler logger_isa mlevel set_in_sighandler
     """,
     "utils.nodenames": """
         anon_nodename default_nodename gethostname host_format node_format nodename nodesplit worker_direct
     """,
     "utils.objects": "Bunch FallbackContext getitem_property mro_lookup",
-    "utils.saferepr": "reprstream saferepr",
+    "utils.saferepr": "saferepr",
     "utils.serialization": """
         UnpickleableExceptionWrapper b64decode b64encode create_exception_cls ensure_serializable
         find_pickleable_exception get_pickleable_etype get_pickleable_exception get_pickled_exception
-        jsonify raise_with_context strtobool subclass_exception
+        jsonify strtobool subclass_exception
     """,
     "utils.sysinfo": """
-        AUTO_CONCURRENCY CpuBudget available_cpu_count cgroup_cpu_quota cpu_budget df is_auto_concurrency
+        AUTO_CONCURRENCY CpuBudget available_cpu_count cgroup_cpu_quota cpu_budget is_auto_concurrency
         load_average
     """,
     "utils.term": "colored",
@@ -192,10 +192,7 @@ OFFERED = {
         abbr abbrtask dedent dedent_initial ensure_newlines ensure_sep fill_paragraphs indent join
         match_case pluralize pretty simple_format str_to_list truncate
     """,
-    "utils.threads": """
-        Local LocalManager LocalStack bgThread bound_open_broker_sockets default_socket_timeout get_ident
-        release_local
-    """,
+    "utils.threads": "Local LocalStack default_socket_timeout get_ident",
     "utils.time": """
         LocalTimezone add_seconds_to_datetime adjust_timestamp delta_resolution ffwd
         get_exponential_backoff_interval humanize_seconds is_naive localize make_aware maybe_iso8601
@@ -204,20 +201,24 @@ OFFERED = {
     """,
     "worker": "WorkController",
     "worker.autoscale": "Autoscaler WorkerComponent",
-    "worker.consumer": "Agent Connection Consumer Control Events Gossip Heart Mingle Tasks",
+    "worker.components": "Beat Hub Pool Timer",
+    "worker.consumer": "Connection Consumer Control Events Heart Mingle Tasks",
     "worker.consumer.connection": "Connection",
-    "worker.consumer.consumer": "Consumer Evloop dump_body",
+    "worker.consumer.consumer": "Consumer",
     "worker.consumer.control": "Control",
     "worker.consumer.events": "Events",
-    "worker.consumer.gossip": "Gossip",
     "worker.consumer.heart": "Heart",
     "worker.consumer.mingle": "Mingle",
     "worker.consumer.tasks": "Tasks",
-    "worker.control": "Panel control_command inspect_command nok ok",
+    "worker.control": """
+        Panel active active_queues add_consumer autoscale cancel_consumer clock conf control_command
+        controller_info_t disable_events enable_events heartbeat inspect_command nok ok ping pool_grow
+        pool_restart pool_shrink query_task rate_limit registered report reserved revoke
+        revoke_by_stamped_headers revoked scheduled shutdown stats terminate time_limit
+    """,
     "worker.request": "Request",
     "worker.state": """
-        Persistent SOFTWARE_INFO active_requests maybe_shutdown merge_revoked reserved_requests revoked
-        scheduled_requests task_accepted task_ready task_reserved task_scheduled total_count
+        SOFTWARE_INFO active_requests maybe_shutdown reserved_requests revoked total_count
     """,
     "worker.worker": "WorkController",
 }

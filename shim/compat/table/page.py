@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from shim.compat.table.addons import ADDONS
 from shim.compat.table.commands import COMMANDS, FLAGS, REMOTE_COMMANDS
 from shim.compat.table.entry import Entry, Rows, Verdict
-from shim.compat.table.names import MEMBERS, MODULES, NAMES
+from shim.compat.table.members import ABSENT_MEMBERS
+from shim.compat.table.names import MODULES, NAMES
 from shim.compat.table.options import CALL_OPTIONS, TASK_OPTIONS
 from shim.compat.table.settings import SETTINGS, TRANSPORT_OPTIONS
 
@@ -43,11 +44,7 @@ def render() -> str:
             {name: row for name, row in MODULES.items() if row.verdict is Verdict.REFUSED}
         ),
         "Names": _names(),
-        "Class members": [
-            "A class that works has Celery's public members, except these.",
-            "",
-            *_table(MEMBERS),
-        ],
+        "Methods and parameters": _members(),
     }
     contents = " · ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in sections)
     body = "".join(f"\n## {title}\n\n" + "\n".join(lines).strip() + "\n" for title, lines in sections.items())
@@ -104,6 +101,14 @@ def _names() -> Iterator[str]:
             f"{_code(names)} ({numbers[entry]})" for entry, names in groups.items() if entry in numbers
         )
         yield f"| `{f'celery.{module}'.rstrip('.')}` | {_code(working)} | {others} |"
+
+
+def _members() -> Iterator[str]:
+    yield "A name that works has Celery's public methods and parameters, except these, which serve Celery's"
+    yield "own machinery. Nothing calls an override of one, so `shim scan` points such overrides out."
+    yield from ("", "| Of | Absent |", "|---|---|")
+    for owner, members in ABSENT_MEMBERS.items():
+        yield f"| `celery.{owner}` | {_code(members.split())} |"
 
 
 if __name__ == "__main__":

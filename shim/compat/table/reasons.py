@@ -5,6 +5,8 @@ import re
 from shim.compat.table.entry import When, spelling
 
 NO_PREFETCH = "A worker claims a job only when it has a free slot, so nothing is prefetched."
+SENDS_ARE_RETRIED = "A send is safe to repeat, so the queue retries it for a few seconds, and then raises."
+ALWAYS_DURABLE = "Every job is as durable as the Redis that holds it."
 NO_GOSSIP = "Workers share their state through Redis, and do not talk to each other."
 REVOKES_IN_REDIS = "Revokes are kept in Redis, so they outlive a worker without a state file."
 AMQP_ONLY = "It configures an AMQP broker, and the queue is in Redis."
@@ -32,5 +34,9 @@ OTHER_BACKENDS = (
 _SCHEMES = (*ABSENT_BACKENDS.split(), "gs", "riak")
 OTHER_BACKEND = When(
     "for " + ", ".join(f"`{scheme}`" for scheme in _SCHEMES),
-    lambda url: isinstance(url, str) and re.split(r"[:+]", url.strip())[0] in _SCHEMES,
+    lambda url: scheme(url) in _SCHEMES,
 )
+
+
+def scheme(url: object) -> str:
+    return re.split(r"[:+]", str(url).strip())[0]

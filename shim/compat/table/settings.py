@@ -11,23 +11,21 @@ SETTINGS: Rows = {
         task_allow_error_cb_on_chord_header task_always_eager task_annotations task_compression
         task_create_missing_queues task_default_exchange task_default_exchange_type task_default_priority
         task_default_queue task_default_rate_limit task_default_routing_key task_eager_propagates
-        task_ignore_result task_inherit_parent_priority task_publish_retry task_publish_retry_policy
+        task_ignore_result task_inherit_parent_priority
         task_queues task_reject_on_worker_lost task_remote_tracebacks task_repr_maxlevels
         task_retry_on_worker_lost task_routes task_send_sent_event task_serializer task_soft_time_limit
         task_store_eager_result task_store_errors_even_if_ignored task_time_limit task_track_started
     """),
-    **moot("task_default_delivery_mode", "Every job is as durable as the Redis that holds it."),
+    **moot("task_default_delivery_mode", reasons.ALWAYS_DURABLE),
     **moot("task_queue_max_priority", "Every queue has priorities."),
     **moot(
         "task_create_missing_queue_exchange_type task_create_missing_queue_type task_default_queue_type",
         reasons.AMQP_ONLY,
     ),
-    **refused(
-        "task_protocol",
-        "Jobs are sent in protocol 2.",
-        "Remove it; every Celery since 3.1.25 reads protocol 2.",
-        other_than("2"),
+    **works(
+        "task_protocol", "With 1, publish signals get that protocol's body. A job is stored alike either way."
     ),
+    **moot("task_publish_retry task_publish_retry_policy", reasons.SENDS_ARE_RETRIED),
     # The broker
     **works("broker_url", "It names the queue's Redis. With any other broker, `SHIM_URL` does."),
     **works("broker_transport_options", "See the transport options."),
@@ -55,7 +53,8 @@ SETTINGS: Rows = {
         database_short_lived_sessions database_table_names database_table_schemas database_url
         redis_backend_use_ssl redis_db redis_host redis_max_connections redis_password redis_port
         redis_retry_on_timeout redis_socket_connect_timeout redis_socket_keepalive redis_socket_timeout
-        redis_username
+        redis_username redis_backend_credential_provider redis_backend_health_check_interval redis_client_name
+        override_backends result_backend_thread_safe
     """),
     **moot(
         "result_chord_expires result_chord_join_timeout result_chord_retry_interval",
@@ -84,7 +83,7 @@ SETTINGS: Rows = {
     # Workers
     **works("""
         worker_autoscaler worker_concurrency worker_direct worker_disable_rate_limits
-        worker_enable_remote_control worker_enable_soft_shutdown_on_idle worker_hijack_root_logger
+        worker_enable_remote_control worker_hijack_root_logger
         worker_log_color worker_log_datefmt worker_log_format worker_max_memory_per_child
         worker_max_tasks_per_child worker_pool_restarts worker_redirect_stdouts worker_redirect_stdouts_level
         worker_send_task_events worker_soft_shutdown_timeout worker_task_log_datefmt worker_task_log_format
@@ -96,7 +95,10 @@ SETTINGS: Rows = {
         """,
         reasons.NO_PREFETCH,
     ),
-    **moot("worker_eta_task_limit worker_timer_precision", "A job waits in Redis until it is due."),
+    **moot(
+        "worker_enable_soft_shutdown_on_idle worker_eta_task_limit worker_timer_precision",
+        "A job waits in Redis until it is due.",
+    ),
     **moot(
         "worker_cancel_long_running_tasks_on_connection_loss worker_deduplicate_successful_tasks",
         "A lost connection redelivers nothing: a job stays with its worker while that worker's lease holds.",
@@ -136,10 +138,18 @@ SETTINGS: Rows = {
 
 TRANSPORT_OPTIONS: Rows = {
     **works("""
-        client_name global_keyprefix health_check_interval master_name max_connections min_other_sentinels
-        priority_steps queue_order_strategy sentinel_kwargs sep socket_connect_timeout socket_keepalive
-        socket_keepalive_options socket_timeout
+        client_name credential_provider global_keyprefix master_name priority_steps queue_order_strategy
+        sentinel_kwargs socket_connect_timeout socket_keepalive socket_keepalive_options socket_timeout
     """),
+    **works("sep", "It is used to read the messages left in Celery's queues."),
+    **moot("health_check_interval", "A dead connection is replaced, and the call is repeated."),
+    **moot("max_connections", "It sizes kombu's pool, and the queue keeps its own connections."),
+    **refused(
+        "min_other_sentinels",
+        "The queue follows the first sentinel that names a master, and asks again as it runs.",
+        "Remove it. Against a split, set `min-replicas-to-write` on the Redis servers.",
+        SET,
+    ),
     **moot(
         """
         ack_emulation unacked_index_key unacked_key unacked_mutex_expire unacked_mutex_key
