@@ -7,8 +7,9 @@ import psutil
 import pytest
 
 from shim.compat.exceptions import TaskRevokedError, WorkerLostError
+from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
-from tests.workers.conftest import NODE, WAIT
+from tests.workers.conftest import NODE, WAIT, open_shop
 
 
 @pytest.mark.parametrize("pool", ["prefork", "solo", "threads", "gevent"])
@@ -21,6 +22,23 @@ def test_a_warm_shutdown_finishes_the_job_and_takes_no_other(shop, pool):
     assert shop.ask("ping") == {"ok": "pong"}
     shop.release(running)
     assert (worker.wait(), running.state, waiting.state) == (0, "SUCCESS", "PENDING")
+
+
+@pytest.mark.parametrize("pool", ["prefork", "threads"])
+def test_an_idle_worker_stops_quietly(shop, pool):
+    worker = shop.worker("-P", pool, "-c", "2")
+    shop.call("where")
+    worker.signal(signal.SIGTERM)
+    assert worker.wait() == 0
+    assert "WARNING" not in worker.output()
+
+
+def test_an_idle_worker_stops_while_redis_is_away(tmp_path):
+    with RedisServer(tmp_path) as server, open_shop(server.url(0)) as shop:
+        worker = shop.worker()
+        server.kill()
+        worker.signal(signal.SIGTERM)
+        assert worker.wait() == 0
 
 
 @pytest.mark.parametrize("pool", ["prefork", "threads"])

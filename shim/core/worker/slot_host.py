@@ -74,6 +74,9 @@ class SlotHost:
                 task.cancel()
                 loop.run_until_complete(asyncio.wait([task]))
 
+    def is_cancelled(self) -> bool:
+        return False
+
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         value = function(*args)
         return self.wait(value) if inspect.iscoroutine(value) else value

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from shim.core.errors import BrokerError
+from shim.core.store import Command, Key, Steps
 from shim.core.worker.attempt import Attempt
 from shim.core.worker.board import Board, mark
 from shim.core.worker.consumer import Consumer
 from shim.core.worker.execute import execute
 from shim.core.worker.outcome import Outcome
-from shim.core.worker.patience import PAUSE, complain, insist
+from shim.core.worker.patience import PAUSE, complain
 from shim.core.worker.slot_host import SlotHost, finish
 
 if TYPE_CHECKING:
@@ -72,16 +73,36 @@ class SlotLoop:
                 time.sleep(0.002)
             drained = self._work()
             self._board.resting = 0
-            if self._board.hold:
-                return 0
-            while not self.abandoned:
-                # It claims only if it repeats an exchange that an outage cut short.
-                for attempt in insist(self._store, lambda: self._consumer.exchange(0, last=True)):
-                    self._run(attempt)
-                if not self._consumer.unsettled:
-                    break
+            if not self._board.hold:
+                self._finish()
             self._board.idle_since = self._board.idle_since or time.monotonic()
         return DRAINED if drained else 0
+
+    def _finish(self) -> None:
+        """Settle what is left. A slot that owes no outcome does not wait out an outage."""
+        while not self.abandoned:
+            try:
+                # It claims only if it repeats an exchange that an outage cut short.
+                for attempt in self._store.run(self._consumer.exchange(0, last=True)):
+                    self._run(attempt)
+            except BrokerError as error:
+                if self._board.idle_since:
+                    return
+                complain(error)
+                time.sleep(PAUSE)
+            else:
+                if not self._consumer.unsettled:
+                    return
+
+    def rouse(self) -> None:
+        """From another thread: end the slot's sleep."""
+
+        def ring() -> Steps[None]:
+            marker = Key(f"wake:\t{self._consumer.id}")
+            yield Command(("ZADD", marker, 0, ""))
+            yield Command(("EXPIRE", marker, 60))
+
+        self._store.run(ring())
 
     def _work(self) -> bool:
         board, consumer = self._board, self._consumer

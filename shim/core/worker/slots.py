@@ -53,7 +53,7 @@ class Slot:
         raise NotImplementedError
 
     def retire(self) -> None:
-        """Let it finish its job, and claim no other."""
+        """Let it finish its job, and claim no other. It may raise `BrokerError`, having done so."""
         self.board.stop = 1
 
     def kill(self) -> None:
@@ -153,6 +153,7 @@ class ThreadSlot(Slot):
 
     pool = "threads"
     on_demand = True
+    _roused = False
     _code: int | None = None
 
     def start(self) -> None:
@@ -173,9 +174,9 @@ class ThreadSlot(Slot):
 
     def retire(self) -> None:
         super().retire()
-        if self.board.resting and self._code is None:
-            # It may be blocked on Redis. Its recovery wakes it, and it then ends without claiming.
-            self._code = 0
+        if self._loop.sleeping and not self._roused:
+            self._loop.rouse()
+            self._roused = True
 
     def kill(self) -> None:
         self.board.stop = 1

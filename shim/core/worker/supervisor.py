@@ -154,9 +154,7 @@ class Supervisor:
         wanted = self.size if self.stop_at is None else 0
         for slot in sorted(active, key=lambda slot: slot.board.job != 0)[: max(len(active) - wanted, 0)]:
             slot.board.stop = 1
-        for slot in self.slots:
-            if slot.board.stop:
-                slot.retire()
+        self._retire_stopped()
         if self._collect() or self._drained or time.monotonic() < self._start_after:
             return
         if self._slot_class.on_demand:
@@ -166,6 +164,12 @@ class Supervisor:
         free = (index for index in itertools.count() if index not in taken)
         for index in itertools.islice(free, max(wanted - len(self.slots), 0)):
             self._start(index)
+
+    def _retire_stopped(self) -> None:
+        with contextlib.suppress(BrokerError):  # The outage ends their sleep too.
+            for slot in self.slots:
+                if slot.board.stop:
+                    slot.retire()
 
     def _start(self, index: int) -> None:
         board, consumer = Board(), f"{self.upkeep.id}/{next(self._serials)}"
@@ -252,10 +256,10 @@ class Supervisor:
     def _end(self) -> None:
         """Slots without a job get a moment to run their exit hooks."""
         for slot in self.slots:
+            slot.board.stop = 1
             if slot.board.job:
                 slot.kill()
-            else:
-                slot.retire()
+        self._retire_stopped()
         self._await_slots(1)
         for slot in self.slots:
             slot.kill()
