@@ -50,7 +50,8 @@ def start_pytest(stack, root, name, real_celery, *args):
         "REDIS_PORT": str(server.port),
     }
     alias = [] if real_celery else ["-m", "shim", "exec", "--", sys.executable]
-    pytest = ["-m", "pytest", "-q", "-p", "celery.contrib.pytest", "--timeout=300", "--tb=short"]
+    # pytest's own tracebacks parse source, which can crash Python 3.11 while a worker's thread runs.
+    pytest = ["-m", "pytest", "-q", "-p", "celery.contrib.pytest", "--timeout=300", "--tb=native"]
     process = Process(*alias, *pytest, f"--junitxml={name}.xml", *args, cwd=root, env=env)
     stack.callback(process.kill)
     return process
@@ -59,7 +60,7 @@ def start_pytest(stack, root, name, real_celery, *args):
 def verdicts(report):
     """Each test's verdict and reason. Of a test that was run again, the last run counts."""
     found = {}
-    for case in ElementTree.parse(report).iter("testcase"):
+    for case in ElementTree.parse(report).iterfind(".//testcase[@classname]"):
         name = f"{case.get('classname').rpartition('.')[2]}::{case.get('name')}"
         found[name] = "passed", ""
         for child in case:
