@@ -41,11 +41,15 @@ class MemoryQueue(Middleware):
 
         With `scheduled`, the jobs that are now waiting for their time run too.
         """
+        from shim.core.worker.async_worker import AsyncWorker
+        from shim.core.worker.loop_host import ThreadsOnlyHost
+        from shim.core.worker.settings import WorkerSettings
+
         hastened = await self._hasten(everything=scheduled)
         hurrying = asyncio.create_task(self._hurry_retries())
         try:
             while queues := hastened | await self._ready_queues():
-                await self.app.run(burst=True, queues=sorted(queues))
+                await AsyncWorker(self.app, WorkerSettings(sorted(queues), burst=True), ThreadsOnlyHost).run()
                 hastened = await self._hasten()
         finally:
             hurrying.cancel()

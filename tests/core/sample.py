@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -81,6 +82,14 @@ def build(url, namespace, folder):
     def crash(code):
         note("crashed", os.getpid())
         os._exit(code)
+
+    @app.task
+    def fork_and_terminate():
+        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))
+        child.start()
+        child.terminate()
+        child.join()
+        return child.exitcode
 
     @app.task
     def count_to(total):

@@ -1,12 +1,17 @@
 """Hooks, middleware, the lifespan and the pytest fixture."""
 
+import asyncio
 import contextlib
 import contextvars
+import datetime
+import threading
+import time
 
 import pytest
 
 from shim import App, JobFailed, Middleware, current_task
 from tests.support.servers import free_port
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("timeout", [None, 60])
@@ -130,3 +135,80 @@ def test_the_fixture_shows_what_was_enqueued_and_runs_it(shim_queue):
     assert queue.enqueued[1].kwargs == {"to": "user-1"}
     queue.run_sync(scheduled=True)
     assert sent[1:] == [("tomorrow", 1)]
+
+
+def test_the_fixture_runs_a_task_with_a_timeout_where_mocks_see_it(shim_queue):
+    app, seen = App("memory://"), []
+    follow_up = app.task(name="follow_up")(lambda: None)
+    timed = app.task(name="timed", timeout=60)(lambda: seen.append(follow_up.enqueue_sync().id))
+
+    @app.task(timeout=0.05)
+    def hang():
+        while True:
+            time.sleep(0.01)
+
+    queue = shim_queue(app)
+    timed.enqueue_sync()
+    hung = hang.enqueue_sync()
+    queue.run_sync()
+    assert [each.id for each in queue.enqueued if each.name == "follow_up"] == seen != []
+    with pytest.raises(JobFailed, match="TimeoutError"):
+        hung.result_sync(0)
+
+
+class Unusual(BaseException):
+    """Like pytest's `Failed` or gevent's `Timeout`."""
+
+
+@pytest.mark.parametrize("error", [Unusual, SystemExit, asyncio.CancelledError])
+async def test_whatever_a_task_or_hook_raises_the_job_runs_once_and_ends(app, error):
+    runs = []
+
+    async def misbehave(*_):
+        raise error
+
+    failing = app.task(misbehave)
+    hooked = app.task(name="hooked")(lambda: runs.append(1))
+    hooked.on_completion(misbehave)
+    failed, succeeded = await failing.enqueue(), await hooked.enqueue()
+    await app.run(burst=True)
+    with pytest.raises(JobFailed, match=error.__name__):
+        await failed.result(0)
+    assert (await succeeded.status(), runs) == ("succeeded", [1])
+
+
+@pytest.mark.parametrize("kind", ["async", "sync"])
+@pytest.mark.parametrize("ending", ["cancel the worker", "leave the loop"])
+def test_a_program_that_ends_hands_its_jobs_back_and_fails_none(app, kind, ending):
+    started, release, failures = threading.Event(), threading.Event(), []
+
+    async def sleep():
+        started.set()
+        await asyncio.sleep(600)
+
+    task = app.task(sleep if kind == "async" else lambda: started.set() or release.wait())
+    task.on_failure(failures.append)
+    job = task.enqueue_sync()
+
+    async def program():
+        worker = asyncio.create_task(app.run())
+        await eventually(started.is_set)
+        if ending == "cancel the worker":
+            worker.cancel()
+            await asyncio.wait([worker])
+
+    asyncio.run(program())
+    release.set()
+    assert (job.status_sync(), failures) == ("queued", [])
+
+
+async def test_a_failure_hook_gets_declared_types_though_the_body_never_ran(app):
+    seen = []
+
+    @app.task
+    def remind(day: datetime.date): ...
+
+    remind.on_failure(lambda task: seen.extend(task.args))
+    await remind.options(expires=0).enqueue("2026-01-02")
+    await app.run(burst=True)
+    assert seen == [datetime.date(2026, 1, 2)]

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -64,3 +65,11 @@ async def test_progress_takes_0_to_100(app, percent):
     await app.run(burst=True)
     with pytest.raises(JobFailed, match="from 0 to 100"):
         await job.result(0)
+
+
+async def test_a_report_after_the_job_has_ended_keeps_no_thread_alive(app):
+    contexts = []
+    await app.task(name="brief")(lambda: contexts.append(current_task())).enqueue()
+    await app.run(burst=True)
+    contexts[0].progress(50)
+    await eventually(lambda: all(thread.name != "shim-progress" for thread in threading.enumerate()), 10)

@@ -140,3 +140,10 @@ def test_a_mistake_on_the_command_line_is_explained(site, spawn, arguments, comp
     command = spawn("-m", "shim", *arguments.split(), env=site.env)
     assert command.wait() != 0
     assert complaint in command.output() and "Traceback" not in command.output()
+
+
+def test_a_task_can_terminate_its_own_forks(site, pool):
+    site.worker(pool, "-c1")
+    for timeout in (None, 60):
+        job = site.tasks.fork_and_terminate.options(timeout=timeout).enqueue_sync()
+        assert job.result_sync(30) == -signal.SIGTERM

@@ -13,7 +13,7 @@ from shim.core.delivery import Fate
 from shim.core.errors import BrokerError
 from shim.core.transitions import BATCH
 from shim.core.worker import lifespan, outcome
-from shim.core.worker.attempt import Attempt, Interrupted
+from shim.core.worker.attempt import Attempt
 from shim.core.worker.consumer import LONGEST_SLEEP, Consumer
 from shim.core.worker.execute import execute
 from shim.core.worker.idle import IdleClock
@@ -34,13 +34,13 @@ log = logging.getLogger("shim.worker")
 class AsyncWorker:
     """Make it inside its event loop. `stop` is safe from signal handlers and other threads."""
 
-    def __init__(self, app: "App", settings: WorkerSettings) -> None:
+    def __init__(self, app: "App", settings: WorkerSettings, host: type[LoopHost] = LoopHost) -> None:
         self._app = app
         self._burst = settings.burst
         self._size = settings.slots(CONCURRENCY)
         self._loop = asyncio.get_running_loop()
         self._clock = IdleClock()
-        self._host = LoopHost(app, self._size)
+        self._host = host(app, self._size)
         self.upkeep = upkeep = Upkeep(app, settings, self._on_revoked, pool="asyncio", concurrency=self._size)
         upkeep.inbox.commands.update(idle=self._clock.seconds, stop=self.stop)
         self._consumer = Consumer(self._host, upkeep.id, upkeep.id, upkeep.queues, upkeep.lease)
@@ -71,7 +71,7 @@ class AsyncWorker:
                 await stack.enter_async_context(context) if is_async else stack.enter_context(context)
             )
             on_ready()
-            working = asyncio.create_task(self._work())
+            working = self._host.working = asyncio.create_task(self._work())
             stack.push_async_callback(self._cut_short, working)
             done, _ = await asyncio.wait([working, self._halted], return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -149,8 +149,9 @@ class AsyncWorker:
         except Crashed:
             log.error("The process that ran %r died", attempt)
             ended = outcome.interrupted(Fate.CRASHED, "its process died")
-        except (Interrupted, asyncio.CancelledError, SystemExit, KeyboardInterrupt):
-            ended = outcome.interrupted(Fate.CRASHED, "a hook ended it")
+        except BaseException as error:
+            fate = Fate.STOPPED if self._host.is_cancelled() else Fate.CRASHED
+            ended = outcome.interrupted(fate, f"{type(error).__name__} ended it")
         finally:
             del self._running[attempt]
             self._news.set()

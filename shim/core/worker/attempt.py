@@ -44,6 +44,9 @@ class Host(Protocol):
     app: "App"
     resources: Any
 
+    def is_cancelled(self) -> bool:
+        """Whether the worker itself was cancelled, and its jobs with it."""
+
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         """Run a function, sync or async, in the attempt's context."""
 

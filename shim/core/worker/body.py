@@ -1,6 +1,5 @@
 """Runs a native task's own code: its hooks, and its body inside the middleware."""
 
-import asyncio
 import contextlib
 import logging
 import pickle
@@ -113,7 +112,9 @@ async def _perform(attempt: Attempt, task: Task[..., Any]) -> Ending:
             value = await host.run_body(attempt, function, task.is_async)
     except TimedOut:
         return _timed_out(task, f"{attempt.timeout:g}")
-    except (Exception, SystemExit, KeyboardInterrupt, asyncio.CancelledError, BaseExceptionGroup) as error:
+    except BaseException as error:
+        if _is_the_workers_doing(error, attempt):
+            raise Interrupted from None
         return raised(error, _is_retryable(error, task))._replace(from_body=True)
     try:
         return Ending(results.success(value))
@@ -121,8 +122,19 @@ async def _perform(attempt: Attempt, task: Task[..., Any]) -> Ending:
         return raised(error, retryable=False)
 
 
+def _is_the_workers_doing(error: BaseException, attempt: Attempt) -> bool:
+    """Anything else that a task's code raises is its own failure, `SystemExit` included."""
+    return isinstance(error, Interrupted) or attempt.host.is_cancelled()
+
+
 def _is_retryable(error: BaseException, task: Task[..., Any]) -> bool:
     return isinstance(error, (Retry, *task.settings.retry_on))
+
+
+def convert_for_hooks(attempt: Attempt, task: Task[..., Any]) -> None:
+    """For an attempt whose body does not run. Arguments that do not fit stay plain data."""
+    with contextlib.suppress(PayloadError):
+        attempt.args, attempt.kwargs = task.signature.arguments(attempt.args, attempt.kwargs)
 
 
 async def run_hooks(attempt: Attempt, task: Task[..., Any], event: str, result: bytes | None = None) -> None:
@@ -132,5 +144,7 @@ async def run_hooks(attempt: Attempt, task: Task[..., Any], event: str, result: 
             if result:
                 attempt.result = task.signature.result(results.value_of(attempt.id, result))
             await attempt.host.call(hook, attempt)
-        except Exception:
+        except BaseException as error:
+            if _is_the_workers_doing(error, attempt):
+                raise Interrupted from None
             log.exception("The %s hook of %r raised", event, attempt)

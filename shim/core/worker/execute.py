@@ -38,6 +38,8 @@ async def execute(attempt: Attempt) -> Outcome:
     finally:
         CURRENT.reset(token)
         last_report = reporter.finish(attempt) if attempt.reporting else None
+        # Or the reporter would follow for ever a thread or asyncio task that the body left running.
+        attempt.reporting = True
     if not ended:
         return Outcome(f"drop\t{attempt.turn}", "")
     if last_report:

@@ -5,7 +5,8 @@ import os
 import select
 import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 
@@ -66,6 +67,30 @@ def fork(main: Callable[[], int]) -> tuple[int, int]:
 
 
 _HANDLED = {signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGUSR1, signal.SIGHUP}
+
+
+class _Forking(threading.local):
+    """Keeps a worker's handlers out of a task's own forks, which `multiprocessing` ends with SIGTERM."""
+
+    mask: Iterable[int] = ()
+
+    def before(self) -> None:
+        # Python would drop a signal that reached the child before its handlers were reset.
+        self.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
+
+    def after(self) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, self.mask)
+
+    def in_child(self) -> None:
+        for number in _HANDLED:
+            if str(getattr(signal.getsignal(number), "__module__", "")).startswith("shim."):
+                # The terminal sends the others to the whole group, and the worker decides what they mean.
+                signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else lambda *_: None)
+        self.after()
+
+
+_forking = _Forking()
+os.register_at_fork(before=_forking.before, after_in_parent=_forking.after, after_in_child=_forking.in_child)
 
 
 def accept_signals() -> None:

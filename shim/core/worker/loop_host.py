@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import inspect
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from shim.core.errors import ConfigError
 from shim.core.store import Steps
-from shim.core.worker.attempt import Attempt, Interrupted
+from shim.core.worker.attempt import Attempt, Interrupted, TimedOut
 from shim.core.worker.nursery import Nursery
 from shim.core.worker.patience import ainsist
 from shim.core.worker.threads import Threads, raise_in
@@ -25,6 +26,8 @@ class LoopHost:
     def __init__(self, app: "App", concurrency: int) -> None:
         self.app = app
         self.resources: Any = None
+        self.working: asyncio.Task[None] | None = None
+        """The worker's own task."""
         self._concurrency = concurrency
         self._loop = asyncio.get_running_loop()
         self._threads = Threads()
@@ -43,6 +46,9 @@ class LoopHost:
         self._threads.close()
         if self._nursery:
             await self._nursery.close()
+
+    def is_cancelled(self) -> bool:
+        return bool(self.working and self.working.cancelling())
 
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         value = (
@@ -84,6 +90,25 @@ class LoopHost:
 
     def restart_timeout(self, attempt: Attempt) -> None:
         """The watchdog reads `attempt.active_at` for itself."""
+
+
+class ThreadsOnlyHost(LoopHost):
+    """For tests, whose mocks and databases would not see what a child process did."""
+
+    def prepare(self) -> None:
+        """It has no children."""
+
+    async def isolated(self, attempt: Attempt, work: Callable[..., Awaitable[T]], /, *args: Any) -> T:
+        attempt.active_at, timed_out = time.monotonic(), False
+        running = asyncio.ensure_future(work(attempt, *args))
+        while not running.done():
+            if attempt.timeout and attempt.stop and time.monotonic() - attempt.active_at >= attempt.timeout:
+                timed_out = True
+                attempt.stop()
+            await asyncio.wait([running], timeout=0.02)
+        if timed_out and running.exception():
+            raise TimedOut
+        return running.result()
 
 
 def _interruptibly(attempt: Attempt, body: Callable[[], Any]) -> Any:

@@ -128,6 +128,8 @@ class _Run:
 
     async def retry(self, task: Task[..., Any], ending: Ending) -> Outcome:
         self.attempt.error = ending.error
+        if self.attempt.args is self.args:
+            body.convert_for_hooks(self.attempt, task)
         error = results.error_of(self.attempt.id, ending.result)
         delay = backoff_after(self.attempt.attempt, self.settings.backoff)
         if not isinstance(ending.error, Retry):
@@ -141,6 +143,8 @@ class _Run:
         attempt = self.attempt
         attempt.error = ending.error
         if self.task:
+            if attempt.args is self.args:
+                body.convert_for_hooks(attempt, self.task)
             await body.run_hooks(attempt, self.task, "failure")
         effects = self.conclude(ending.result)
         if ending.result[:1] == results.ABORTED:

@@ -66,8 +66,7 @@ class Nursery:
 
     def _take_orders(self, orders: socket.socket) -> int:
         self._orders.close()
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
-            signal.signal(number, lambda *_: None)
+        _leave_stopping_to_the_worker()
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         lifeline.accept_signals()
         while True:
@@ -83,6 +82,7 @@ class Nursery:
     def _serve(self, board: Board, channel: int, line: int) -> int:
         # A group of its own, so that a kill also takes the subprocesses that its task started.
         os.setpgid(0, 0)
+        _leave_stopping_to_the_worker()
         lifeline.hold(line, -os.getpid())
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.set_inheritable(channel, False)
@@ -164,6 +164,11 @@ class Nursery:
             os.waitpid(self._helper, 0)
 
 
+def _leave_stopping_to_the_worker() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
+        signal.signal(number, lambda *_: None)
+
+
 def _run_isolated(
     host: SlotHost,
     claim: tuple[Any, ...],
@@ -177,4 +182,5 @@ def _run_isolated(
     value = finish(work(attempt, *args))
     if attempt.reporting and (last := reporter.finish(attempt)):
         insist(host.app.store, lambda: attempt.applying(last))
+    attempt.reporting = True  # As in `execute`: nothing follows it from now on.
     return (value,)

@@ -4,7 +4,6 @@ Each waits for the one before it, so the order survives a dead worker. The last 
 failure, so whoever waits for that finds the rollback done.
 """
 
-import contextlib
 import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,7 +11,6 @@ from typing import Any, NamedTuple
 from shim.core import codec, results
 from shim.core.delivery import Fate
 from shim.core.effects import Arrive, Effect, Envelope, Open, Put, Result
-from shim.core.errors import PayloadError
 from shim.core.worker import body, outcome
 from shim.core.worker.attempt import Attempt
 from shim.core.worker.outcome import Outcome
@@ -65,8 +63,7 @@ async def run(attempt: Attempt) -> Outcome:
     if task and delivery.fate is not Fate.CONDEMNED:
         attempt.id, attempt.error = step.id, results.error_of(delivery.id, failure)
         attempt.args, attempt.kwargs = codec.unpack(step.arguments)
-        with contextlib.suppress(PayloadError):
-            attempt.args, attempt.kwargs = task.signature.arguments(attempt.args, attempt.kwargs)
+        body.convert_for_hooks(attempt, task)
         await body.run_hooks(attempt, task, "rollback", step.result)
     effects: list[Effect] = [Arrive(*delivery.member_of, b"done")] if delivery.member_of else []
     if keep is not None:
