@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Unpack, ove
 
 from shim.core import dead, fleet, history, queries, transitions
 from shim.core.address import Address
+from shim.core.annotations import innermost
 from shim.core.cron import Schedule
 from shim.core.durations import Duration
 from shim.core.effects import check_text
@@ -136,8 +137,12 @@ class App:
             raise ConfigError(
                 f"A task must be a function that returns, not {function!r}. Name one with name=."
             )
+        if name is None and not hasattr(function, "__qualname__"):
+            raise ConfigError(
+                f"A {type(function).__name__} has no name of its own. Give the task one with name=."
+            )
         name = check_text(default_name(function) if name is None else name, "A task name")
-        self.names.claim(name, Origin.here(function.__module__))
+        self.names.claim(name, Origin.here(innermost(function).__module__))
         # Postponed annotations may name classes that are local to the function that declares the task.
         declaring = sys._getframe(2)
         local = declaring.f_locals if declaring.f_locals is not declaring.f_globals else {}

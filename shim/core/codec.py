@@ -12,8 +12,8 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from enum import Enum
 from functools import partial
-from pathlib import PurePath
-from typing import Any
+from pathlib import Path, PurePath
+from typing import Any, Literal, get_origin
 from uuid import UUID
 
 import msgpack
@@ -23,7 +23,7 @@ from shim.core.errors import PayloadError
 # Tuples and sets nest by recursion, which takes far more stack than msgpack's own lists and maps.
 MAX_DEPTH = 32
 
-_TUPLE, _SET, _FROZENSET, _INT, _DECIMAL, _UUID, _DATETIME, _DATE, _TIME, _TIMEDELTA = range(10)
+_TUPLE, _SET, _FROZENSET, _INT, _DECIMAL, _UUID, _DATETIME, _DATE, _TIME, _TIMEDELTA, _PATH = range(11)
 _BUILDERS: dict[int, Callable[[Any], object]] = {
     _TUPLE: tuple,
     _SET: set,
@@ -35,41 +35,63 @@ _BUILDERS: dict[int, Callable[[Any], object]] = {
     _DATE: date.fromisoformat,
     _TIME: time.fromisoformat,
     _TIMEDELTA: lambda parts: timedelta(*parts),
+    _PATH: Path,
 }
 
 
-def pack(value: object, classes: list[type] | None = None, depth: int = 0) -> bytes:
-    """`classes` collects those that were reduced to plain data."""
+def pack(value: object, reduced: list[Any] | None = None, depth: int = 0) -> bytes:
+    """`reduced` collects the objects that became plain data."""
     try:
         packed: bytes = msgpack.Packer(
             # The default buffer is far larger than most values, and allocating it is slow.
             buf_size=1024,
             strict_types=True,
             unicode_errors="surrogatepass",
-            default=partial(_reduce, [] if classes is None else classes, depth),
+            default=partial(_reduce, [] if reduced is None else reduced, depth),
         ).pack(value)
     except (ValueError, TypeError, RecursionError) as error:
         raise PayloadError(f"it is nested too deeply, or contains itself ({error})") from None
     return packed
 
 
-def unpack(packed: bytes, depth: int = 0) -> Any:
+def unpack(packed: bytes) -> Any:
     try:
-        hook = partial(_build, depth) if depth else _build_outermost
-        return msgpack.unpackb(packed, strict_map_key=False, unicode_errors="surrogatepass", ext_hook=hook)
+        try:
+            return msgpack.unpackb(
+                packed, strict_map_key=False, unicode_errors="surrogatepass", ext_hook=_build_outermost
+            )
+        except TypeError:
+            return _unpack(packed, 0, _HashableMap)
     except PayloadError:
         raise
     except Exception as error:
         raise PayloadError(f"The payload is corrupt ({type(error).__name__}: {error!s:.200}).") from None
 
 
-def _build(depth: int, code: int, data: bytes) -> object:
+class _HashableMap(dict[Any, Any]):
+    """For a frozen dataclass or model in a set or as a key, until its annotation rebuilds it."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(canonical(self))
+
+
+def _unpack(packed: bytes, depth: int, map_type: type | None) -> Any:
+    return msgpack.unpackb(
+        packed,
+        strict_map_key=False,
+        unicode_errors="surrogatepass",
+        ext_hook=partial(_build, depth, map_type),
+        object_hook=map_type,
+    )
+
+
+def _build(depth: int, map_type: type | None, code: int, data: bytes) -> object:
     if depth > MAX_DEPTH:
         raise PayloadError(f"The payload nests more than {MAX_DEPTH} tuples and sets.")
-    return _BUILDERS[code](unpack(data, depth + 1))
+    return _BUILDERS[code](_unpack(data, depth + 1, map_type))
 
 
-_build_outermost = partial(_build, 0)
+_build_outermost = partial(_build, 0, None)
 
 
 def _in_zone(moment: datetime, zone: str | None) -> datetime:
@@ -84,12 +106,12 @@ def _zone_name(zone: tzinfo | None) -> str | None:
     return getattr(zone, "key", None)
 
 
-def _reduce(classes: list[type], depth: int, value: Any) -> object:
+def _reduce(reduced: list[Any], depth: int, value: Any) -> object:
     """What msgpack should pack in place of a value that it does not know."""
     if extension := _as_extension(value):
         if depth > MAX_DEPTH:
             raise PayloadError(f"it nests more than {MAX_DEPTH} tuples and sets")
-        return msgpack.ExtType(extension[0], pack(extension[1], classes, depth + 1))
+        return msgpack.ExtType(extension[0], pack(extension[1], reduced, depth + 1))
     if isinstance(value, str):
         return str.__str__(value)
     base: Any
@@ -100,11 +122,11 @@ def _reduce(classes: list[type], depth: int, value: Any) -> object:
         return dict(value)
     if isinstance(value, list | deque):
         return list(value)
-    classes.append(type(value))
+    reduced.append(value)
     plain = _as_plain(value)
     # msgpack asks only once for each value.
     known = plain is None or type(plain) in (str, bytes, bool, float, list, dict)
-    return plain if known or (type(plain) is int and abs(plain) < 2**63) else _reduce(classes, depth, plain)
+    return plain if known or (type(plain) is int and abs(plain) < 2**63) else _reduce(reduced, depth, plain)
 
 
 def _as_extension(value: Any) -> tuple[int, object] | None:
@@ -127,6 +149,8 @@ def _as_extension(value: Any) -> tuple[int, object] | None:
             return _UUID, value.bytes
         case Decimal():
             return _DECIMAL, str(value)
+        case Path():
+            return _PATH, str(value)
         case int() if not -(2**63) <= value < 2**64:
             return _INT, hex(value)
     return None
@@ -143,10 +167,17 @@ def _as_plain(value: Any) -> object:
         if isinstance(value, pydantic.RootModel):
             return value.root
         if isinstance(value, pydantic.BaseModel):
-            # Not model_dump, which masks secrets and drops excluded fields. Defaults stay unset.
+            # Not model_dump, which masks secrets and drops excluded fields. Defaults stay unset,
+            # but for a literal, which may be what tells the models of a union apart.
             fields = type(value).model_fields
             given = value.model_fields_set
-            return {name: item for name, item in value if name in given or fields[name].default != item}
+            return {
+                name: item
+                for name, item in value
+                if name in given
+                or fields[name].default != item
+                or (get_origin(fields[name].annotation) is Literal and isinstance(item, str | int))
+            }
         if isinstance(value, pydantic.SecretStr | pydantic.SecretBytes | pydantic.Secret):
             return value.get_secret_value()
     raise PayloadError(

@@ -33,7 +33,7 @@ class Schedule:
                 self.next_after(datetime.now(UTC).timestamp())
             except (CronSimError, StopIteration) as error:
                 raise ConfigError(
-                    f"Bad cron expression {expression!r}. {error or 'It never fires'}."
+                    f"Bad cron expression {expression!r}. {str(error) or 'It never fires'}."
                 ) from None
 
     def __str__(self) -> str:

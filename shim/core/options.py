@@ -1,5 +1,6 @@
 """A task's options, and their checks."""
 
+import contextlib
 import difflib
 import re
 from collections.abc import Callable, Mapping
@@ -13,6 +14,7 @@ from shim.core.errors import ConfigError
 
 KEEP_RESULT = 86400.0
 PER_ATTEMPT = ("retries", "timeout", "deadline")
+_NUMBERS = (*PER_ATTEMPT, "backoff", "keep_result", "concurrency", "delay", "expires")
 
 
 class SharedOptions(TypedDict, total=False):
@@ -91,11 +93,22 @@ class Options:
     def read(self, name: str) -> Any:
         """An option's value at this moment."""
         value = getattr(self, name)
-        return _CHECKS[name](value(), name) if callable(value) else value
+        return _CHECKS[name](_as_number(value()), name) if callable(value) else value
 
 
 def _check(name: str, value: Any) -> Any:
-    return value if name in PER_ATTEMPT and callable(value) else _CHECKS[name](value, name)
+    if name in PER_ATTEMPT and callable(value):
+        return value
+    return _CHECKS[name](_as_number(value) if name in _NUMBERS else value, name)
+
+
+def _as_number(value: Any) -> Any:
+    """A number may come as text, from an environment variable or a file."""
+    if isinstance(value, str):
+        for kind in (int, float):
+            with contextlib.suppress(ValueError):
+                return kind(value)
+    return value
 
 
 def count(value: Any, name: str, least: int = 0) -> int:

@@ -1,52 +1,16 @@
 """Turns unpacked arguments and results into the types that a task declares."""
 
+import contextlib
+import dataclasses
 import inspect
-import types
-import typing
-from collections import Counter, abc
+import itertools
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from shim.core import codec
+from shim.core import annotations, codec
 from shim.core.errors import PayloadError
-
-Converter = Callable[[Any], Any]
-
-_PLAIN = (Any, object, None, type(None), bool, int, float, str, bytes, list, dict)
-_PLAIN_GENERICS = (list, dict, abc.Iterable, abc.Sequence, abc.Mapping, typing.Union, types.UnionType)
-
-
-def _is_plain(annotation: Any) -> bool:
-    """Whether msgpack alone delivers this type, so that pydantic need not be loaded."""
-    if typing.get_origin(annotation) in _PLAIN_GENERICS:
-        return all(map(_is_plain, typing.get_args(annotation)))
-    return annotation in _PLAIN or isinstance(annotation, typing.TypeVar)
-
-
-def _converter(annotation: Any) -> Converter | None:
-    if _is_plain(annotation):
-        return None
-    import pydantic
-
-    try:
-        # Inside a tuple, because pydantic refuses a config for a bare model or dataclass.
-        config = pydantic.ConfigDict(arbitrary_types_allowed=True)
-        adapter: Any = pydantic.TypeAdapter(tuple[annotation], config=config)
-    except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation, TypeError):
-        return None
-    except Exception as error:
-        # pydantic-core's own error for a protocol that isinstance cannot check.
-        if type(error).__name__ != "SchemaError":
-            raise
-        return None
-
-    def convert(value: Any) -> Any:
-        if value is None:
-            return None
-        return adapter.validate_python((value,), strict=False, by_alias=False, by_name=True)[0]
-
-    return convert
 
 
 class Signature:
@@ -61,19 +25,36 @@ class Signature:
         return list(inspect.signature(self._function).parameters.values()) if self._function else []
 
     @cached_property
-    def _converters(self) -> dict[str, Converter]:
-        found = {}
-        function = inspect.unwrap(self._function) if self._function else None
-        for name, written in getattr(function, "__annotations__", {}).items():
-            # One at a time, since a name that is imported only for type checkers spoils just its own.
-            one = types.SimpleNamespace(__annotations__={name: written})
-            try:
-                hints = typing.get_type_hints(one, getattr(function, "__globals__", {}), self._scope, True)
-            except (NameError, AttributeError):
-                continue
-            if convert := _converter(hints[name]):
-                found[name] = convert
-        return found
+    def _annotations(self) -> dict[str, Any]:
+        return annotations.read(self._function, self._scope) if self._function else {}
+
+    @cached_property
+    def _converters(self) -> dict[str, annotations.Converter]:
+        made = {name: annotations.converter(each) for name, each in self._annotations.items()}
+        return {name: convert for name, convert in made.items() if convert}
+
+    @cached_property
+    def _injectable(self) -> int:
+        """How many of the first parameters no caller could send, so that a decorator may supply them."""
+
+        def is_unsendable(parameter: inspect.Parameter) -> bool:
+            if convert := self._converters.get(parameter.name):
+                return convert.is_opaque
+            return self._annotations.get(parameter.name) is annotations.UNRESOLVED
+
+        is_decorated = hasattr(self._function, "__wrapped__")
+        return len(list(itertools.takewhile(is_unsendable, self._parameters))) if is_decorated else 0
+
+    def _injected(self, positional: int, kwargs: Mapping[str, Any]) -> int:
+        """How many arguments a decorator puts before those of this call."""
+        if not self._injectable:
+            return 0
+        unfilled = [
+            each
+            for each in self._parameters[positional:]
+            if each.kind <= each.POSITIONAL_OR_KEYWORD and each.name not in kwargs
+        ]
+        return min(self._injectable, len(unfilled))
 
     def _positional(self, index: int) -> str:
         for position, parameter in enumerate(self._parameters):
@@ -99,44 +80,85 @@ class Signature:
     def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
         if not self._converters:
             return args, kwargs
+        first = self._injected(len(args), kwargs)
         return (
-            [self._convert(self._positional(index), value) for index, value in enumerate(args)],
+            [self._convert(self._positional(index), value) for index, value in enumerate(args, first)],
             {name: self._convert(self._keyword(name), value) for name, value in kwargs.items()},
         )
 
     def result(self, value: Any) -> Any:
         return self._convert("return", value)
 
+    @cached_property
+    def result_needs_check(self) -> bool:
+        """Whether a result of the declared type could come back as something else."""
+        if convert := self._converters.get("return"):
+            return convert.may_alter
+        return not annotations.is_plain(self._annotations.get("return"))
+
+    def check_result(self, value: Any) -> None:
+        self._check("The result", "return", value)
+
     def pack(self, task: str, args: Sequence[Any], kwargs: dict[str, Any], skipped: int = 0) -> bytes:
         """Two packed values, the args and the kwargs. A workflow fills the first `skipped` parameters."""
-        classes: list[type] = []
+        reduced: list[Any] = []
         try:
-            packed = codec.pack([list(args), kwargs], classes)
+            packed = codec.pack([list(args), kwargs], reduced)
         except PayloadError:
             self._check_each(task, args, kwargs, skipped)
             raise
-        if classes:
+        if reduced:
             self._check_each(task, args, kwargs, skipped)
         return packed
 
     def _check_each(self, task: str, args: Sequence[Any], kwargs: dict[str, Any], skipped: int) -> None:
-        """Refuse now what would not arrive as it was sent."""
-        named = [(self._positional(index), value) for index, value in enumerate(args, skipped)]
+        first = skipped + self._injected(skipped + len(args), kwargs)
+        named = [(self._positional(index), value) for index, value in enumerate(args, first)]
         for name, value in (*named, *kwargs.items()):
-            sent: list[type] = []
-            arrived: list[type] = []
-            try:
-                packed = codec.pack(value, sent)
-                if sent and self._function:
-                    codec.pack(self._convert(self._keyword(name), codec.unpack(packed)), arrived)
-            except PayloadError as error:
-                raise PayloadError(f"The argument {name!r} of {task} cannot be sent: {error}.") from None
-            if self._function and (missing := Counter(sent) - Counter(arrived)):
-                kind = next(iter(missing)).__qualname__
+            self._check(f"The argument {name!r} of {task}", self._keyword(name), value)
+
+    def _check(self, what: str, parameter: str, value: Any) -> None:
+        """Refuse now what would not arrive as it was sent."""
+        sent: list[Any] = []
+        arrived: list[Any] = []
+        try:
+            packed = codec.pack(value, sent)
+            if not sent or not self._function:
+                return
+            once = codec.pack(self._convert(parameter, codec.unpack(packed)), arrived)
+            # The first rebuilding may tidy a value, such as "1" for an int. The second must change nothing.
+            twice = once if once == packed else codec.pack(self._convert(parameter, codec.unpack(once)))
+        except PayloadError as error:
+            raise PayloadError(f"{what} cannot be sent: {error}.") from None
+        if missing := Counter(map(type, sent)) - Counter(map(type, arrived)):
+            kind = next(iter(missing)).__qualname__
+            raise PayloadError(
+                f"{what} holds a {kind}, which would not arrive as one. Name {kind} in the annotation, and "
+                "import it at run time. In a union of classes with like fields, give each a Literal field."
+            )
+        if once != twice and codec.canonical(codec.unpack(once)) != codec.canonical(codec.unpack(twice)):
+            raise PayloadError(
+                f"{what} would arrive changed: a __post_init__ or validator alters it each time it is built. "
+                "Make that leave a finished value as it is."
+            )
+        if parameter in self._converters and self._converters[parameter].may_alter:
+            for field, _ in _unsent_fields(sent) - _unsent_fields(arrived):
                 raise PayloadError(
-                    f"The argument {name!r} of {task} holds a {kind}, which would not arrive as one. "
-                    f"Name {kind} in the parameter's annotation, and import it at run time."
+                    f"{what} would arrive changed: the field {field} has init=False, so it is not sent. "
+                    "Drop init=False, or compute the field from the others."
                 )
+
+
+def _unsent_fields(objects: list[Any]) -> set[tuple[str, bytes]]:
+    """The name and value of each `init=False` field, but for those with no portable form, such as locks."""
+    found: set[tuple[str, bytes]] = set()
+    for each in filter(dataclasses.is_dataclass, objects):
+        for field in dataclasses.fields(each):
+            if field.compare and not field.init:
+                with contextlib.suppress(PayloadError, AttributeError):
+                    plain = codec.unpack(codec.pack(getattr(each, field.name)))
+                    found.add((f"{type(each).__qualname__}.{field.name}", codec.canonical(plain)))
+    return found
 
 
 def _without_input(error: Exception) -> str:

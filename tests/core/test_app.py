@@ -211,3 +211,16 @@ async def test_namespaces_and_anonymous_engines_are_separate(new_app):
         assert (await first.queue_size(), await second.queue_size()) == (1, 0)
     await App("memory://separate").send("task")
     assert await App("memory://separate").queue_size() == 1
+
+
+async def test_a_number_may_come_as_the_text_of_a_variable_or_file(app):
+    attempts = []
+
+    @app.task(retries=lambda: "2\n", deadline=" 0 ", backoff="0.0")
+    def late():
+        attempts.append(current_task().attempt)
+        current_task().checkpoint()
+
+    await late.enqueue()
+    await app.run(burst=True)
+    assert attempts == [1, 2, 3]

@@ -1,19 +1,22 @@
 from __future__ import annotations
 
 import enum
+import functools
 import pathlib
+import threading
 from collections import OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
 import pydantic
 import pytest
 
-from shim import JobFailed, PayloadError, gather
+from shim import ConfigError, JobFailed, PayloadError, gather
 
 if TYPE_CHECKING:
     from fractions import Fraction
@@ -61,6 +64,14 @@ class RushOrder(Order):
     fee: int = 0
 
 
+class Cat(pydantic.BaseModel):
+    kind: Literal["cat"] = "cat"
+
+
+class Dog(pydantic.BaseModel):
+    kind: Literal["dog"] = "dog"
+
+
 CUSTOMER = Customer(fullName="A Shop", token="secret", site="https://example.com/")
 ORDER = Order(
     CUSTOMER,
@@ -93,6 +104,12 @@ PLAIN = [
         (Line | Customer, CUSTOMER),
         (Size, Size.SMALL),
         (pathlib.Path, pathlib.Path("a/b")),
+        (str | pathlib.Path, pathlib.Path("a/b")),
+        (Cat | Dog, Dog()),
+        (Annotated[Cat | Dog, pydantic.Field(discriminator="kind")], Dog()),
+        (dict[Line, set[Line]], {ORDER.lines[0]: set(ORDER.lines)}),
+        (Iterable[Line], list(ORDER.lines)),
+        (Decimal, Decimal("Infinity")),
         (Any, PLAIN),
     ],
     ids=lambda value: type(value).__name__,
@@ -195,3 +212,99 @@ async def test_a_misfit_or_an_unsendable_result_fails_the_job_without_retries(ap
     with pytest.raises(JobFailed, match="result cannot be sent"):
         await unsendable.result(0)
     assert calls == [date(2026, 1, 2)]
+
+
+@dataclass
+class Approved:
+    id: int
+
+
+@dataclass
+class Declined:
+    id: int
+
+
+@dataclass
+class Cents:
+    amount: int
+
+    def __post_init__(self):
+        self.amount *= 100
+
+
+@dataclass
+class Stamped:
+    id: UUID = field(init=False, default_factory=uuid4)
+
+
+@dataclass
+class Derived:
+    name: str
+    length: int = field(init=False)
+    lock: Any = field(init=False, default_factory=threading.Lock)
+
+    def __post_init__(self):
+        self.name = self.name.strip()
+        self.length = len(self.name)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "complaint"),
+    [
+        (Approved | Declined, Declined(1), "holds a Declined"),
+        (Cents, Cents(1), "__post_init__"),
+        (list[Stamped], [Stamped()], "Stamped.id has init=False"),
+        ("Fraction", Approved(1), "import it at run time"),
+    ],
+    ids=range(4),
+)
+async def test_what_would_be_rebuilt_as_something_else_is_refused_both_ways(
+    app, annotation, value, complaint
+):
+    def swap(given=None):
+        return value
+
+    swap.__annotations__ = {"given": annotation, "return": annotation}
+    task = app.task(swap)
+    with pytest.raises(PayloadError, match=complaint):
+        task.call(value)
+    job = await task.enqueue()
+    await app.run(burst=True)
+    with pytest.raises(JobFailed, match=complaint):
+        await job.result(0)
+
+
+async def test_a_dataclass_may_derive_fields_from_the_others(app):
+    @app.task
+    def echo(value: Derived) -> Derived:
+        return value
+
+    job = await echo.enqueue(Derived(" abc "))
+    await app.run(burst=True)
+    assert (await job.result(0)).length == 3
+
+
+class Session:
+    async def __call__(self, color: Color) -> Color:
+        return color
+
+
+def with_session(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        return function(Session(), *args)
+
+    return wrapper
+
+
+async def test_types_hold_for_partials_callable_objects_and_decorators_that_supply_an_argument(app):
+    def paint(session: Session, color: Color) -> Color:
+        return Color(color.value)
+
+    with pytest.raises(ConfigError, match=r"A partial has no name.*name="):
+        app.task(functools.partial(paint, Session()))
+    functions = [functools.partial(paint, Session()), Session(), with_session(paint)]
+    tasks = [app.task(function, name=str(index)) for index, function in enumerate(functions)]
+    jobs = await app.enqueue_many(task.call(Color.RED) for task in tasks)
+    await app.run(burst=True)
+    assert [await job.result(0) for job in jobs] == [Color.RED] * 3

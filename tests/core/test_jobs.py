@@ -354,7 +354,7 @@ async def test_an_unknown_task_is_a_dead_letter_in_the_end(app, work, monkeypatc
     ("options", "complaint"),
     [
         ({"delay": -1}, "delay must be 0 or more"),
-        ({"delay": "5"}, "delay must be a number of seconds"),
+        ({"delay": "5 s"}, "delay must be a number of seconds"),
         ({"delay": float("nan")}, "delay must be a number of seconds"),
         ({"timeout": 0}, "timeout must be more than 0"),
         ({"retries": 1.5}, "retries must be a whole number"),

@@ -117,6 +117,8 @@ async def _perform(attempt: Attempt, task: Task[..., Any]) -> Ending:
             raise Interrupted from None
         return raised(error, _is_retryable(error, task))._replace(from_body=True)
     try:
+        if task.signature.result_needs_check:
+            task.signature.check_result(value)
         return Ending(results.success(value))
     except PayloadError as error:
         return raised(error, retryable=False)
