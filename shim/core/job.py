@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from enum import StrEnum
 from typing import Any, Generic, TypeVar
 
-from shim.core import queries, results, transitions
+from shim.core import codec, queries, results, transitions
 from shim.core.durations import Duration, seconds
 from shim.core.effects import Result
 from shim.core.errors import ResultTimeout
@@ -46,7 +46,11 @@ class Job(Generic[R_co]):
     __slots__ = ("_convert", "_earlier", "_store", "id")
 
     def __init__(
-        self, store: Store, id: str, convert: Callable[[Any], Any] | None = None, earlier: Sequence[str] = ()
+        self,
+        store: Store,
+        id: str,
+        convert: Callable[[Any], Any] | None = None,
+        earlier: Sequence[str] | None = None,
     ) -> None:
         self.id = id
         self._store = store
@@ -75,10 +79,22 @@ class Job(Generic[R_co]):
     def abort_sync(self) -> bool:
         return self._store.run(self._abort())
 
+    def _earlier_steps(self) -> Steps[Sequence[str]]:
+        """A handle made from an id finds them in the last step, for as long as that waits for them."""
+        if self._earlier is not None:
+            return self._earlier
+        if Status.BLOCKED in (yield from queries.status(self.id))[1]:
+            for _, delivery in (yield from queries.deliveries(self.id)):
+                match delivery.kind == "native" and codec.unpack(delivery.payload):
+                    case [_, {"earlier": list(earlier)}]:
+                        return earlier
+        return ()
+
     def _abort(self) -> Steps[bool]:
+        earlier = yield from self._earlier_steps()
         aborted = results.abortion()
         live = yield from transitions.revoke(
-            [self.id, *reversed(self._earlier)],
+            [self.id, *reversed(earlier)],
             signal=signal.SIGKILL,
             announce=lambda job_id: Result(job_id, aborted, KEEP_RESULT),
         )
@@ -110,7 +126,7 @@ class Job(Generic[R_co]):
 
     async def progress(self) -> AsyncIterator[Progress]:
         """The latest report, then each new one, until the job ends."""
-        feed = _Feed(self)
+        feed = _Feed(self, await self._store.arun(self._earlier_steps()))
         with self._store.listener.awatch(*feed.channels) as inbox:
             await self._store.arun(queries.now())
             while not feed.ended:
@@ -118,7 +134,7 @@ class Job(Generic[R_co]):
                     yield report
 
     def progress_sync(self) -> Iterator[Progress]:
-        feed = _Feed(self)
+        feed = _Feed(self, self._store.run(self._earlier_steps()))
         with self._store.listener.watch(*feed.channels) as receive:
             self._store.run(queries.now())
             while not feed.ended:
@@ -170,9 +186,9 @@ def _status(result: bytes | None, states: list[str]) -> Status:
 class _Feed:
     """Turns notices into reports, each once and in order, and knows when the job has ended."""
 
-    def __init__(self, job: Job[Any]) -> None:
+    def __init__(self, job: Job[Any], earlier: Sequence[str]) -> None:
         self._job_id = job.id
-        self._steps = {job._channel("progress", step): step for step in (*job._earlier, job.id)}
+        self._steps = {job._channel("progress", step): step for step in (*earlier, job.id)}
         self._seen: dict[str, int] = {}
         # Last, so that its confirmation says that all the others are live.
         self.channels = [*self._steps, job._channel("result")]

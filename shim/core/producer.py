@@ -71,8 +71,7 @@ class Producer:
         return jobs
 
     def _job(self, call: Call[Any], plan: list[Planned]) -> Job[Any]:
-        earlier = [planned.id for planned in plan[:0:-1]] if len(plan) > 1 else ()
-        return Job(self._app.store, plan[0].id, workflow.converter(call), earlier)
+        return Job(self._app.store, plan[0].id, workflow.converter(call), plan[0].earlier)
 
     def _outgoing(self, plans: Iterable[list[Planned]]) -> AbstractContextManager[Iterable[Sequence[Effect]]]:
         """Each plan's effects, within the middleware."""

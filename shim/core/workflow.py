@@ -135,6 +135,8 @@ class Planned(NamedTuple):
     inputs: int = 0
     """How many earlier jobs it waits for."""
     as_list: bool = False
+    earlier: Sequence[str] = ()
+    """On the last step: the ids of all the others, for a handle that is made from its id."""
 
     def effects(self, headers: dict[str, Any] | None = None) -> Sequence[Effect]:
         task, settings = self.step.task, self.step.task.settings
@@ -143,6 +145,8 @@ class Planned(NamedTuple):
             extras["headers"] = headers
         if self.as_list:
             extras["gather"] = self.inputs
+        if self.earlier:
+            extras["earlier"] = self.earlier
         # A payload is [[args, kwargs], extras], joined from parts that are already packed.
         payload = b"\x92" + self.step.arguments + (codec.pack(extras) if extras else _NO_EXTRAS)
         job = Envelope(self.id, task.name, settings.queue, payload, "native", task.priority, settings.delay)
@@ -161,7 +165,8 @@ def plan(call: Call[Any], app: "App") -> list[Planned]:
     if isinstance(call, Step) and call.after is None and call.task.app is app:
         return [Planned(call.new_id(), call)]
     require_call(call)
-    return list(_walk(call, app))
+    last, *others = _walk(call, app)
+    return [last._replace(earlier=[job.id for job in reversed(others)]), *others]
 
 
 def _walk(last: Call[Any], app: "App") -> Iterator[Planned]:

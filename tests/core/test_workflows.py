@@ -1,10 +1,11 @@
+import asyncio
 from types import SimpleNamespace
 
 import pytest
 
-from shim import ConfigError, JobAborted, JobFailed, PayloadError, gather
+from shim import ConfigError, JobAborted, JobFailed, PayloadError, current_task, gather
 from shim.core.store import command
-from tests.support.waiting import wait_until
+from tests.support.waiting import eventually, wait_until
 
 
 def declare(app):
@@ -138,3 +139,20 @@ async def test_one_bad_call_keeps_the_whole_batch_from_being_sent(app, new_app):
             await app.enqueue_many([task.call(), bad])
     assert await app.queue_size() == 0
     assert await app.enqueue_many([]) == []
+
+
+async def test_a_handle_from_the_id_covers_every_step(app, work):
+    @app.task
+    async def first():
+        current_task().progress(10)
+        await asyncio.sleep(600)
+
+    await work(app)
+    job = await first.call().then(app.ref("second")).then(app.ref("third")).enqueue()
+    found = app.job(job.id)
+    async for report in found.progress():
+        assert (report.name, report.percent) == (first.name, 10)
+        await found.abort()
+    assert await job.status() == "aborted"
+    (worker,) = await app.workers()
+    await eventually(worker.idle)

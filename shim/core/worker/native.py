@@ -65,6 +65,7 @@ class _Run:
         if extras:
             attempt.headers = extras.pop("headers", {})
             self.gathered = extras.pop("gather", None)
+            extras.pop("earlier", None)
             self.settings = replace(self.settings, **extras) if extras else self.settings
 
     async def to_its_end(self) -> Outcome | None:
