@@ -12,6 +12,7 @@ from kombu import serialization
 from kombu.utils.encoding import ensure_bytes
 
 from shim.compat import states
+from shim.compat.app.context import custom_headers
 from shim.compat.backends.encoding import Encoding
 from shim.compat.canvas.base import Signature
 from shim.compat.canvas.record import plain
@@ -80,10 +81,10 @@ class Barrier:
             Arrival(states.FAILURE, error, "the header").send(self._app, (self._name, SENDER))
 
     def _join(self, sends: list[Effect], member: Signature) -> Put:
-        queue, serializer = self._route(sends, member)
+        queue, serializer, context = self._route(sends, member)
         content_type, encoding, data = bodies.encode([[plain(self._body)], {}, None], serializer)
         result_id = None if self._body is None else self._body.id
-        headers = {"id": self._name, "task": JOIN_NAME, "result_id": result_id}
+        headers = {"id": self._name, "task": JOIN_NAME, "result_id": result_id, "context": context}
         message = wire.Message(headers, {}, data, content_type, encoding)
         seat = (self._seat[0], self._seat[1]) if self._seat else None
         # It takes no time and the body waits for it, so it goes ahead of any backlog.
@@ -91,17 +92,18 @@ class Barrier:
         envelope.kind = JOIN_KIND
         return Put(envelope)
 
-    def _route(self, sends: list[Effect], member: Signature) -> tuple[str, str]:
-        """The first member's queue and serializer, as some worker must take that one and accept the other."""
+    def _route(self, sends: list[Effect], member: Signature) -> tuple[str, str, dict[str, Any] | None]:
+        """The first member's queue, serializer and custom headers. Some worker takes such a job."""
         for effect in sends:
             if isinstance(effect, Put):
                 job = effect.envelope
-                content_type = wire.unpack(job.payload, job.id, job.name, job.queue).content_type
-                return job.queue, serialization.registry.type_to_name[content_type]
+                sent = wire.unpack(job.payload, job.id, job.name, job.queue)
+                serializer = serialization.registry.type_to_name[sent.content_type]
+                return job.queue, serializer, custom_headers(sent.headers)
         # A custom `apply_async` has put the sends off, as until a transaction commits.
         first = next(member._leaves())
         task = first._known_task()
         options = {**(task._get_exec_options() if task else {}), **first.options}
         serializer = options.get("serializer") or self._app.conf.task_serializer
         route = self._app.amqp.router.route(options, first.task, first.args, first.kwargs, task)
-        return route["queue"].name, serializer
+        return route["queue"].name, serializer, None

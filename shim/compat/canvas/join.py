@@ -1,9 +1,10 @@
 """The job that a chord parks on its barrier. Once every member has arrived, it sends the body or fails it.
 
-It has a runner of its own rather than being a task, so that no signal, annotation, base class or recovery
+It has a runner of its own rather than being a task, so that no annotation, base class or recovery
 setting of the application applies to it. All that it sends goes with its settle, so it can safely run again.
 """
 
+from functools import partial
 from typing import Any
 
 from kombu.serialization import prepare_accept_content
@@ -12,6 +13,7 @@ from shim.compat import states
 from shim.compat.canvas.barrier import SENDER, Arrival
 from shim.compat.canvas.base import Signature, maybe_signature
 from shim.compat.canvas.failure import fail_body, logger
+from shim.compat.canvas.unlock import Unlocking
 from shim.compat.exceptions import ChordError
 from shim.compat.translate import outbox, wire
 from shim.core import queries
@@ -29,13 +31,14 @@ _RUNS = (Fate.FRESH, Fate.LOST, Fate.CRASHED, Fate.STOPPED)
 class Join:
     def __init__(self, app: Any) -> None:
         self.app = app
+        self._unlocking = Unlocking(app)
 
     async def run(self, attempt: Attempt) -> Outcome:
         delivery, slots = attempt.delivery, {}
         if delivery.fate in _RUNS:
             slots = await attempt.host.ask(lambda: queries.barrier_values(delivery.id))
         try:
-            ended: Outcome = await attempt.host.call(self._conclude, delivery, slots)
+            ended: Outcome = await attempt.host.call(self._conclude_in_context, delivery, slots)
         except Exception as error:
             if delivery.attempt > MAX_ATTEMPTS:
                 raise
@@ -43,8 +46,13 @@ class Join:
             return outcome.retry(2.0 ** (delivery.attempt - 1), repr(error))
         return ended
 
-    def _conclude(self, delivery: Delivery, slots: dict[str, bytes]) -> Outcome:
+    def _conclude_in_context(self, delivery: Delivery, slots: dict[str, bytes]) -> Outcome:
         message = wire.unpack(delivery.payload, delivery.id, delivery.name, delivery.queue)
+        conclude = partial(self._conclude, message, delivery, slots)
+        context = message.headers.get("context")
+        return self._unlocking.run(delivery.id, context, conclude) if context else conclude()
+
+    def _conclude(self, message: wire.Message, delivery: Delivery, slots: dict[str, bytes]) -> Outcome:
         result_id = message.headers["result_id"]
         body = result_id and Signature(task_id=result_id, app=self.app)  # Should the real one be unreadable.
         try:
