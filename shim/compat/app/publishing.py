@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from shim.compat import signals
+from shim.compat.app import kombu_publish
 from shim.compat.app.queues import broadcast_prefix
 from shim.compat.translate import bodies, outbox, wire
 from shim.core.effects import Put
@@ -50,9 +52,12 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
     offset = app.priorities.offset(encoded.properties["priority"])
     targets = _targets(amqp, exchange, routing_key, declared) if exchange else (routing_key,)
     member_of, waits_on = options.get("member_of"), options.get("waits_on")
-    outbox.emit(
-        app, *[Put(wire.envelope(encoded, target, offset, member_of, waits_on)) for target in targets]
-    )
+    puts = [Put(wire.envelope(encoded, target, offset, member_of, waits_on)) for target in targets]
+    if kombu_publish.is_watched():
+        send = partial(outbox.emit, app, *puts)
+        kombu_publish.pass_through(send, body, headers=headers, exchange=exchange, routing_key=routing_key)
+    else:
+        outbox.emit(app, *puts)
 
     if signals.after_task_publish.receivers:
         signals.after_task_publish.send(**about)
