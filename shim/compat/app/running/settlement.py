@@ -20,6 +20,7 @@ from kombu.exceptions import EncodeError
 from shim.compat import states
 from shim.compat.app.trace.ledger import Ending, Ledger
 from shim.compat.backends.base import DisabledBackend
+from shim.compat.backends.encoding import Encoding
 from shim.compat.exceptions import SoftTimeLimitExceeded
 from shim.compat.translate import outbox
 from shim.core import effects
@@ -163,9 +164,10 @@ class Settlement(Ledger):
             encoded, traceback = rest.result
             if encoded is None and backend.get_state(request.id) != state:
                 return None
-            value = backend.decode(encoded)
+            encoding = _encoding_of(backend)
+            value = encoding.decode(encoded)
             ending = Ending(
-                state, value if state == states.SUCCESS else backend.exception_to_python(value), traceback
+                state, value if state == states.SUCCESS else encoding.exception_to_python(value), traceback
             )
             if rest.store and encoded is not None:
                 self._store(backend, request, ending)
@@ -204,9 +206,17 @@ def _write(backend: Any, request: Context, ending: Ending) -> Write | None:
     return write
 
 
+def _encoding_of(backend: Any) -> Any:
+    """A backend on Django's cache passes objects through, and a record must be bytes."""
+    if isinstance(backend.encode({}), str | bytes):
+        return backend
+    return Encoding(backend.app.conf.result_serializer, backend.accept, None)
+
+
 def _packed_result(backend: Any, ending: Ending) -> tuple[Any, str | None]:
+    encoding = _encoding_of(backend)
     try:
-        return backend.encode(backend.encode_result(ending.value, ending.state)), ending.traceback
+        return encoding.encode(encoding.encode_result(ending.value, ending.state)), ending.traceback
     except EncodeError:  # A database backend may still take it, with an encoding of its own.
         return None, ending.traceback
 
