@@ -1,0 +1,16 @@
+import os
+
+from tests.addons.samples.notes import URL
+
+SECRET_KEY = "sample"
+USE_TZ = True
+TIME_ZONE = "Asia/Tokyo"
+INSTALLED_APPS = ["shim.contrib.django_tasks", "django.contrib.contenttypes"]
+DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}}
+TASKS = {
+    "default": {
+        "BACKEND": "shim.contrib.django_tasks.ShimBackend",
+        "QUEUES": ["default", "bulk"],
+        "OPTIONS": {"APP": os.environ["SAMPLE_APP"]} if "SAMPLE_APP" in os.environ else {"URL": URL},
+    }
+}

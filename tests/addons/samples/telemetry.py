@@ -1,0 +1,67 @@
+"""Sentry and OpenTelemetry with no network. As in production, both buffer, and lose what nobody flushes."""
+
+import logging
+import os
+
+import sentry_sdk
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor, SpanExporter
+from sentry_sdk.integrations.logging import LoggingIntegration
+
+from tests.addons.samples.notes import note
+
+
+class Transport(sentry_sdk.Transport):
+    def __init__(self, options=None):
+        super().__init__(options)
+        self.items = []
+        os.register_at_fork(after_in_child=self.items.clear)
+
+    def capture_envelope(self, envelope):
+        self.items += envelope.items
+
+    def flush(self, timeout, callback=None):
+        while self.items:
+            item = self.items.pop(0)
+            payload = item.payload.json
+            for each in payload["items"] if item.type == "span" else [payload]:
+                note(f"sentry {item.type}", each)
+
+
+def start_sentry(*integrations):
+    sentry_sdk.init(
+        "http://key@127.0.0.1/1",  # Only parsed: the transport above sends nothing.
+        transport=Transport,
+        traces_sample_rate=1.0,
+        integrations=[LoggingIntegration(level=None, event_level=logging.ERROR), *integrations],
+        auto_enabling_integrations=False,
+    )
+
+
+class Exporter(SpanExporter):
+    def export(self, spans):
+        for span in spans:
+            seen = {
+                "name": span.name,
+                "trace": span.context.trace_id,
+                "id": span.context.span_id,
+                "parent": span.parent and span.parent.span_id,
+                "kind": span.kind.name,
+                "status": span.status.status_code.name,
+                "attributes": dict(span.attributes),
+                "errors": [event.attributes["exception.message"] for event in span.events],
+            }
+            note("spans", seen)
+
+
+def start_opentelemetry(batched):
+    provider = TracerProvider()
+    never = 3_600_000
+    provider.add_span_processor(
+        BatchSpanProcessor(Exporter(), schedule_delay_millis=never)
+        if batched
+        else SimpleSpanProcessor(Exporter())
+    )
+    trace.set_tracer_provider(provider)
+    return provider
