@@ -14,6 +14,7 @@ from celery.utils.saferepr import saferepr
 from kombu.message import Message
 
 from shim.compat.translate import policy, wire
+from shim.compat.translate.summary import summary
 from shim.core.delivery import Delivery, Fate
 from shim.core.worker import outcome
 from shim.core.worker.attempt import Attempt
@@ -38,6 +39,7 @@ class Job:
             body = message.decode(runner.accept)
         except Exception as error:
             self.unreadable, body = error, ([], {}, {})
+        attempt.summary = summary(message.headers)
         self.request = symbol_by_name(task.Request)(
             _as_received(message, delivery),
             on_reject=self._on_reject,
@@ -76,6 +78,7 @@ class Job:
         if not info:
             request.on_success((0, shown, runtime))
             return outcome.finished()
+        attempt.trace = value.traceback
         request.on_failure(value, return_ok=True)
         return self._ended_with(info.retval)
 

@@ -17,13 +17,15 @@ import shim
 from shim.bridge import census, routes
 from shim.bridge.running import Runner, StandaloneOnly
 from shim.bridge.wrappers import is_swapped
-from shim.compat.translate import wire
+from shim.compat.translate import connection, wire
+from shim.compat.translate.reporters import flush_error_reporters
 from shim.core.errors import ConfigError
 from shim.core.worker import processes
 from shim.core.worker.patience import insist
 from shim.core.worker.settings import WorkerSettings
 from shim.core.worker.slot_loop import SlotSettings
-from shim.core.worker.slots import ProcessSlot, ThreadSlot
+from shim.core.worker.slots import ProcessSlot, Slot, ThreadSlot
+from shim.core.worker.solo_slot import SoloSlot
 from shim.core.worker.supervisor import Supervisor
 from shim.core.workflow import GATHER
 
@@ -45,11 +47,7 @@ class Worker(CeleryWorker):  # type: ignore[misc]
     def start(self) -> None:
         app, native = self.app, self.app.native
         self._pool_name = self.pool_cls.__module__.rpartition(".")[2]
-        if self._pool_name not in ("prefork", "solo", "thread"):
-            raise ConfigError(
-                f"In bridged mode, shim's workers have no {self._pool_name} pool. "
-                "Use -P threads until SHIM_BRIDGE is unset."
-            )
+        slot_class = _slot_class(self._pool_name)
         if self.autoscale:
             raise ConfigError(
                 "In bridged mode, shim's workers do not autoscale. Use -c until SHIM_BRIDGE is unset."
@@ -66,18 +64,29 @@ class Worker(CeleryWorker):  # type: ignore[misc]
                 task.settings.queue for task in native.tasks.values() if task.settings.queue not in queues
             ]
         info = {"mode": "bridged", "tasks": list(app.tasks)}
+        order = connection.queue_order(app.conf)
         size = 1 if self._pool_name == "solo" else self.concurrency
         self._supervisor = Supervisor(
             native,
-            WorkerSettings(queues, size, self.hostname, self.burst, info=info),
-            SlotSettings(self.max_tasks_per_child, self.max_memory_per_child, self._slot_life),
-            ProcessSlot if self._pool_name == "prefork" else ThreadSlot,
+            WorkerSettings(queues, size, self.hostname, self.burst, info=info, queue_order=order),
+            self._slot_settings(),
+            slot_class,
         )
         with ExitStack() as stack:
             stack.callback(self._on_stopped)
             self.on_start()
             self._start_steps(stack)
             self._supervisor.run(self._on_ready)
+
+    def _slot_settings(self) -> SlotSettings:
+        if self._pool_name != "prefork":
+            return SlotSettings(context=self._slot_life)
+
+        def before_fork() -> None:
+            signals.worker_before_create_process.send(sender=self.pool)
+
+        most_jobs, most_memory = self.max_tasks_per_child, self.max_memory_per_child
+        return SlotSettings(most_jobs, most_memory, context=self._slot_life, before_start=before_fork)
 
     def setup_queues(self, include: Any, exclude: Any = None) -> None:
         self._queues_were_chosen = bool(include or exclude)
@@ -134,10 +143,12 @@ class Worker(CeleryWorker):  # type: ignore[misc]
     def _slot_life(self, index: int) -> Iterator[None]:
         app, is_forked = self.app, self._pool_name == "prefork"
         app.set_current()
-        _state._set_task_join_will_block(self._pool_name != "thread")
+        _state._set_task_join_will_block(self._pool_name in ("prefork", "solo"))
         if is_forked:
             billiard.current_process().index = index
-            billiard.current_process().name = f"ForkPoolWorker-{index + 1}"
+            billiard.current_process().name = multiprocessing.current_process().name = (
+                f"ForkPoolWorker-{index + 1}"
+            )
             # kombu and Celery drop inherited connections in these hooks, which a plain fork does not run.
             multiprocessing.util._run_after_forkers()  # type: ignore[attr-defined]
             app.loader.init_worker_process()
@@ -153,6 +164,7 @@ class Worker(CeleryWorker):  # type: ignore[misc]
         finally:
             if is_forked:
                 signals.worker_process_shutdown.send(sender=self.hostname, pid=os.getpid(), exitcode=0)
+                flush_error_reporters()
 
     def _shut_down(self, grace: float | None) -> None:
         how = "Warm" if grace is None else "Cold"
@@ -165,3 +177,14 @@ class Worker(CeleryWorker):  # type: ignore[misc]
         signals.worker_shutdown.send(sender=self)
         if self.pidlock:
             self.pidlock.release()
+
+
+def _slot_class(pool: str) -> type[Slot]:
+    if pool == "gevent" and "gevent.monkey" in sys.modules:
+        from shim.core.worker.green_slot import GreenSlot
+
+        return GreenSlot
+    classes: dict[str, type[Slot]] = {"prefork": ProcessSlot, "thread": ThreadSlot, "solo": SoloSlot}
+    if pool not in classes:
+        raise ConfigError(f"shim has no {pool} pool here. Give -P one of prefork, threads, solo or gevent.")
+    return classes[pool]

@@ -58,9 +58,12 @@ def test_chords_that_celery_began_are_finished(new_site, tmp_path, backend):
         whole = chord([charge.s('a'), late(charge.s('b')), charge.s('c') | late(receipt.s('d'))])(body())
         nested = chord([charge.s('e'), late(charge.s('f')) | group(receipt.s('g'), receipt.s('h'))])(body())
         failed = chord([charge.s('i'), late(fail.s()) | charge.s()])(body().on_error(welcome.si('errback')))
+        name = 'shop.billing.charge'
+        replaced = chord([charge.s('j'), late(hand_to.s(name, 'k'))])(body())
+        grown = app.conf.result_backend.startswith('redis') and chord([late(invite.s(name, 'l'))])(body())
         None
     """)
-    for key in "acei":
+    for key in "aceij":
         site.sides(key)
     stop(old_worker)
 
@@ -70,4 +73,7 @@ def test_chords_that_celery_began_are_finished(new_site, tmp_path, backend):
     assert send("nested.get(60)") == [["celery", [[new, new], [new, new]]], new]
     assert send("raised(failed)") == "ChordError"
     assert site.sides("errback") == [new]
-    assert site.sides("body") == [new, new]
+    assert send("replaced.get(60)") == [["celery", new], new]
+    if backend == "redis":  # Celery has `add_to_chord` on no other.
+        assert send("grown.get(60)") == [[new, new], new]
+    assert len(site.sides("body")) == 3 + (backend == "redis")

@@ -99,3 +99,9 @@ def test_the_bridge_says_when_celery_is_missing_or_the_switch_is_unclear(site):
     source = "from shim.compat import Celery"
     assert "`bridge` extra" in site.python(source, code=1, mode=STANDALONE, SHIM_BRIDGE=" True ")
     assert "SHIM_BRIDGE must be 1" in site.python(source, code=1, SHIM_BRIDGE="maybe")
+
+
+def test_celerys_own_command_is_refused_for_a_swapped_project_without_the_bridge(site):
+    site.swap_all()
+    output = site.run("-m", "celery", "-A", "shop", "worker", code=1, **WITH_CELERY)
+    assert "`shim` for the `celery` command" in output

@@ -4,6 +4,7 @@ import pytest
 
 from tests.bridge.crossing import TestCalls
 from tests.bridge.deployment import PURE, STANDALONE
+from tests.bridge.guide import Shell
 from tests.bridge.moving import TestMoving, TestRehearsal
 from tests.support.rabbitmq import RabbitServer
 
@@ -51,3 +52,12 @@ def test_drain_finds_etas_that_wait_in_the_delay_queues_of_quorum_queues(site):
     """)
     assert "celery_delayed_11: moved 1" in site.shim("drain", mode=STANDALONE)
     assert site.core().queue_sizes_sync()["celery"].scheduled == 1
+
+
+def test_the_guides_page_on_rabbitmq(site):
+    send = site.console(PURE)
+    send("charge.delay('backlog').id")
+    shown = [output for _, output in Shell(site).follow("from-rabbitmq.md")]
+    assert "Moved 1 message" in "".join(shown)
+    assert site.sides("backlog") == [STANDALONE]
+    assert send("charge.delay('later').get(60)") == STANDALONE

@@ -1,11 +1,13 @@
 """The bridged shim worker as a process, and Celery's side when the core is away."""
 
 import os
+import shutil
 import signal
 
 import pytest
 
 from tests.bridge.deployment import PURE, ready, stop
+from tests.support.processes import ROOT
 from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
 
@@ -130,3 +132,26 @@ def test_while_the_core_is_down_celerys_side_goes_on_and_nothing_falls_back(site
         core.start()
         assert site.sides("held") == ["shim"]
         assert not site.books.exists("ran:refused")
+
+
+@pytest.mark.parametrize("pool", ["solo", "gevent"])
+def test_other_pools_run_tasks_and_hold_them_to_their_limits(site, pool):
+    site.swap("celery", "errands")
+    worker, ask = site.start_worker("shim", "-P", pool), site.console()
+    ready(worker)
+    assert ask("nap.apply_async(['nap', 600], soft_time_limit=0.2).get(60)") == "woken"
+    stop(worker)
+
+
+def test_a_django_project_with_an_embedded_beat(site):
+    shutil.rmtree(site.code)
+    shutil.copytree(
+        ROOT / "examples" / "django_project", site.code, ignore=shutil.ignore_patterns("*.sqlite3")
+    )
+    with (site.code / "shop" / "settings.py").open("a") as settings:
+        settings.write("CELERY_BEAT_SCHEDULE['nightly']['schedule'] = 0.3\n")
+    site.env["REDIS_URL"] = site.redis_url
+    site.run("manage.py", "migrate")
+    worker = site.worker("shim", "-B", "--max-tasks-per-child", "1")
+    stop(worker.wait_for("succeeded in", count=3))
+    assert "ERROR" not in worker.output()

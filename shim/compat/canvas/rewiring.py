@@ -47,6 +47,10 @@ def replace(task: Any, sig: Any) -> Any:
 def add_to_chord(task: Any, sig: Any, lazy: bool) -> Any:
     """Give the chord one more slot. It cannot be complete yet, as this task has not arrived."""
     request = task.request
+    if request.chord and request.group and not request.member_of:
+        from shim.compat.handover import chords
+
+        return chords.add_member(task.app, request, sig, lazy)
     if not request.member_of:
         raise ValueError("Current task is not member of any chord")
     barrier, slot = request.member_of

@@ -51,6 +51,19 @@ def member_ended(app: Any, request: Any, state: str, value: Any) -> None:
             _conclude(app, request.chord, _stored(header), header)
 
 
+def add_member(app: Any, request: Any, member: Any, lazy: bool) -> Any:
+    """`Task.add_to_chord`."""
+    if not isinstance(app.backend, RedisBackend):
+        raise NotImplementedError("A chord that Celery began can only be added to on the Redis backend.")
+    member = as_signature(member, app).clone()
+    member.set(chord=request.chord, group_id=request.group, group_index=request.group_index)
+    result = member.freeze()
+    app.backend.incr(app.backend.get_key_for_group(request.group, ".t"))
+    if not lazy:
+        member.delay()
+    return member if lazy else result
+
+
 def unlock(
     task: Any, group_id: str, callback: Any, interval: float | None = None, result: Any = (), **options: Any
 ) -> None:

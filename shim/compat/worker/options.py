@@ -5,6 +5,7 @@ from typing import Any
 
 from shim.compat import concurrency as pools
 from shim.compat.exceptions import ImproperlyConfigured
+from shim.compat.handover import halves
 from shim.compat.table import check_flag, check_settings
 from shim.compat.utils import sysinfo
 from shim.compat.utils.log import mlevel
@@ -52,6 +53,8 @@ class Options:
 
     def choose_pool(self, pool: Any = None, pool_cls: Any = None, **_: Any) -> None:
         self.pool_cls = pools.get_implementation(pool or pool_cls or self.app.conf.worker_pool)
+        if self.pool_cls.__module__.startswith("celery."):  # Real Celery's command has started this worker.
+            halves.check()
         self.pool_cls.prepare()
 
     def setup_defaults(self, **given: Any) -> None:

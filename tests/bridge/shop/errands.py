@@ -20,6 +20,12 @@ def hand_to(self, name, key):
     return self.replace(self.app.signature(name, (key,)))
 
 
+@shared_task(bind=True)
+def invite(self, name, key):
+    self.add_to_chord(self.app.signature(name, (key,)))
+    return note(key)
+
+
 @shared_task
 def nap(key, seconds):
     note(key)
