@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -39,8 +40,11 @@ def main() -> None:
                 for contestant in contestants:
                     if any(part in contestant.name for part in options.only or [""]):
                         print(f"{suite}, round {number}: {contestant.name}", file=sys.stderr)
-                        for name, figure in measure(server, contestant):
-                            results[contestant.name][name].append(figure)
+                        try:
+                            for name, figure in measure(server, contestant):
+                                results[contestant.name][name].append(figure)
+                        except subprocess.CalledProcessError:
+                            print(f"{contestant.name} did not finish round {number} of {suite}.")
             tables = [report.by_queue, report.ratios] if suite == "headline" else [report.by_measure]
             print("", *(f"{table(results)}\n" for table in tables if results), sep="\n", flush=True)
             if suite == "headline" and options.chart:

@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import inspect
+import os
 import random
 import statistics
 import sys
@@ -79,3 +80,6 @@ async def chord(queue: ModuleType, width: int) -> float:
 if __name__ == "__main__":
     module, measurement, *numbers = sys.argv[1:]
     print(asyncio.run(globals()[measurement](importlib.import_module(module), *map(int, numbers))))
+    # ArdiQ's threads can crash an interpreter that is shutting down.
+    sys.stdout.flush()
+    os._exit(0)

@@ -39,6 +39,9 @@ class Rig:
             process = Process(*arguments, *flags, cwd=folder, env={**self._env, "BENCH_JOBS": str(jobs)})
             try:
                 yield process
+            except Exception:
+                print(process.output(), file=sys.stderr)
+                raise
             finally:
                 process.kill()
 
