@@ -80,6 +80,10 @@ class Attempt(TaskContext):
     latest: tuple[float, str | None, Any, int] | None = None
     """The newest progress, which the reporter sends."""
     reporting = False
+    trace = ""
+    """The traceback of a failed attempt, for the history."""
+    summary: tuple[str, ...] | None = None
+    """What the history keeps of a call that is not native."""
     stop: Callable[[], object] | None = None
     """Set by the host while the body can be interrupted."""
 

@@ -132,6 +132,7 @@ class _Run:
         if self.attempt.args is self.args:
             body.convert_for_hooks(self.attempt, task)
         error = results.error_of(self.attempt.id, ending.result)
+        self.attempt.trace = error.traceback
         delay = backoff_after(self.attempt.attempt, self.settings.backoff)
         if not isinstance(ending.error, Retry):
             await body.run_hooks(self.attempt, task, "error")
@@ -153,6 +154,7 @@ class _Run:
             return outcome.finished(effects, "aborted")
         await body.run_hooks(attempt, self.task or attempt.host.app.ref(attempt.name), "error")
         error = results.error_of(attempt.id, ending.result)
+        attempt.trace = error.traceback
         log.error("%r failed with %s: %s\n%s", attempt, error.type, error.message, error.traceback.rstrip())
         if self.delivery.fate is Fate.EXPIRED:
             return outcome.finished(effects, "failed")
