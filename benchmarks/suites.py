@@ -7,6 +7,7 @@ from benchmarks.contestants import NATIVE, Contestant
 from benchmarks.rig import Rig, memory, memory_of_imports
 from tests.support.processes import Process
 from tests.support.servers import RedisServer, free_port
+from tests.support.waiting import wait_until
 
 Figures = Iterator[tuple[str, float]]
 
@@ -22,6 +23,9 @@ def headline(server: RedisServer, contestant: Contestant) -> Figures:
         rig.redis.flushall()
     if not contestant.is_floor:
         with rig.worker() as worker:
+            if "SHIM_BRIDGE" in contestant.env:
+                # Calls stay with Celery until a shim worker has offered to take them.
+                wait_until(lambda: rig.redis.keys("*:table:routes"))
             yield "round trip ms", rig.produce("round_trip", 1000)
             worker.signal(15)
             worker.wait()
