@@ -55,8 +55,8 @@ class Site(contextlib.ExitStack):
         process = self.enter_context(Process(*program, *arguments, env=env))
 
         def has_joined():
-            pids = [worker.info["pid"] for worker in self.core.workers_sync()]
-            return process.pid in pids or process.popen.poll() is not None
+            assert process.popen.poll() is None, process.output()
+            return process.pid in [worker.info["pid"] for worker in self.core.workers_sync()]
 
         if wait:
             wait_until(has_joined, WAIT, process.output)

@@ -157,11 +157,14 @@ def main():
     parser.add_argument("--jobs", type=int, default=100_000)
     parser.add_argument("--seed", type=int, default=1)
     options, started = parser.parse_args(), time.monotonic()
-    with contextlib.redirect_stdout(io.StringIO()) as logs:
-        reports = soak(options.jobs, options.seed)
-    failed = any(report[fault] for report in reports.values() for fault in FAULTS)
-    if failed:
-        print(logs.getvalue(), file=sys.stderr)
+    logs, failed = io.StringIO(), True
+    try:
+        with contextlib.redirect_stdout(logs):
+            reports = soak(options.jobs, options.seed)
+        failed = any(report[fault] for report in reports.values() for fault in FAULTS)
+    finally:
+        if failed:
+            print(logs.getvalue(), file=sys.stderr)
     rows = dict.fromkeys(["jobs", *FAULTS, *sorted(row for report in reports.values() for row in report)])
     print(f"{'':30}" + "".join(f"{kind:>10}" for kind in reports))
     for row in rows:

@@ -127,7 +127,7 @@ def test_a_burst_worker_stays_for_the_jobs_of_a_worker_that_is_gone(for_each):
         doomed.kill()
         site.open("gate")
         wait_until(lambda: not site.core.workers_sync())
-        burst = site.worker(1, "--burst")
+        burst = site.worker(1, "--burst", wait=False)
         assert burst.wait() == 0
         assert site.result(job, timeout=0) == burst.pid
 

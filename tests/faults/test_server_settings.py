@@ -32,7 +32,7 @@ def test_a_full_server_refuses_sends_loudly_and_still_drains(new_server, kind, r
 def test_a_worker_refuses_a_server_that_would_evict_jobs(new_server, kind):
     server = new_server("--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru")
     with Site(kind, server.url()) as site:
-        refusing = site.worker()
+        refusing = site.worker(wait=False)
         assert refusing.wait() != 0
         assert "SHIM_ALLOW_EVICTION=1" in refusing.output()
         site.worker(env={"SHIM_ALLOW_EVICTION": "true"})
