@@ -26,6 +26,8 @@ def build(url, namespace, folder):
 
     @app.lifespan
     async def lifespan():
+        if (folder / "broken lifespan").exists():
+            raise RuntimeError("The database is down.")
         yield {"pid": os.getpid(), "loop": id(asyncio.get_running_loop())}
         note("closed", os.getpid())
 

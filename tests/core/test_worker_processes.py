@@ -147,3 +147,10 @@ def test_a_task_can_terminate_its_own_forks(site, pool):
     for timeout in (None, 60):
         job = site.tasks.fork_and_terminate.options(timeout=timeout).enqueue_sync()
         assert job.result_sync(30) == -signal.SIGTERM
+
+
+def test_a_burst_worker_whose_lifespan_fails_exits_with_the_error(site, pool):
+    site.open("broken lifespan")
+    worker = site.worker(pool, "-c1", "--burst", ready=0)
+    worker.wait_for("The database is down.")
+    assert worker.wait() == 1

@@ -146,12 +146,15 @@ class AsyncWorker:
     async def _attend(self, attempt: Attempt) -> None:
         try:
             ended = await execute(attempt)
-        except Crashed:
-            log.error("The process that ran %r died", attempt)
-            ended = outcome.interrupted(Fate.CRASHED, "its process died")
         except BaseException as error:
-            fate = Fate.STOPPED if self._host.is_cancelled() else Fate.CRASHED
-            ended = outcome.interrupted(fate, f"{type(error).__name__} ended it")
+            if self._host.is_cancelled():
+                ended = outcome.interrupted(Fate.STOPPED)
+            else:
+                cause = (
+                    "its process died" if isinstance(error, Crashed) else f"{type(error).__name__} ended it"
+                )
+                log.error("%r was cut short: %s", attempt, cause)
+                ended = outcome.interrupted(Fate.CRASHED, cause)
         finally:
             del self._running[attempt]
             self._news.set()

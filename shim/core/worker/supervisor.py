@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from shim.core.delivery import Fate
-from shim.core.errors import BrokerError
+from shim.core.errors import BrokerError, ShimError
 from shim.core.worker import lifeline
 from shim.core.worker.board import Board, mark
 from shim.core.worker.patience import PAUSE, complain
@@ -55,6 +55,7 @@ class Supervisor:
         self._unrecovered: list[tuple[str, Fate, str]] = []
         self._idle_since = time.monotonic()
         self._start_after = 0.0
+        self._barren_deaths = 0
         self._drained = self._ready = False
         self._alerts, self._alerter = os.pipe()
         self.readers[self._alerts] = lambda: os.read(self._alerts, 65536)
@@ -96,6 +97,8 @@ class Supervisor:
         while not self._is_over():
             self._wait(min(self.upkeep.step(), self.enforce_limits(self.slots)))
             self._collect()
+            if self._burst and self._barren_deaths >= 3 * max(self.size, 1):
+                raise ShimError("Slots keep dying without running a job. Fix the error that is logged above.")
             self._fill()
         self._end()
 
@@ -219,6 +222,7 @@ class Supervisor:
         elif code or board.job:
             log.error("Slot %d (pid %d) died: %s", slot.index, slot.pid, cause)
             if not board.job and not board.done:
+                self._barren_deaths += 1
                 self._start_after = time.monotonic() + 1
         return Fate.CRASHED, cause
 
