@@ -20,11 +20,12 @@ def no_leftovers(monkeypatch):
 
 
 @pytest.mark.parametrize("decorator", [lambda app: app.task, lambda app: shared_task], ids=["app", "shared"])
-def test_each_app_of_a_factory_runs_its_own_closure(decorator):
+@pytest.mark.parametrize("set_as_current", [True, False])
+def test_each_app_of_a_factory_runs_its_own_closure(decorator, set_as_current):
     name = str(uuid.uuid4())
 
     def create_app(value):
-        app = Celery()
+        app = Celery(set_as_current=set_as_current)
 
         @decorator(app)(name=name)
         def closure():

@@ -15,9 +15,13 @@ _by_name: dict[str, "_Shared"] = {}
 
 class _Shared:
     def __init__(self, definition: Definition) -> None:
+        self.names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        self.define(definition)
+
+    def define(self, definition: Definition) -> None:
         self.definition = definition
         self.made_beside = weakref.ref(_state.get_current_app())
-        self.names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        self.older_apps = weakref.WeakSet(_state._get_active_apps())
 
     def join(self, app: Any) -> None:
         if app not in self.names:
@@ -33,7 +37,8 @@ class _Shared:
     def is_made_again_by(self, definition: Definition) -> bool:
         """An app factory that declares shared tasks runs the same `def` once for each app."""
         first, second = (getattr(each.fun, "__code__", each.fun) for each in (self.definition, definition))
-        return first is second and self.made_beside() is not _state.get_current_app()
+        has_new_app = any(app not in self.older_apps for app in _state._get_active_apps())
+        return first is second and (has_new_app or self.made_beside() is not _state.get_current_app())
 
 
 def _declare(fun: Any, options: dict[str, Any]) -> Any:
@@ -43,7 +48,7 @@ def _declare(fun: Any, options: dict[str, Any]) -> Any:
     if not (shared and shared.is_made_again_by(definition)):
         _guard.claim(name, definition.origin)
     if shared:
-        shared.definition, shared.made_beside = definition, weakref.ref(_state.get_current_app())
+        shared.define(definition)
     else:
         shared = _Shared(definition)
         for app in list(_state._get_active_apps()):
