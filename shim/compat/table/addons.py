@@ -8,6 +8,7 @@ _ALIAS = "Call `shim.compat.alias()` before it is imported, or start the process
 # These monitor much besides Celery, so a project keeps them.
 AGENTS = ("ddtrace", "elastic-apm", "newrelic")
 
+# tests/addons runs each one that works.
 ADDONS: Rows = {
     **works(
         """
@@ -17,7 +18,12 @@ ADDONS: Rows = {
         _IMPORTS_CELERY,
         _ALIAS,
     ),
-    **works("django-structlog sentry-sdk", "Its Celery integration imports `celery` itself.", _ALIAS),
+    **works("django-structlog", "Its Celery integration imports `celery` itself.", _ALIAS),
+    **works(
+        "sentry-sdk",
+        "It looks for `celery`, and reports no tasks if that is missing.",
+        "Call `shim.compat.alias()` before `sentry_sdk.init()`, or start the process with `shim exec`.",
+    ),
     **moot("celery-stubs celery-types", "`shim.compat` carries its own types."),
     **refused("flower", "Flower reads Celery's broker, where no jobs are.", "Use `shim dashboard`."),
     **refused(
