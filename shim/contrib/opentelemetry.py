@@ -55,7 +55,8 @@ class _Tracing(Middleware):
                 _fail(span, TimeoutError(f"{task.name} was stopped at its timeout."))
                 raise
             except Exception as error:
-                _fail(span, error)
+                if not task.aborted:
+                    _fail(span, error)
                 raise
 
     def record_unseen(self, task: TaskContext) -> None:

@@ -9,7 +9,7 @@ from sentry_sdk.utils import event_from_exception
 
 from shim.core.app import App
 from shim.core.context import TaskContext
-from shim.core.errors import ConfigError, JobAborted
+from shim.core.errors import ConfigError
 from shim.core.middleware import Middleware, Outgoing
 from shim.core.worker.attempt import Interrupted, TimedOut
 
@@ -53,7 +53,7 @@ class _Sentry(Middleware):
             except (Interrupted, TimedOut):
                 raise
             except BaseException as error:
-                if not task.will_retry and not task.aborted and not isinstance(error, JobAborted):
+                if not task.will_retry and not task.aborted:
                     _capture(error)
                 raise
 

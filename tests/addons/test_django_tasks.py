@@ -40,6 +40,10 @@ def test_a_result_has_the_call_its_times_and_its_value_as_json(site):
     assert result.items() >= {**expected, "name": "add", "priority": 7, "attempts": 1}.items()
 
 
+def test_a_worker_lists_the_tasks_of_installed_apps(site):
+    assert "tests.addons.samples.mail.tasks.discovered" in site.call("known_to_workers")
+
+
 def test_an_async_task_uses_the_database_from_another_queue(site):
     assert site.call("round_trip_async") == {"types": 1}
 

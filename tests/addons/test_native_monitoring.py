@@ -31,7 +31,7 @@ def run(deploy, request):
 @pytest.fixture(scope="module", params=["asyncio", "prefork"])
 def violent_run(deploy, request):
     """Apart, since a killed process takes its buffers with it."""
-    return Run(deploy("native", aliased=False), request.param, ["crashes", "killed", "cancelled"])
+    return Run(deploy("native", aliased=False), request.param, ["crashes", "killed", "cancelled", "aborted"])
 
 
 @pytest.mark.parametrize("name", RAISING)
@@ -87,3 +87,8 @@ def test_a_failure_that_no_body_raised_is_reported(violent_run, name, error):
     assert (event["transaction"], event["fingerprint"]) == (name, ["shim", error, name])
     (span,) = [span for span in violent_run.spans(name) if span["name"] == f"settle {name}"]
     assert (span["status"], span["attributes"]["error.type"]) == ("ERROR", error)
+
+
+def test_an_abort_is_no_error(violent_run):
+    assert violent_run.events("aborted") == []
+    assert {span["status"] for span in violent_run.spans("aborted")} == {"UNSET"}

@@ -58,6 +58,10 @@ class ShimBackend(BaseTaskBackend):
         """Django's default queue is the app's, which its workers serve without being told."""
         return self.app.default_queue if queue_name == base.DEFAULT_TASK_QUEUE_NAME else queue_name
 
+    def validate_task(self, task: "base.Task[Any, Any]") -> None:
+        super().validate_task(task)
+        registry.DECLARED.add(task.module_path)
+
     def enqueue(self, task: "base.Task[Any, Any]", args: Any, kwargs: Any) -> "base.TaskResult[Any, Any]":
         self.validate_task(task)
         name = task.module_path

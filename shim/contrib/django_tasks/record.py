@@ -67,7 +67,7 @@ class Record:
     def as_result(self, task: "base.Task[Any, Any]") -> "base.TaskResult[Any, Any]":
         changes: dict[str, Any] = {name: value for name, value in self.sent.items() if name != "enqueued_at"}
         task = replace(task, **changes)
-        result = base.TaskResult(
+        result: base.TaskResult[Any, Any] = base.TaskResult(
             task=task,
             id=self.id,
             status=_Status(self.status),

@@ -18,6 +18,8 @@ from shim.core.middleware import Middleware, Outgoing
 from shim.core.task import Task
 
 SENDING: ContextVar[record.Sent | None] = ContextVar("shim_django_sending", default=None)
+DECLARED: set[str] = set()
+"""The paths of the tasks that this process has imported."""
 
 log = logging.getLogger("shim.worker")
 _lock = threading.RLock()
@@ -52,6 +54,12 @@ class _Tasks(dict[str, Task[..., Any]]):
                     native = self._app.task(name=name)(running.body_of(task))
                     native.on_failure(partial(running.fail_unless_told, task))
         return super().get(name, default)
+
+    def __iter__(self) -> Iterator[str]:
+        """A worker lists its tasks for `shim doctor`."""
+        for name in list(DECLARED):
+            self.get(name)
+        return super().__iter__()
 
     def __contains__(self, name: object) -> bool:
         return self.get(str(name)) is not None

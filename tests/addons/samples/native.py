@@ -1,6 +1,7 @@
 """Native tasks with both Sentry and OpenTelemetry."""
 
 import asyncio
+import contextlib
 import json
 import os
 import signal
@@ -63,6 +64,15 @@ async def cancelled():
 @app.task(name="crashes", timeout=WAIT)
 def crashes():
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@app.task(name="aborted")
+async def aborted():
+    task = shim.current_task()
+    await app.job(task.id).abort()
+    with contextlib.suppress(asyncio.CancelledError):
+        await asyncio.sleep(WAIT)
+    task.checkpoint()
 
 
 @app.task(name="tenant", timeout=WAIT)

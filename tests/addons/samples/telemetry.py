@@ -11,6 +11,8 @@ from sentry_sdk.integrations.logging import LoggingIntegration
 
 from tests.addons.samples.notes import note
 
+DSN = "http://key@127.0.0.1/1"  # Only parsed: the transport sends nothing.
+
 
 class Transport(sentry_sdk.Transport):
     def __init__(self, options=None):
@@ -31,7 +33,7 @@ class Transport(sentry_sdk.Transport):
 
 def start_sentry(*integrations):
     sentry_sdk.init(
-        "http://key@127.0.0.1/1",  # Only parsed: the transport above sends nothing.
+        DSN,
         transport=Transport,
         traces_sample_rate=1.0,
         integrations=[LoggingIntegration(level=None, event_level=logging.ERROR), *integrations],

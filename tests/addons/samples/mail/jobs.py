@@ -3,15 +3,10 @@
 import os
 import signal
 
-import django
 from django.contrib.contenttypes.models import ContentType
 
+from tests.addons.samples.mail.tasks import signals, task
 from tests.addons.samples.notes import hold, note
-
-if django.VERSION >= (6, 0):
-    from django.tasks import signals, task
-else:
-    from django_tasks import signals, task
 
 
 class Bounced(Exception):

@@ -5,7 +5,7 @@ from tests.addons.samples.notes import URL
 SECRET_KEY = "sample"
 USE_TZ = True
 TIME_ZONE = "Asia/Tokyo"
-INSTALLED_APPS = ["shim.contrib.django_tasks", "django.contrib.contenttypes"]
+INSTALLED_APPS = ["shim.contrib.django_tasks", "django.contrib.contenttypes", "tests.addons.samples.mail"]
 DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}}
 TASKS = {
     "default": {

@@ -8,7 +8,7 @@ from django.core.management import call_command
 from django.test import override_settings
 from django.utils import timezone
 
-from shim.core import queries
+from shim.core import fleet, queries
 from tests.addons.samples.notes import URL, WAIT, release  # noqa: F401
 from tests.support.waiting import wait_until
 
@@ -69,6 +69,10 @@ def round_trip_async():
 def native(method, *args):
     answer = getattr(backend.app, f"{method}_sync")(*args)
     return getattr(answer, "id", answer)
+
+
+def known_to_workers():
+    return [name for worker in backend.app.store.run(fleet.roster()) for name in worker.info["tasks"]]
 
 
 def abort(result_id):
