@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shim.compat import Celery, signature
 from shim.compat.exceptions import Retry
+from tests.support.waiting import wait_until
 
 app = Celery("canvas", set_as_current=False)
 app.conf.update(broker_url=os.environ.get("CANVAS_URL"), result_backend=os.environ.get("CANVAS_URL"))
@@ -71,3 +72,18 @@ def stall_acking_late(path):
 @app.task(shared=False, acks_late=True, reject_on_worker_lost=True)
 def poison():
     os._exit(1)
+
+
+@app.task(shared=False, bind=True)
+def adds_lazily(self, member, patience, send):
+    app.conf.result_chord_expires = patience
+    added = self.add_to_chord(signature(member, app=app), lazy=True)
+    if send:
+        added.delay()
+    return "adder"
+
+
+@app.task(shared=False)
+def wait_for_file(path):
+    wait_until(Path(path).exists)
+    return "waited"

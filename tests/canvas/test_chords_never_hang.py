@@ -6,8 +6,21 @@ import signal
 import pytest
 
 from shim.compat import chord
+from shim.compat.canvas.holds import WATCH_NAME
 from shim.compat.exceptions import ChordError
-from tests.canvas.tasks import app, label, poison, record, retried_by_hand, stall, stall_acking_late
+from shim.core import history
+from tests.canvas.tasks import (
+    adds_lazily,
+    app,
+    label,
+    poison,
+    record,
+    retried_by_hand,
+    stall,
+    stall_acking_late,
+    wait_for_file,
+)
+from tests.support.processes import Process
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("worker")
@@ -120,3 +133,52 @@ def test_a_redelivered_member_counts_once(send, mark, calls):
     os.kill(started(mark), signal.SIGKILL)
     assert result.get(timeout=60) == [["other"], "again"]
     assert len(calls.read_text().splitlines()) == 1
+
+
+def watches(state):
+    return getattr(app.native.store.run(history.totals()).get(WATCH_NAME), state, 0)
+
+
+def test_a_lazily_added_member_that_is_never_sent(send, calls):
+    assert_fails(send(adds_lazily.s(label.s(name="added"), 0.2, send=False)), calls, "was not sent")
+
+
+@pytest.mark.parametrize("as_chain", [False, True])
+def test_a_lazily_added_member_may_outlast_its_reservation(send, mark, as_chain):
+    member, ended = wait_for_file.si(str(mark)), watches("succeeded")
+    result = send(adds_lazily.s(label.s(name="first") | member if as_chain else member, 3, send=True))
+    wait_until(lambda: watches("succeeded") > ended)
+    mark.touch()
+    assert result.get(timeout=60) == [["other"], "adder", "waited"]
+
+
+SLOW_SENDER = """
+import sys
+from shim.compat import chord
+from shim.compat.canvas import holds, members
+from tests.canvas.tasks import label, record, wait_for_file
+
+def header():
+    yield label.s(name="first")
+    print("stalled")
+    wait_for_file(sys.argv[2])
+    yield label.s(name="second")
+
+members.SLOW_SECONDS, holds.PERIOD = -1, 2
+body = record.s(path=sys.argv[1]).on_error(record.si("errback", path=sys.argv[1]))
+chord(header(), body).apply_async(task_id=sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize("killed", [True, False])
+def test_a_sender_that_stalls_in_its_generator(calls, mark, killed):
+    looks, result = watches("retrying"), app.AsyncResult(str(calls))
+    with Process("-c", SLOW_SENDER, calls, mark, env={"CANVAS_URL": app.conf.broker_url}) as sender:
+        sender.wait_for("stalled")
+        if killed:
+            sender.kill()
+            assert_fails(result, calls, "sending the header has gone")
+        else:
+            wait_until(lambda: watches("retrying") > looks)
+            mark.touch()
+            assert result.get(timeout=60) == [["first"], ["second"]]

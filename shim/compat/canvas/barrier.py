@@ -6,6 +6,7 @@ sent every member, so a header that is still being read from a generator cannot 
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from kombu import serialization
@@ -14,13 +15,13 @@ from kombu.utils.encoding import ensure_bytes
 from shim.compat import states
 from shim.compat.app.context import custom_headers
 from shim.compat.backends.encoding import Encoding
+from shim.compat.canvas import holds
 from shim.compat.canvas.base import Signature
 from shim.compat.canvas.record import plain
 from shim.compat.translate import bodies, outbox, wire
 from shim.compat.utils import uuid
 from shim.core.effects import HIGHEST, Arrive, Effect, Grow, Open, Put
 
-JOIN_KIND = "chord"
 JOIN_NAME = "celery.chord_unlock"
 SENDER = "sender"
 
@@ -61,6 +62,7 @@ class Barrier:
         self._app, self._body, self._seat = app, body, seat
         self._name = uuid()  # Not the group's id: a frozen chord may be sent twice.
         self._opened = False
+        self._holding = ExitStack()
 
     def seat(self, index: int) -> Seat:
         return self._name, str(index)
@@ -69,14 +71,21 @@ class Barrier:
         """Apply the effects that send `members`, together with their slots."""
         with outbox.batch(self._app) as effects:
             if not self._opened:
-                effects += Open(self._name, 1), self._join(sends, members[0])
+                join = self._join(sends, members[0])
+                effects += Open(self._name, 1), join
+                if not last:
+                    effects.append(holds.watch((self._name, SENDER), join.envelope.queue))
+                    self._holding.enter_context(holds.kept(self._app, (self._name, SENDER)))
             effects += Grow(self._name, len(members)), *sends
             if last:
                 Arrival(states.SUCCESS).send(self._app, (self._name, SENDER))
         self._opened = True
+        if last:
+            self._holding.close()
 
     def give_up(self, error: BaseException) -> None:
         """The rest of the header cannot be sent. If part of it was, the chord fails once that has ended."""
+        self._holding.close()
         if self._opened:
             Arrival(states.FAILURE, error, "the header").send(self._app, (self._name, SENDER))
 
@@ -89,7 +98,7 @@ class Barrier:
         seat = (self._seat[0], self._seat[1]) if self._seat else None
         # It takes no time and the body waits for it, so it goes ahead of any backlog.
         envelope = wire.envelope(message, queue, HIGHEST, member_of=seat, waits_on=self._name)
-        envelope.kind = JOIN_KIND
+        envelope.kind = holds.JOIN_KIND
         return Put(envelope)
 
     def _route(self, sends: list[Effect], member: Signature) -> tuple[str, str, dict[str, Any] | None]:

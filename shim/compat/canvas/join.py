@@ -10,6 +10,7 @@ from typing import Any
 from kombu.serialization import prepare_accept_content
 
 from shim.compat import states
+from shim.compat.canvas import holds
 from shim.compat.canvas.barrier import SENDER, Arrival
 from shim.compat.canvas.base import Signature, maybe_signature
 from shim.compat.canvas.failure import fail_body, logger
@@ -35,6 +36,8 @@ class Join:
 
     async def run(self, attempt: Attempt) -> Outcome:
         delivery, slots = attempt.delivery, {}
+        if delivery.name == holds.WATCH_NAME:
+            return await self._watch(attempt)
         if delivery.fate in _RUNS:
             slots = await attempt.host.ask(lambda: queries.barrier_values(delivery.id))
         try:
@@ -45,6 +48,16 @@ class Join:
             logger.warning("A chord could not be concluded, and will be tried again: %r", error)
             return outcome.retry(2.0 ** (delivery.attempt - 1), repr(error))
         return ended
+
+    async def _watch(self, attempt: Attempt) -> Outcome:
+        delivery = attempt.delivery
+        seen = await holds.look(attempt) if delivery.fate in _RUNS else f"Its watch was {delivery.fate}"
+        if isinstance(seen, Outcome):
+            return seen
+        assert delivery.member_of
+        with outbox.collecting() as effects:
+            Arrival(states.FAILURE, ChordError(seen), "in the header").send(self.app, delivery.member_of)
+        return outcome.finished(effects)
 
     def _conclude_in_context(self, delivery: Delivery, slots: dict[str, bytes]) -> Outcome:
         message = wire.unpack(delivery.payload, delivery.id, delivery.name, delivery.queue)

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from shim.compat.app.context import Context
+from shim.compat.canvas import holds
 from shim.compat.canvas.base import Signature, as_signature, signatures
 from shim.compat.canvas.chains import _chain
 from shim.compat.exceptions import ImproperlyConfigured
@@ -61,10 +62,13 @@ def add_to_chord(task: Any, sig: Any, lazy: bool) -> Any:
     result = sig.freeze()
     if next(sig._members(), None) is None:
         return sig if lazy else result
+    if lazy:
+        patience = task.app.conf.result_chord_expires or holds.RESERVED_FOR
+        outbox.emit(task.app, Grow(barrier, 1), holds.watch(seat, request.delivery.queue, patience))
+        return sig.set(**{holds.RESERVATION: holds.name_of(seat)})
     with outbox.batch(task.app, Grow(barrier, 1)):
-        if not lazy:
-            sig.delay()
-    return sig if lazy else result
+        sig.delay()
+    return result
 
 
 def _accumulator(task: Any, request: Context) -> Signature:

@@ -56,8 +56,9 @@ SETTINGS: Rows = {
         redis_username redis_backend_credential_provider redis_backend_health_check_interval redis_client_name
         override_backends result_backend_thread_safe
     """),
+    **works("result_chord_expires", "It is how long a member added with `lazy=True` may stay unsent."),
     **moot(
-        "result_chord_expires result_chord_join_timeout result_chord_retry_interval",
+        "result_chord_join_timeout result_chord_retry_interval",
         "The queue counts a chord's members, and the last one releases the body. Nothing polls or expires.",
     ),
     **moot(

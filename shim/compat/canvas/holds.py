@@ -1,0 +1,77 @@
+"""A slot that no job stands for yet, and the job that fails it if none ever does.
+
+There are two: that of a sender who is still reading its header from a generator, and one that
+`add_to_chord(lazy=True)` reserved. The holder leaves a mark in a table, and a watch job looks for it.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from shim.compat.translate import outbox, wire
+from shim.core import tables, transitions
+from shim.core.effects import HIGHEST, Add, Put
+from shim.core.errors import BrokerError
+from shim.core.worker import outcome
+from shim.core.worker.attempt import Attempt
+from shim.core.worker.outcome import Outcome
+
+JOIN_KIND = "chord"
+WATCH_NAME = "celery.chord_watch"
+RESERVATION = "chord_reservation"  # The option of a lazily added signature that names its mark.
+PERIOD = 60.0
+RESERVED_FOR = 3600.0
+
+_TABLE = "chord-holds"
+_TABLE_LIFE = 30 * 86400.0
+
+
+def watch(seat: Sequence[str], queue: str, patience: float | None = None) -> Put:
+    """With `patience`, one mark is due within those seconds. Without, a new one is due in each period."""
+    period = min(PERIOD, patience or PERIOD)
+    headers = {"id": name_of(seat), "task": WATCH_NAME, "period": period, "patience": patience}
+    message = wire.Message(headers, {}, b"[[], {}, null]", "application/json", "utf-8")
+    envelope = wire.envelope(message, queue, HIGHEST, member_of=(seat[0], seat[1]))
+    envelope.kind, envelope.delay = JOIN_KIND, period
+    return Put(envelope)
+
+
+def name_of(seat: Sequence[str]) -> str:
+    return " ".join(seat)
+
+
+def mark(name: str) -> Add:
+    return Add(_TABLE, name, 1, _TABLE_LIFE)
+
+
+@contextmanager
+def kept(app: Any, seat: Sequence[str]) -> Iterator[None]:
+    """Hold `seat` for as long as this process is in the block."""
+    name, left = name_of(seat), threading.Event()
+
+    def renew() -> None:
+        while not left.wait(PERIOD / 20):
+            with suppress(BrokerError):
+                outbox.run(app, transitions.enqueue([mark(name)]))
+
+    threading.Thread(target=renew, name="chord-sender", daemon=True).start()
+    try:
+        yield
+    finally:
+        left.set()
+
+
+async def look(attempt: Attempt) -> Outcome | str:
+    """The watch's next move, or why its slot is to fail. Failing a slot that is filled changes nothing."""
+    delivery, ask = attempt.delivery, attempt.host.ask
+    headers = wire.unpack(delivery.payload, delivery.id, delivery.name, delivery.queue).headers
+    period, patience = headers["period"], headers["patience"]
+    if await ask(lambda: tables.get(_TABLE, delivery.id)):
+        await ask(lambda: tables.delete(_TABLE, delivery.id))
+        return outcome.finished() if patience else outcome.retry(period, "The header is still being sent")
+    if not patience:
+        return "The process that was sending the header has gone"
+    if delivery.attempt * period < patience:
+        return outcome.retry(period, "A lazily added member has not been sent yet")
+    return f"A member that was added with lazy=True was not sent within {patience:g} s (result_chord_expires)"
