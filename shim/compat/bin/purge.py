@@ -2,9 +2,9 @@
 
 import click
 
+from shim.compat.app import purging
 from shim.compat.bin.base import COMMA_SEPARATED_LIST, CeleryCommand, handle_preload_options
 from shim.compat.utils.text import pluralize
-from shim.core import transitions
 
 
 @click.command(cls=CeleryCommand)
@@ -23,7 +23,7 @@ def purge(
     names = sorted({*(queues or app.amqp.queues)} - {*(exclude_queues or ())})
     if names and not force:
         click.confirm(f"Discard for good every waiting and scheduled job in {', '.join(names)}?", abort=True)
-    count = app.native.store.run(transitions.purge(names))
+    count = purging.purge(app, names)
     where = f"{len(names)} known task {pluralize(len(names), 'queue')}"
     click.echo(
         f"Purged {count} {pluralize(count, 'message')} from {where}."

@@ -43,6 +43,17 @@ _RECLAIM = """
 if redis.call('HDEL', KEYS[1], ARGV[1]) == 1 then redis.call('RPUSH', KEYS[3], ARGV[2]) end
 redis.call('ZREM', KEYS[2], ARGV[1])
 """
+# KEYS: lists. A key of another type is not Celery's.
+_PURGE = """
+local purged = 0
+for _, key in ipairs(KEYS) do
+  if redis.call('TYPE', key).ok == 'list' then
+    purged = purged + redis.call('LLEN', key)
+    redis.call('UNLINK', key)
+  end
+end
+return purged
+"""
 
 log = logging.getLogger("shim.handover")
 
@@ -128,6 +139,13 @@ class CeleryLists:
             )
             self._mover.acknowledged(marks)
         return counts
+
+    def purge(self, queues: Collection[str]) -> int:
+        """Discard all that a worker would take in, with what dead Celery workers held. Returns how many."""
+        if self.may_be_reclaimed():
+            self.reclaim(queues)
+        keys = [key for queue in queues for key in self._lists(queue)]
+        return int(self._run("EVAL", _PURGE, len(keys), *keys))
 
     def held(self) -> Iterator[Held]:
         cursor = b"0"

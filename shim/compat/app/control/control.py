@@ -6,13 +6,14 @@ from typing import Any
 
 from kombu.utils import json
 
+from shim.compat.app import purging
 from shim.compat.app.control import revoking
 from shim.compat.app.control.inspect import Inspect
 from shim.compat.table import check_remote_command
 from shim.compat.translate import outbox
 from shim.compat.worker.control import nok, ok
 from shim.compat.worker.remote import COMMAND
-from shim.core import fleet, transitions
+from shim.core import fleet
 
 _WITHOUT_A_TIMEOUT = 3600.0
 
@@ -79,7 +80,7 @@ class Control:
 
     def purge(self, connection: Any = None) -> int:
         """Discard the jobs that wait in the app's queues, scheduled ones too. Returns how many."""
-        return outbox.run(self.app, transitions.purge(self.app.amqp.queues.consume_from))
+        return purging.purge(self.app, list(self.app.amqp.queues.consume_from))
 
     discard_all = purge
 
