@@ -294,6 +294,27 @@ def test_purge_counts_what_it_discards(capsys):
     ]
 
 
+def test_kombu_counts_and_purges_a_queue():
+    queue = str(uuid4())
+    for _ in range(3):
+        mark.apply_async(("counted",), queue=queue)
+    with app.connection_or_acquire() as connection:
+        channel = connection.default_channel
+        assert channel.queue_declare(queue, passive=True).message_count == 3
+        with connection.SimpleQueue(queue) as simple:
+            assert simple.qsize() == 3
+        assert channel.queue_purge(queue) == 3
+        assert channel.queue_declare(queue).message_count == 0
+
+
+def test_a_result_revokes_its_own_job():
+    key = str(uuid4())
+    result = mark.apply_async((key,), countdown=3600)
+    result.revoke()
+    wait_until(lambda: result.state == "REVOKED")
+    assert not notes(key)
+
+
 def test_a_broadcast_reaches_every_worker_and_shutdown_only_the_one_named(start_worker):
     key = str(uuid4())
     second = start_worker("tests.parity.test_control:app", "-n", "second@here", "-P", "solo")

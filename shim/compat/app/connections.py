@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from kombu import Connection
-
-from shim.compat.translate.connection import broker_url, core_url
+from shim.compat.app.measuring import MeasuringConnection
+from shim.compat.translate.connection import broker_url, core_url, is_redis
 
 
 class Connections:
@@ -33,7 +32,10 @@ class Connections:
             **(conf.broker_transport_options or {}),
             **given.get("transport_options", {}),
         }
-        return Connection(url, **{**settings, **dict(zip(settings, args, strict=False)), **given})
+        made = MeasuringConnection(url, **{**settings, **dict(zip(settings, args, strict=False)), **given})
+        if isinstance(url, str) and is_redis(url) and hostname in (None, broker_url(conf)):
+            made.app = self
+        return made
 
     broker_connection = connection
 
