@@ -1,5 +1,6 @@
 """Sending: every option of `apply_async`, and what the task then sees."""
 
+import asyncio
 import datetime as dt
 import decimal
 import json
@@ -293,3 +294,21 @@ def test_a_message_that_no_queue_would_receive():
     except ValueError as error:
         outcome = str(error).partition(" to ")[0]
     assert outcome == differs(celery="dropped", shim="No queue is bound")
+
+
+def test_an_eta_can_be_a_date():
+    assert add.apply_async((1, 2), eta=dt.date(2020, 1, 1)).get(timeout=WAIT) == 3
+
+
+@app.task
+def cancelled_inside():
+    async def main():
+        asyncio.current_task().cancel()
+        await asyncio.sleep(0)
+
+    asyncio.run(main())
+
+
+def test_a_cancellation_inside_a_task_is_its_failure():
+    error = cancelled_inside.delay().get(timeout=WAIT, propagate=False)
+    assert type(error).__name__ == "CancelledError"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -44,7 +44,7 @@ class Defaults(NamedTuple):
 def _time_header(option: str, value: Any, now: datetime | None) -> str:
     """An ISO time from a datetime, or from seconds counted from now."""
     try:
-        if isinstance(value, datetime):
+        if isinstance(value, date):
             return value.isoformat()
         if isinstance(value, str) and not value.strip().replace(".", "", 1).isdigit():
             wire.moment(value)

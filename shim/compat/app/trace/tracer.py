@@ -38,6 +38,11 @@ def task_has_custom(task: Any, attr: str) -> bool:
     return getattr(task.__class__, attr, None) is not getattr(Task, attr, None)
 
 
+def _ends_the_slot(error: BaseException) -> bool:
+    """A request to exit, or one of the core's own interruptions."""
+    return isinstance(error, SystemExit | KeyboardInterrupt) or type(error).__module__.startswith("shim.")
+
+
 def _hook(task: Task, name: str) -> Any:
     hook = getattr(task, name)
     return None if getattr(hook, "__func__", None) is getattr(Task, name) else hook
@@ -125,6 +130,10 @@ class Tracer:
             if self.propagate:
                 raise
             return self._retried(request, error) if isinstance(error, Retry) else self._failed(request, error)
+        except BaseException as error:  # Such as the CancelledError of an `asyncio.run`, or gevent's Timeout.
+            if self.eager or _ends_the_slot(error):
+                raise
+            return self._failed(request, error)
         return self._succeeded(request, retval, started)
 
     def _body(self, request: Context) -> Any:
@@ -192,7 +201,7 @@ class Tracer:
         lines.retried(task, request, retry)
         return trace_ok_t(einfo, TraceInfo(states.RETRY, retry), None)
 
-    def _failed(self, request: Context, error: Exception) -> trace_ok_t:
+    def _failed(self, request: Context, error: BaseException) -> trace_ok_t:
         """Call it while `error` is being handled."""
         task, einfo = self.task, ExceptionInfo()
         self._close(
