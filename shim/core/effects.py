@@ -172,6 +172,15 @@ class Arrive(NamedTuple):
         return f"arrive\t{self.barrier}\t{self.slot}", self.value
 
 
+class Hurry(NamedTuple):
+    """Drop the delay of the job that waits on the barrier."""
+
+    barrier: str
+
+    def encode(self) -> tuple[str, bytes]:
+        return f"hurry\t{self.barrier}", b""
+
+
 class Close(NamedTuple):
     barrier: str
 

@@ -156,3 +156,11 @@ async def test_a_handle_from_the_id_covers_every_step(app, work):
     assert await job.status() == "aborted"
     (worker,) = await app.workers()
     await eventually(worker.idle)
+
+
+async def test_a_failure_does_not_wait_out_the_delay_of_later_steps(any_app):
+    fail, later = any_app.task(name="fail")(lambda: 1 / 0), any_app.task(name="later")(lambda _: None)
+    job = await fail.call().then(later.options(delay=3600)).then(later.options(delay=3600)).enqueue()
+    await any_app.run(burst=True)
+    with pytest.raises(JobFailed, match="ZeroDivisionError"):
+        await job.result(0)

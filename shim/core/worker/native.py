@@ -8,7 +8,7 @@ from typing import Any
 
 from shim.core import codec, queries, results
 from shim.core.delivery import Delivery, Fate
-from shim.core.effects import Arrive, Effect, Result
+from shim.core.effects import Arrive, Effect, Hurry, Result
 from shim.core.errors import PayloadError, Retry
 from shim.core.options import KEEP_RESULT, Options
 from shim.core.task import Task
@@ -168,6 +168,8 @@ class _Run:
         stored = None if told else Result(delivery.id, result, self.settings.keep_result)
         effects: list[Effect] = [stored] if stored else []
         if delivery.member_of:
+            if result[:1] != results.SUCCEEDED:
+                effects.append(Hurry(delivery.member_of[0]))
             effects.append(Arrive(*delivery.member_of, codec.pack([result, list(map(list, self.trail))])))
         elif self.trail and result[:1] != results.SUCCEEDED:
             return rollback.lay_out(self.trail, result, stored)

@@ -79,6 +79,10 @@ function effect.arrive(fields, value)
   arrive(barrier, slot, value)
 end
 
+function effect.hurry(barrier)
+  if call('HEXISTS', BARRIER .. barrier, WHEN) == 1 then call('HSET', BARRIER .. barrier, WHEN, '') end
+end
+
 function effect.close(barrier)
   call('UNLINK', BARRIER .. barrier)
 end
