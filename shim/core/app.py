@@ -61,8 +61,11 @@ class App:
         address = url if isinstance(url, Address) else Address(url, options=connection_options)
         self.store = Store(address, namespace, key_prefix)
         self.namespace = namespace
-        self.lanes = Lanes(priorities, default_priority)
         self.default_queue = check_text(default_queue, "default_queue")
+        self._start_empty(Lanes(priorities, default_priority))
+
+    def _start_empty(self, lanes: Lanes) -> None:
+        self.lanes = lanes
         self.names = NameGuard()
         self.tasks: dict[str, Task[..., Any]] = {}
         self.schedules: dict[str, Schedule] = {}

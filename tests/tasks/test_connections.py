@@ -3,12 +3,13 @@
 import ssl
 import subprocess
 import tempfile
+import uuid
 
 import pytest
 from kombu import Connection
 from kombu.exceptions import OperationalError
 
-from shim import ConfigError
+from shim import App, ConfigError
 from shim.compat import Celery
 from shim.compat.translate.connection import core_url
 from tests.support.servers import RedisServer, free_port
@@ -197,3 +198,20 @@ def test_numbers_step_up_after_rabbitmq_until_a_setting_says_otherwise(redis_url
     assert offsets(new_app(redis_url)) == upward
     assert offsets(new_app(redis_url, shim_priority_direction="Down"))[3] == -3
     assert offsets(new_app(redis_url))[3] == -3
+
+
+@pytest.mark.parametrize("first", [None, "memory://"])
+def test_a_native_task_may_be_declared_before_the_settings_are_complete(first, redis_url):
+    app, namespace = Celery(broker=first, set_as_current=False), uuid.uuid4().hex
+    early = app.native.task(name="early")(lambda: None)
+    app.conf.update(broker_url=redis_url, shim_namespace=namespace)
+    job = early.enqueue_sync()
+    assert App(redis_url, namespace).job(job.id).status_sync() == "queued"
+
+
+def test_the_fixture_needs_no_broker(shim_queue):
+    app = Celery(set_as_current=False)
+    queue = shim_queue(app.native)
+    job = app.native.task(name="one")(lambda: 1).enqueue_sync()
+    queue.run_sync()
+    assert job.result_sync(0) == 1

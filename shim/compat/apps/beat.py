@@ -80,7 +80,7 @@ class Beat:
             hostname=self.hostname,
         )
         if not self.app.conf.task_always_eager:
-            self.app.native  # noqa: B018  A wrong URL is an error now, and not at the first due entry.
+            self.app.native.store  # noqa: B018  A wrong URL is an error now, and not at the first due entry.
         if not self.quiet:
             print(self.banner(service), flush=True)
         self.setup_logging()

@@ -1,12 +1,16 @@
 """From Celery's broker settings to the core's Redis."""
 
 import os
+from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from shim.core.address import Address
 from shim.core.app import App
+from shim.core.effects import check_text
 from shim.core.errors import ConfigError
+from shim.core.lanes import DEFAULT_LANES, Lanes
+from shim.core.store import Store
 
 _REDIS = {
     "redis",
@@ -161,7 +165,26 @@ def queue_order(conf: Any) -> Any:
     return _QUEUE_ORDERS[strategy]
 
 
+class _ConfiguredApp(App):
+    """Finds its Redis at first use, since tasks are often declared before the settings are complete."""
+
+    def __init__(self, conf: Any) -> None:
+        self._conf = conf
+        self._start_empty(Lanes(DEFAULT_LANES, None))
+
+    @cached_property
+    def store(self) -> Store:  # type: ignore[override]
+        options = self._conf.broker_transport_options if _uses_broker(self._conf) else None
+        return Store(address(self._conf), self.namespace, (options or {}).get("global_keyprefix") or "")
+
+    @property
+    def namespace(self) -> str:  # type: ignore[override]
+        return _text(self._conf.get("shim_namespace")) or "default"
+
+    @property
+    def default_queue(self) -> str:  # type: ignore[override]
+        return check_text(self._conf.task_default_queue, "task_default_queue")
+
+
 def core_app(conf: Any) -> App:
-    prefix = (conf.broker_transport_options or {}).get("global_keyprefix") if _uses_broker(conf) else None
-    namespace = _text(conf.get("shim_namespace")) or "default"
-    return App(address(conf), namespace, default_queue=conf.task_default_queue, key_prefix=prefix or "")
+    return _ConfiguredApp(conf)

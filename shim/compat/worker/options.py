@@ -11,6 +11,7 @@ from shim.compat.utils import sysinfo
 from shim.compat.utils.log import mlevel
 from shim.compat.utils.nodenames import worker_direct
 from shim.core.errors import ConfigError
+from shim.core.workflow import GATHER
 
 _SETTINGS = {
     "concurrency": "worker_concurrency",
@@ -84,7 +85,7 @@ class Options:
         queues, native = self.app.amqp.queues, self.app.native
         if not split(include):
             for task in native.tasks.values():
-                if task.settings.queue not in (native.default_queue, *queues):
+                if task.name != GATHER and task.settings.queue not in (native.default_queue, *queues):
                     queues.select_add(queues.new_missing(task.settings.queue))
         try:
             queues.select(split(include))
