@@ -22,14 +22,21 @@ class MemoryQueue(Middleware):
         """Every job that was sent, in order."""
 
     def __enter__(self) -> "MemoryQueue":
-        self._real_store = self.app.store
+        # A compat app's has none until its first use, and may have no URL to make one from.
+        self._real_store = vars(self.app).get("store")
         self.app.store = Store(Address("memory://"), self.app.namespace)
         self.app.use(self)
         return self
 
     def __exit__(self, *_: object) -> None:
+        from shim.core import embedded
+
+        embedded.engine(self.app.store.address).close()
         self.app.middleware.remove(self)
-        self.app.store = self._real_store
+        if self._real_store:
+            self.app.store = self._real_store
+        else:
+            del self.app.store
 
     @contextlib.contextmanager
     def enqueue(self, jobs: list[Outgoing]) -> Iterator[None]:
@@ -37,7 +44,7 @@ class MemoryQueue(Middleware):
         self.enqueued += jobs
 
     async def run(self, *, scheduled: bool = False) -> None:
-        """Run what is ready, and all that it leads to. Retries skip their backoff.
+        """Run what is ready, and all that it leads to. Retries skip their backoff, and no rate applies.
 
         With `scheduled`, the jobs that are now waiting for their time run too.
         """
@@ -47,12 +54,18 @@ class MemoryQueue(Middleware):
 
         hastened = await self._hasten(everything=scheduled)
         hurrying = asyncio.create_task(self._hurry_retries())
+        limits = {task: task.limit for task in self.app.tasks.values() if task.limit}
+        for task, limit in limits.items():
+            task.limit = limit._replace(starts=0)
         try:
             while queues := hastened | await self._ready_queues():
-                await AsyncWorker(self.app, WorkerSettings(sorted(queues), burst=True), ThreadsOnlyHost).run()
+                settings = WorkerSettings(sorted(queues), burst=True, cron=False)
+                await AsyncWorker(self.app, settings, ThreadsOnlyHost).run()
                 hastened = await self._hasten()
         finally:
             hurrying.cancel()
+            for task, limit in limits.items():
+                task.limit = limit
 
     def run_sync(self, *, scheduled: bool = False) -> None:
         asyncio.run(self.run(scheduled=scheduled))

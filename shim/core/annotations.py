@@ -41,7 +41,7 @@ class Converter:
     def __init__(self, adapter: Any) -> None:
         self._adapter = adapter
         schema = adapter.core_schema
-        self.is_opaque = schema.get("items_schema", [{}])[0].get("type") == "is-instance"
+        self.is_opaque: bool = schema.get("items_schema", [{}])[0].get("type") == "is-instance"
         """Whether the type is a class that pydantic cannot build, such as a database session."""
         self.may_alter = any(map(_may_alter, _nodes(schema)))
         """Whether a value of this very type could be rebuilt as something else."""

@@ -38,7 +38,7 @@ class Engine:
         self.path = os.path.join(folder, "engine")
         listening = socket.create_server(self.path, family=socket.AF_UNIX, backlog=1024)
         threading.Thread(target=serve, args=(listening,), name="shim-engine", daemon=True).start()
-        weakref.finalize(self, _close, listening, folder, os.getpid())
+        self.close = weakref.finalize(self, _close, listening, folder, os.getpid())
 
 
 def engine(owner: object) -> Engine:
@@ -53,12 +53,17 @@ def engine(owner: object) -> Engine:
 def serve(listening: socket.socket) -> None:
     """Answer as a Redis until the socket is shut down."""
     server = FakeServer()
+    connections: weakref.WeakSet[socket.socket] = weakref.WeakSet()
     with contextlib.suppress(OSError):
         while True:
             connection, _ = listening.accept()
+            connections.add(connection)
             if connection.family != socket.AF_UNIX:
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=_Session(server, connection).read, daemon=True).start()
+    for connection in connections:
+        with contextlib.suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
 
 
 def _close(listening: socket.socket, folder: str, pid: int) -> None:

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import time
 from datetime import UTC, datetime
@@ -82,3 +83,24 @@ def test_a_bad_schedule_is_refused(app, args, options, complaint):
 def test_a_cron_task_cannot_need_arguments(app):
     with pytest.raises(ConfigError, match="no arguments"):
         app.cron(every=1)(lambda needed: None)
+
+
+async def test_a_burst_worker_fires_what_is_due_once_and_drains(app):
+    ticks = []
+
+    @app.cron(every=0.001)
+    async def slower_than_its_ticks():
+        ticks.append(await asyncio.sleep(0.05))
+
+    for _ in range(3):
+        await app.run(burst=True)
+    assert len(ticks) == 2  # The first run only starts the count.
+
+
+def test_the_fixture_fires_no_cron(app, shim_queue):
+    tick = app.cron(every=0.001, name="tick")(lambda: None)
+    queue = shim_queue(app)
+    for _ in range(2):
+        tick.enqueue_sync()
+        queue.run_sync()
+    assert len(queue.enqueued) == 2

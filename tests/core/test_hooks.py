@@ -10,8 +10,9 @@ import time
 import pytest
 
 from shim import App, JobFailed, Middleware, current_task
+from shim.testing import MemoryQueue
 from tests.support.servers import free_port
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, wait_until
 
 
 @pytest.mark.parametrize("timeout", [None, 60])
@@ -212,3 +213,13 @@ async def test_a_failure_hook_gets_declared_types_though_the_body_never_ran(app)
     await remind.options(expires=0).enqueue("2026-01-02")
     await app.run(burst=True)
     assert seen == [datetime.date(2026, 1, 2)]
+
+
+def test_the_fixture_waits_for_no_rate_and_leaves_no_threads():
+    app, before = App("memory://"), set(threading.enumerate())
+    limited = app.task(name="limited", rate="1/h")(lambda: 1)
+    with MemoryQueue(app) as queue:
+        jobs = [limited.enqueue_sync() for _ in range(2)]
+        queue.run_sync()
+        assert [job.result_sync(0) for job in jobs] == [1, 1]
+    wait_until(lambda: set(threading.enumerate()) <= before)

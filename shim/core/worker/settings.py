@@ -31,6 +31,8 @@ class WorkerSettings:
     """More for its roster entry, as JSON."""
     queue_order: Literal["in turn", "as listed", "by name"] = "in turn"
     """Which queue goes first when the best jobs of several are in the same lane."""
+    cron: bool = True
+    """Whether it fires the app's cron tasks."""
 
     def served(self, app: "App") -> list[str]:
         if isinstance(self.queues, str):

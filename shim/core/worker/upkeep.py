@@ -48,6 +48,7 @@ class Upkeep:
         self._queue_order = settings.queue_order
         self._burst = settings.burst
         self._control = settings.control
+        self._schedules = app.schedules if settings.cron else {}
         self._on_revoked = on_revoked
         self._duties: dict[Duty, float] = {}
         self._contact = (0, 0)
@@ -74,8 +75,12 @@ class Upkeep:
                 raise
             complain(error)
             return False
-        for name, schedule in self.app.schedules.items():
-            self.add_duty(self._cron_duty(Ticker(self.app.tasks[name], schedule)))
+        for name, schedule in self._schedules.items():
+            fire = self._cron_duty(Ticker(self.app.tasks[name], schedule))
+            if self._burst:
+                fire()  # Only what is due now, or its own ticks could keep it from ever draining.
+            else:
+                self.add_duty(fire)
         return True
 
     def enlist(self, queues: Sequence[str] | None = None) -> None:
