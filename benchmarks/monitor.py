@@ -6,6 +6,7 @@ import tempfile
 import time
 from functools import partial
 
+from shim.bridge import routes
 from shim.compat import Celery
 from shim.compat.translate import outbox
 from shim.contrib.monitor.checkup import checkup
@@ -71,7 +72,17 @@ def main(jobs):
         fill_history(app)
         print(f"The full history takes {redis.info()['used_memory'] / 2**20:.0f} MB")
         last, client = fill_queues(app, jobs), stranger(app)
-        paths = ("", "?range=24h", "jobs", "jobs?state=queued", f"job?id={last}", "jobs?q=needle", "metrics")
+        app.native.store.run(routes.put("billing.*", 100))
+        paths = (
+            "",
+            "?range=24h",
+            "jobs",
+            "jobs?state=queued",
+            f"job?id={last}",
+            "jobs?q=needle",
+            "metrics",
+            "migration",
+        )
         cases = {f"/{path}": partial(client.get, f"/{path}", headers=BEARER) for path in paths} | {
             "status": lambda: snapshot(app.native),
             "jobs --match": lambda: search(app.native, Filter(text="needle")).rows[0],
@@ -86,9 +97,7 @@ def main(jobs):
                 assert getattr(case(), "status_code", 200) == 200
                 times.append(time.perf_counter() - started)
             stall = max((entry["duration"] for entry in redis.slowlog_get(-1)), default=1000) / 1000
-            print(
-                f"{name[:24]:<26}{statistics.median(times) * 1000:>7.0f} ms; longest call to Redis {stall:.0f} ms"
-            )
+            print(f"{name[:24]:<26}{statistics.median(times) * 1000:>7.0f} ms, longest call {stall:.0f} ms")
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ class Found(NamedTuple):
 class Page(NamedTuple):
     looked_at: int
     found: list[Found]
+    is_last: bool
 
 
 class Barrier(NamedTuple):
@@ -54,7 +55,7 @@ def jobs(store: Store, place: Place, name: str, needles: Needles, enough: int = 
     while True:
         mark, score, looked_at, *matches = store.run(step())
         found = (_found(place, *match) for match in matches)  # type: ignore[arg-type]
-        yield Page(int(looked_at), [each for each in found if each.delivery or place == "dead"])
+        yield Page(int(looked_at), [each for each in found if each.delivery or place == "dead"], not mark)
         if not mark:
             return
 

@@ -38,7 +38,7 @@ class Entry(NamedTuple):
     started: float
     took: float
     call: bytes | list[str] | None
-    """A native payload if it is short, or the runner's summary of another kind of call."""
+    """The start of a native payload, or the runner's summary of another kind of call."""
     member_of: str = ""
     waits_on: str = ""
     fate: str = ""

@@ -72,8 +72,8 @@ def test_a_schedule_that_nothing_fires(idle_native, command):
 
 
 def test_a_refused_setting_and_a_broker_that_is_not_redis(redis_url, command):
-    ran = command(shop.compat_app(redis_url, task_protocol=1), "doctor", "--json")
-    assert ran.code == 1 and "task_protocol" in problems(ran)["settings"]["message"]
+    ran = command(shop.compat_app(redis_url, worker_pool="eventlet"), "doctor", "--json")
+    assert ran.code == 1 and "worker_pool" in problems(ran)["settings"]["message"]
     ran = command(shop.compat_app(redis_url, broker_url=f"amqp://127.0.0.1:{free_port()}"), "doctor")
     assert ran.code == 1 and "SHIM_URL" in ran.out
 

@@ -1,6 +1,7 @@
 import asyncio
 import types
 
+import shim
 from shim import App
 from shim.contrib.monitor.search import Filter, search
 from shim.core import history, queries, transitions
@@ -71,3 +72,12 @@ def test_a_first_failure_is_written_at_once():
     journal.drain()
     journal._setbacks = journal_of(1, outcome.dead("No"))._setbacks
     assert journal.due_in() == 0
+
+
+def test_the_history_keeps_a_native_calls_arguments_if_they_are_short(idle_native):
+    reserve, total = idle_native.tasks["stock.reserve"], idle_native.tasks["stock.total"]
+    last = shim.gather(map(reserve.call, range(20))).then(total).then(reserve, "short").enqueue_sync()
+    long = reserve.enqueue_sync(1, "x" * 300)
+    asyncio.run(idle_native.run(burst=True))
+    shown = {row.id: row.arguments for row in search(idle_native, Filter("succeeded")).rows}
+    assert (shown[last.id], shown[long.id]) == ("('short')", "(...)")

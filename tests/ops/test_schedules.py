@@ -1,3 +1,4 @@
+import sys
 import time
 from datetime import UTC, datetime
 
@@ -30,3 +31,33 @@ def test_the_next_run_follows_the_last_that_beat_recorded(idle):
         found = by_name(idle)[name]
         assert (found.last_run, found.schedule) == (sent.at, "every 5.00 minutes")
         assert found.next_run == pytest.approx(sent.at + 300, abs=30)
+
+
+DJANGO = """
+import sys, django
+from django.conf import settings
+from django.core.management import call_command
+from shim.contrib.monitor.schedules import schedules
+from shim.contrib.monitor.subject import Subject
+from tests.ops import shop
+
+database = {"ENGINE": "django.db.backends.sqlite3", "NAME": sys.argv[2]}
+settings.configure(INSTALLED_APPS=["django_celery_beat"], DATABASES={"default": database}, TIME_ZONE="UTC")
+app = shop.compat_app(sys.argv[1], beat_schedule={})
+app.set_current()
+django.setup()
+print("before its tables:", schedules(Subject(app)))
+call_command("migrate", verbosity=0)
+from django_celery_beat.models import CrontabSchedule, PeriodicTask
+
+crontab = CrontabSchedule.objects.create(minute="0", hour="9", timezone="Asia/Tokyo")
+PeriodicTask.objects.create(name="morning", task="reports.build", crontab=crontab)
+PeriodicTask.objects.create(name="off", task="reports.build", crontab=crontab, enabled=False)
+print([(each.name, each.source, (each.next_run + 30) % 86400 // 60) for each in schedules(Subject(app))])
+"""
+
+
+def test_django_celery_beats_entries_come_from_its_database(spawn, redis_url, tmp_path):
+    process = spawn("-m", "shim", "exec", "--", sys.executable, "-c", DJANGO, redis_url, tmp_path / "db")
+    assert process.wait(120) == 0, process.output()
+    assert process.output().endswith("before its tables: []\n[('morning', 'database', 0.0)]\n")

@@ -126,6 +126,8 @@ def _ask_for_token(request: Request, page: str, problem: str = "") -> Response:
 
 
 async def _form(request: Request) -> Form:
+    size = 0
+
     async def receive() -> Any:
         nonlocal size
         message = await request.receive()
@@ -133,6 +135,5 @@ async def _form(request: Request) -> Form:
             raise HTTPException(413, "That is too much for one of the dashboard's forms.")
         return message
 
-    size = 0
     async with Request(request.scope, receive).form(max_files=0) as form:
         return {name: str(value) for name, value in form.items()}

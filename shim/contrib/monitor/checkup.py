@@ -149,7 +149,8 @@ def _names(subject: Subject) -> Iterator[Finding]:
 
 def _leftovers(subject: Subject, state: Snapshot) -> Iterator[Finding]:
     for each in schedules.schedules(subject):
-        if each.next_run and each.is_overdue(state.now):
+        # An entry that only its last run tells of may since have been removed.
+        if each.next_run and each.is_overdue(state.now) and each.source != "scheduler":
             fix = "Start a worker." if each.source == "cron" else "Start beat with: shim -A APP beat"
             message = f"The schedule {each.name} was due {relative(each.next_run, state.now)}."
             yield Finding("warning", "schedules", message, fix)

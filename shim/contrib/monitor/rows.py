@@ -4,9 +4,10 @@ import inspect
 import re
 import reprlib
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
+
+import msgpack
 
 from shim.contrib.monitor.wording import cut
 from shim.core import codec
@@ -116,17 +117,21 @@ def _summarise(row: Row, summary: Sequence[str]) -> None:
 
 
 def _native_arguments(app: App, row: Row, payload: bytes) -> str:
-    task = app.tasks.get(row.name)
-    with suppress(PayloadError):
-        match codec.unpack(payload):
-            case [[list(args), dict(kwargs)], _]:
-                names = _positional_names(task, len(args) + 1)[bool(row.waits_on) :]
-                shown = [shown_as(task, name, value) for name, value in zip(names, args[:50], strict=False)]
-                shown += [
-                    f"{name}={shown_as(task, name, value)}" for name, value in list(kwargs.items())[:50]
-                ]
-                return cut(f"({', '.join(shown)})", LONGEST)
-    return "(unreadable)"
+    """They are the first of the payload's two parts, so its start may be enough."""
+    task, reader = app.tasks.get(row.name), msgpack.Unpacker(max_buffer_size=len(payload))
+    try:
+        reader.feed(payload[1:])
+        reader.skip()
+        call = codec.unpack(payload[1 : 1 + reader.tell()])
+    except (msgpack.UnpackException, ValueError, PayloadError):
+        return _NOT_SHOWN
+    match call:
+        case [list(args), dict(kwargs)]:
+            names = _positional_names(task, len(args) + 1)[bool(row.waits_on) :]
+            shown = [shown_as(task, name, value) for name, value in zip(names, args[:50], strict=False)]
+            shown += [f"{name}={shown_as(task, name, value)}" for name, value in list(kwargs.items())[:50]]
+            return cut(f"({', '.join(shown)})", LONGEST)
+    return _NOT_SHOWN
 
 
 def _positional_names(task: Task[..., Any] | None, count: int) -> list[str]:

@@ -4,7 +4,8 @@ import json
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from shim.contrib.monitor.subject import Subject
 from shim.core import cron, queries, tables
@@ -24,6 +25,15 @@ class Recurring:
 
     def is_overdue(self, now: float) -> bool:
         return self.next_run is not None and self.next_run < now - OVERDUE_AFTER
+
+
+class _Defined(NamedTuple):
+    name: str
+    task: str
+    schedule: Any
+    source: str
+    last_run: float | None = None
+    since: float | None = None
 
 
 def schedules(subject: Subject) -> list[Recurring]:
@@ -48,42 +58,48 @@ def _beat_entries(subject: Subject, now: float) -> Iterator[Recurring]:
         *owner, name, task, _ = json.loads(field)
         if owner == ledger.Ledger(app).owner():
             recorded[name] = task, ledger.Run(**json.loads(text))
-    defined = {
-        name: (entry["task"], entry["schedule"], entry.get("relative", False), "beat_schedule", None)
+    declared = (
+        _Defined(
+            name,
+            entry["task"],
+            maybe_schedule(entry["schedule"], entry.get("relative"), app),
+            "beat_schedule",
+        )
         for name, entry in app.conf.beat_schedule.items()
-    } | _database_entries()
-    for name, (task, written, relative, source, saved_run) in defined.items():
-        schedule = maybe_schedule(written, relative, app=app)
-        _, run = recorded.pop(name, (None, None))
-        last = max(run.at if run and run.count else 0, saved_run or 0) or None
-        upcoming = ledger.next_run(schedule, last or (run.at if run else now), now)
-        yield Recurring(name, task, _described(repr(schedule)), source, last, upcoming)
-    if "django_celery_beat.models" not in sys.modules:
-        for name, (task, run) in recorded.items():
-            if not run.declared:
-                yield Recurring(name, task, _described(run.schedule), "scheduler", run.at, run.next)
+    )
+    stored = _django_entries()
+    for each in {each.name: each for each in (*declared, *(stored or ()))}.values():
+        _, run = recorded.pop(each.name, (None, None))
+        last = max(run.at if run and run.count else 0, each.last_run or 0) or None
+        upcoming = ledger.next_run(each.schedule, last or (run.at if run else each.since or now), now)
+        yield Recurring(each.name, each.task, _described(repr(each.schedule)), each.source, last, upcoming)
+    for name, (task, run) in recorded.items():
+        if stored is None and not run.declared:
+            yield Recurring(name, task, _described(run.schedule), "scheduler", run.at, run.next)
 
 
-def _database_entries() -> dict[str, tuple[Any, ...]]:
-    """django-celery-beat's, which may not have run yet."""
+def _django_entries() -> list[_Defined] | None:
+    """django-celery-beat's, which may not have run yet. None if they cannot be read."""
     if not (models := sys.modules.get("django_celery_beat.models")):
-        return {}
-    from django.db import connections
+        return None
+    from django.db import DatabaseError, connections
 
+    enabled = models.PeriodicTask.objects.filter(enabled=True)
     try:
-        enabled = models.PeriodicTask.objects.filter(enabled=True)
-        return {
-            row.name: (
-                row.task,
-                row.schedule,
-                False,
-                "database",
-                row.last_run_at and row.last_run_at.timestamp(),
+        return [
+            _Defined(
+                row.name, row.task, row.schedule, "database", *map(_unix, (row.last_run_at, row.date_changed))
             )
             for row in enabled.select_related("interval", "crontab", "solar", "clocked")
-        }
+        ]
+    except DatabaseError:
+        return None
     finally:
         connections.close_all()  # No request's end will close this thread's.
+
+
+def _unix(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None
 
 
 def _described(text: str) -> str:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import islice
 
 import msgpack
 
@@ -96,7 +97,7 @@ class Scan:
                 job, job_id = found.delivery, found.key.partition(b"\t")[0].decode(errors="replace")
                 if wanted.may_match(job_id, job.name if job else "", job.queue if job else ""):
                     yield rows.of_job(self.app, found, worker)
-            if page.looked_at and place != "running" and self.is_late():
+            if not page.is_last and self.is_late():
                 return
 
     def running(self, needles: Needles, wanted: Filter) -> Iterator[Row]:
@@ -117,11 +118,21 @@ class Scan:
         feeds = [history.SMALL, history.MEDIUM, history.LARGE] if state in ("", "succeeded") else []
         feeds += [history.SETBACKS] if state != "succeeded" else []
         each = (finding.attempts(self.app.store, feed, needles) for feed in feeds)
-        for consumer, entry in heapq.merge(*each, key=lambda pair: -pair[1].started - pair[1].took):
+        for consumer, entry in heapq.merge(*map(_newest_first, each), key=_age):
             if keep(entry):
                 yield rows.of_attempt(self.app, consumer, entry)
                 if self.is_late():
                     return
+
+
+def _age(attempt: tuple[str, history.Entry]) -> float:
+    return -attempt[1].started - attempt[1].took
+
+
+def _newest_first(attempts: Iterator[tuple[str, history.Entry]]) -> Iterator[tuple[str, history.Entry]]:
+    """Consumers write up to a second late, so a feed is only nearly in order."""
+    while some := sorted(islice(attempts, 400), key=_age):
+        yield from some
 
 
 def search(app: App, wanted: Filter, limit: float = math.inf, seconds: float = math.inf) -> Results:

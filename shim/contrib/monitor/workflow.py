@@ -31,6 +31,8 @@ def workflow(app: App, job: Row) -> Workflow:
     run, scan = app.store.run, Scan(app, _SECONDS)
     is_searchable = run(finding.count_live()) <= _SEARCHABLE
     steps, pending, followed = {job.id: job}, set(job.links), set[str]()
+    if job.links == {job.id} and job.state in ("queued", "scheduled"):
+        pending.clear()  # It has no earlier steps, and has started none.
     while pending and len(steps) < _MOST_STEPS and not scan.is_late():
         links = {pending.pop() for _ in range(min(len(pending), _LINKS_AT_ONCE))}
         followed |= links
@@ -40,7 +42,9 @@ def workflow(app: App, job: Row) -> Workflow:
                 pending |= row.links - followed
             if len(steps) == _MOST_STEPS:
                 break
-    is_whole = is_searchable and not pending and not scan.out_of_time and len(steps) < _MOST_STEPS
+    is_whole = (
+        (is_searchable or not followed) and not pending and not scan.out_of_time and len(steps) < _MOST_STEPS
+    )
     ordered = sorted(steps.values(), key=lambda row: _turn(row, steps))
     # A Celery chain carries its later steps inside the job that is now live.
     later = (step for row in list(ordered) if row.state != "dead" for step in row.chain[:_MOST_STEPS])

@@ -10,48 +10,46 @@ local matches, is_dead = matcher(6), place == 'dead'
 local PAGE, CHUNK, MOST_BYTES, LONGEST = 500, 50, 2 ^ 21, 16384
 local reply, bytes = {'', '', 0}, 0
 
--- `list` alternates keys and their notes.
-local function search(list, first, last)
-  local keys = {}
-  for at = first, last, 2 do keys[#keys + 1] = list[at] end
-  for index, record in ipairs(call('HMGET', is_dead and prefix .. 'letters' or JOBS, unpack(keys))) do
-    if record then
-      bytes, reply[3] = bytes + #record, reply[3] + 1
-      -- A corrupt letter has its id only in its key.
-      if matches(is_dead and keys[index] .. record or record) then
-        if #record > LONGEST then record = match(record, is_dead and '^[^\n]*\n[^\n]*\n?' or '^[^\n]*\n?') end
-        reply[#reply + 1] = {keys[index], list[first + 2 * index - 1], record}
+-- Returns the last key that it looked at. With `may_stop`, that need not be the list's last.
+local function search(keys, note_of, may_stop)
+  for first = 1, #keys, CHUNK do
+    local last = math.min(first + CHUNK - 1, #keys)
+    for index, record in ipairs(call('HMGET', is_dead and prefix .. 'letters' or JOBS, unpack(keys, first, last))) do
+      local key = keys[first + index - 1]
+      if record then
+        bytes, reply[3] = bytes + #record, reply[3] + 1
+        -- A corrupt letter has its id only in its key.
+        if matches(is_dead and key .. record or record) then
+          if #record > LONGEST then record = match(record, is_dead and '^[^\n]*\n[^\n]*\n?' or '^[^\n]*\n?') end
+          reply[#reply + 1] = {key, note_of(key), record}
+        end
       end
     end
+    if may_stop and (#reply - 3 >= enough or bytes > MOST_BYTES) then return keys[last] end
   end
-end
-
-local function search_all(list)
-  for at = 1, #list, 2 * CHUNK do search(list, at, math.min(at + 2 * CHUNK - 1, #list)) end
+  return keys[#keys]
 end
 
 if place == 'running' then
   for _, consumer in ipairs(call('SMEMBERS', prefix .. 'crew:' .. name)) do
-    search_all(call('HGETALL', HELD .. consumer))
+    search(call('HKEYS', HELD .. consumer), function(key) return call('HGET', HELD .. consumer, key) end)
   end
 elseif place == 'parked' then
-  local page = call('HSCAN', PARKED, mark == '' and '0' or mark, 'COUNT', BATCH)
+  local page, keys = call('HSCAN', PARKED, mark == '' and '0' or mark, 'COUNT', BATCH), {}
   if page[1] ~= '0' then reply[1] = page[1] end
-  search_all(page[2])
+  for at = 1, #page[2], 2 do keys[#keys + 1] = page[2][at] end
+  search(keys, function(key) return call('HGET', PARKED, key) end)
 else
   local index, from = place == 'ready' and READY .. name or prefix .. place, 0
+  local function score_of(key) return call('ZSCORE', index, key) end
   if mark ~= '' then
     -- Workers take from the front meanwhile, so a page starts after the last job seen, or where that was.
-    local rank = call('ZSCORE', index, mark) == score and call(is_dead and 'ZREVRANK' or 'ZRANK', index, mark)
+    local rank = score_of(mark) == score and call(is_dead and 'ZREVRANK' or 'ZRANK', index, mark)
     from = rank and rank + 1
       or call('ZCOUNT', index, is_dead and '(' .. score or '-inf', is_dead and '+inf' or '(' .. score)
   end
-  local list = call(is_dead and 'ZREVRANGE' or 'ZRANGE', index, from, from + PAGE - 1, 'WITHSCORES')
-  for at = 1, #list, 2 * CHUNK do
-    local last = math.min(at + 2 * CHUNK - 1, #list)
-    search(list, at, last)
-    reply[1], reply[2] = list[last - 1], list[last]
-    if #reply - 3 >= enough or bytes > MOST_BYTES then break end
-  end
+  local keys = call(is_dead and 'ZREVRANGE' or 'ZRANGE', index, from, from + PAGE - 1)
+  local last = search(keys, score_of, true)
+  if last and (#keys == PAGE or last ~= keys[#keys]) then reply[1], reply[2] = last, score_of(last) end
 end
 return reply

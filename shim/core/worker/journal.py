@@ -34,9 +34,9 @@ class Journal:
 
     def add(self, attempt: Attempt, outcome: Outcome) -> None:
         job, state = attempt.delivery, outcome.state
-        call: Any = getattr(attempt, "summary", None)
-        if call is None and job.kind == "native" and len(job.payload) <= _LONGEST_PAYLOAD:
-            call = job.payload
+        call: Any = attempt.summary
+        if call is None and job.kind == "native":
+            call = job.payload[:_LONGEST_PAYLOAD]
         started, took = attempt.claimed_at, time.monotonic() - attempt.started
         row: _Row = (job.id, job.name, job.queue, state, attempt.attempt, job.due, started, took, call)
         if job.member_of or job.waits_on or job.fate or state != "succeeded":
@@ -44,7 +44,7 @@ class Journal:
         if state == "succeeded":
             self._successes.append(row)
         else:
-            self._setbacks.append((*row, outcome.reason, getattr(attempt, "trace", "")[-_LONGEST_TRACE:]))
+            self._setbacks.append((*row, outcome.reason, attempt.trace[-_LONGEST_TRACE:]))
 
     def due_in(self) -> float | None:
         count = len(self._successes) + len(self._setbacks)

@@ -39,7 +39,7 @@ function draw(holder) {
     height: HEIGHT,
     padding: [12, 14, 0, 0],
     cursor: { y: false, drag: { x: false } },
-    scales: { y: { range: (_, least, most) => (most ? uPlot.rangeNum(0, most, 0.1, true) : [0, 1]) } },
+    scales: { y: { range: (_, least, most) => (most ? uPlot.rangeNum(0, most, 0.1, true) : [0, 4]) } },
     axes: [
       { ...axis, size: 26, space: 64, grid: { show: false }, values: (_, ticks) => ticks.map(clock) },
       { ...axis, size: 52, grid: { stroke: colour("line"), width: 1 }, values: (_, ticks) => ticks.map(lines[0].format) },

@@ -15,7 +15,7 @@ function isInUse(part) {
 }
 
 function swap(part, fresh) {
-  const scrollers = (root) => [root, ...root.querySelectorAll(".scroll, pre, .tabs")];
+  const scrollers = (root) => [root, ...root.querySelectorAll(".scroll, pre")];
   const offsets = scrollers(part).map((each) => each.scrollLeft);
   part.replaceWith(fresh);
   scrollers(fresh).forEach((each, index) => (each.scrollLeft = offsets[index] ?? 0));

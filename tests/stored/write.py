@@ -1,0 +1,119 @@
+"""Writes this release's fixture: `python -m tests.stored.write`. Each job's id says what became of it."""
+
+import shutil
+import sys
+import tempfile
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+from unittest import mock
+
+import shim
+from shim.bridge import routes
+from shim.compat import chord
+from shim.compat.beat import ScheduleEntry
+from shim.compat.translate.ledger import Ledger
+from shim.contrib.monitor.search import Filter, search
+from shim.core import queries
+from shim.core.store import FORMAT
+from tests.stored import copies
+from tests.stored.app import build
+from tests.support.processes import ROOT, Process
+from tests.support.servers import RedisServer
+from tests.support.waiting import wait_until
+
+FAR_OFF = datetime(2200, 1, 1, tzinfo=UTC)
+TYPED = (1, Decimal("9.99"), FAR_OFF)
+HELD = "held"
+"""A queue that is paused."""
+
+# So that the fixture names neither the machine that wrote it nor its folders.
+_WORKER = """
+import socket, sys
+socket.gethostname = lambda: "host"
+from shim.cli import main
+sys.exit(main("-A tests.stored.app worker -c 6 -n writer@host".split()))
+"""
+
+
+def send_native(app):
+    def task(name, job_id, **options):
+        return app.tasks[f"n.{name}"].options(job_id=job_id, **options)
+
+    task("echo", "n-succeeded").enqueue_sync(TYPED)
+    task("echo", "n-queued", queue=HELD, priority="high").enqueue_sync(TYPED)
+    task("echo", "n-scheduled", at=FAR_OFF).enqueue_sync(2)
+    task("echo", "n-expired", queue=HELD, expires=datetime(2020, 1, 1, tzinfo=UTC)).enqueue_sync(3)
+    task("echo", "n-aborted", queue=HELD).enqueue_sync(4).abort_sync()
+    task("flaky", "n-retrying", retries=1).enqueue_sync()
+    task("flaky", "n-dead").enqueue_sync()
+    members = [task("echo", "n-arrived").call(5), task("echo", "n-awaited", queue=HELD).call(6)]
+    shim.gather(members).then(task("total", "n-blocked")).enqueue_sync()
+    task("book", "n-booked").call(7).then(task("refuse", "n-doomed", queue=HELD)).enqueue_sync()
+
+
+def send_celery(app):
+    def call(name, task_id, *args, **options):
+        return app.tasks[f"c.{name}"].s(*args).set(task_id=task_id, **options)
+
+    call("add", "c-succeeded", 1, 2).delay()
+    call("add", "c-queued", Decimal("0.5"), 1, queue=HELD, priority=6).delay()
+    call("add", "c-scheduled", 2, 2, eta=FAR_OFF).delay()
+    call("add", "c-aborted", 0, 0, queue=HELD).delay().revoke()
+    call("flaky", "c-retrying", True).delay()
+    call("flaky", "c-dead", False).delay()
+    (call("add", "c-chain", 1, 1, queue=HELD) | call("add", "c-chained", 10)).delay()
+    members = [call("add", "c-arrived", 1, 4), call("add", "c-awaited", 2, 4, queue=HELD)]
+    chord(members, call("total", "c-body")).delay()
+
+
+def send_what_hangs(app):
+    app.tasks["c.early"].apply_async(task_id="c-running-early")
+    app.tasks["c.late"].apply_async(task_id="c-running-late")
+    alone = app.native.tasks["n.alone"]
+    alone.options(job_id="n-running").enqueue_sync()
+    wait_until(lambda: app.native.store.run(queries.progress("n-running")))
+    alone.options(job_id="n-throttled").enqueue_sync()
+
+
+def record_schedules_and_routes(app):
+    ledger = Ledger(app)
+    ledger.declared = {"often"}
+    ledger.send(ScheduleEntry("often", app=app, **app.conf.beat_schedule["often"]), None, [])
+    app.native.store.run(
+        routes.offer({"c.add": "swapped", "c.total": "unswapped", "n.echo": "native"}, ["celery"])
+    )
+    app.native.store.run(routes.put("c.t*", 10))
+
+
+def wait_for(app, **counts):
+    wait_until(lambda: all(len(search(app, Filter(state)).rows) >= counts[state] for state in counts))
+
+
+def write(path):
+    with (
+        tempfile.TemporaryDirectory(prefix="stored-") as folder,
+        RedisServer(folder) as server,
+        mock.patch("shim.compat.utils.nodenames.gethostname", lambda: "host"),
+    ):
+        for package in ("shim", "tests/stored"):
+            shutil.copytree(
+                ROOT / package, Path(folder, package), ignore=shutil.ignore_patterns("__pycache__")
+            )
+        Path(folder, "tests/__init__.py").touch()
+        app = build(server.url())
+        app.native.pause_sync(HELD)
+        with Process("-c", _WORKER, cwd=folder, env={"STORED_URL": server.url(), "STORED_WRITING": "1"}):
+            send_native(app.native)
+            send_celery(app)
+            record_schedules_and_routes(app)
+            wait_for(app.native, succeeded=5, retrying=2, failed=2)
+            send_what_hangs(app)
+            wait_for(app.native, running=3, throttled=1)
+        copies.save(server.client(), path)
+
+
+if __name__ == "__main__":
+    if (path := copies.FOLDER / f"format-{FORMAT}.json").exists():
+        sys.exit(f"{path} exists, and a released fixture must stay as it is.")
+    write(path)
