@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 
-def build_tasks(folder):
+def build_tasks(folder, send):
     def note(event, tag):
         with open(Path(folder, "ledger"), "a") as ledger:
             ledger.write(f"{event} {tag} {os.getpgid(0)} {time.monotonic()}\n")
@@ -29,17 +29,23 @@ def build_tasks(folder):
         work(tag)
         return len(results)
 
+    def send_later(name, tag, delay):
+        send(name, tag, delay, delay + 600)
+
     def new(tag):
         return work(tag)
 
-    return [work, die, collect, *([new] if os.environ.get("SHOP_NEW_RELEASE") else [])]
+    return [work, die, collect, send_later, *([new] if os.environ.get("SHOP_NEW_RELEASE") else [])]
 
 
 def build_native(url, folder):
     from shim import App
 
+    def send(name, tag, delay, expires):
+        app.ref(name, delay=delay, expires=expires).enqueue_sync(tag)
+
     app = App(url)
-    for function in build_tasks(folder):
+    for function in build_tasks(folder, send):
         app.task(name=f"native.{function.__name__}")(function)
     return app
 
@@ -47,8 +53,11 @@ def build_native(url, folder):
 def build_compat(url, backend, folder):
     from shim.compat import Celery
 
+    def send(name, tag, delay, expires):
+        app.send_task(name, [tag], countdown=delay, expires=expires)
+
     app = Celery("shop", broker=url, backend=backend, set_as_current=False)
-    for function in build_tasks(folder):
+    for function in build_tasks(folder, send):
         name, declare = function.__name__, functools.partial(app.task, shared=False, lazy=False)
         declare(name=f"early.{name}")(function)
         declare(name=f"late.{name}", acks_late=True, reject_on_worker_lost=True)(function)

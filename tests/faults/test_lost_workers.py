@@ -8,7 +8,7 @@ import pytest
 from shim import JobFailed
 from shim.compat.exceptions import ChordError, WorkerLostError
 from shim.core.worker.execute import MAX_LOSSES
-from tests.faults.site import NATIVE, SHORT_LEASE
+from tests.faults.site import NATIVE, SHORT_LEASE, Site, side_by_side
 from tests.support.waiting import wait_until
 
 TEN = [f"job{number}" for number in range(10)]
@@ -148,25 +148,31 @@ def test_a_new_task_name_waits_for_a_new_worker(for_each):
     for_each(scenario, ("asyncio", "early"))
 
 
-@pytest.mark.parametrize("hours", [-5, 5])
-def test_a_workers_wrong_clock_changes_nothing(for_each, hours):
-    skewed = (
-        "import sys, time, time_machine, shim.cli;"
-        f"time_machine.travel(time.time() + {hours} * 3600).start();"
-        "sys.exit(shim.cli.main())"
-    )
+def test_a_workers_wrong_clock_changes_nothing(new_redis_url):
+    hours = {
+        Site(kind, new_redis_url(), lease=SHORT_LEASE): off
+        for kind in ("asyncio", "early")
+        for off in (-5, 5)
+    }
 
     def scenario(site):
+        skewed = (
+            "import sys, time, time_machine, shim.cli;"
+            f"time_machine.travel(time.time() + {hours[site]} * 3600).start();"
+            "sys.exit(shim.cli.main())"
+        )
         honest = site.worker(1)
         held = site.send("work", "held", 0, "gate")
         site.wait_for_starts(1)
         wrong = site.worker(1, program=("-c", skewed))
         sent_at = time.monotonic()
-        # By then each worker could have reaped the other.
-        assert site.result(site.send("work", "later", delay=SHORT_LEASE + 1)) == wrong.pid
-        assert site.events()[-1].at >= sent_at + SHORT_LEASE + 1
+        # The wrong clock sends it. When it is due, each worker could have reaped the other.
+        site.send("send_later", site.name("work"), "later", SHORT_LEASE + 1)
+        site.wait_for_starts(2)
+        assert site.events()[1][:2] == ("later", wrong.pid)
+        assert site.events()[1].at >= sent_at + SHORT_LEASE + 0.9
         site.open("gate")
         assert site.result(held) == honest.pid
         assert "is gone" not in honest.output() + wrong.output()
 
-    for_each(scenario, ("asyncio", "early"), lease=SHORT_LEASE)
+    side_by_side(scenario, hours)
