@@ -11,6 +11,7 @@ from functools import wraps
 from typing import Any, TypeVar
 
 import click
+from kombu.exceptions import SerializerNotInstalled
 
 from shim.compat import platforms, signals
 from shim.compat._state import get_current_app
@@ -82,7 +83,7 @@ class CeleryDaemonCommand(CeleryCommand):
 def reported() -> Iterator[None]:
     try:
         yield
-    except (ShimError, ImproperlyConfigured, SecurityError) as error:
+    except (ShimError, ImproperlyConfigured, SecurityError, SerializerNotInstalled) as error:
         raise (Unavailable if isinstance(error, BrokerError) else click.ClickException)(str(error)) from None
 
 
@@ -125,6 +126,7 @@ JSON_OBJECT = Parsed("JSON object", _json(dict))
 ISO8601 = Parsed("ISO time", datetime.fromisoformat)
 ISO8601_OR_FLOAT = Parsed("ISO time or seconds", _seconds_or_moment)
 LOG_LEVEL = Parsed("level", _level)
+_UMASK = Parsed("umask, such as 027", lambda text: int(text, 8 if text.startswith("0") else 10))
 
 
 def daemon_options(command: F) -> F:
@@ -140,7 +142,7 @@ def daemon_options(command: F) -> F:
         click.option("--pidfile", help="Keep the process id here, and refuse to start twice."),
         click.option("--uid", help="Become this user."),
         click.option("--gid", help="Become this group."),
-        click.option("--umask", help="The umask, once detached."),
+        click.option("--umask", type=_UMASK, help="The umask, once detached."),
         click.option("--executable", help="The Python to run with, once detached."),
     ):
         command = option(command)
@@ -153,15 +155,15 @@ def as_daemon(options: dict[str, Any], hostname: str = "") -> Iterator[None]:
     uid, gid, executable = options.pop("uid"), options.pop("gid"), options.get("executable")
     if options.get("detach") and executable and os.path.abspath(executable) != sys.executable:
         os.execv(executable, [executable, *command_line("--executable")[1:]])
-    try:
-        for name, parse in ((uid, platforms.parse_uid), (gid, platforms.parse_gid)):
-            if name:
-                parse(name)
-    except KeyError:
-        raise click.UsageError(f"There is no user or group {name!r}. Check --uid and --gid.") from None
+    logfile = options["logfile"] and node_format(options["logfile"], hostname)
+    _become(uid, gid)
+    for flag, path in (("--logfile", logfile), ("--pidfile", options["pidfile"])):
+        if path and not os.access(path if os.path.exists(path) else os.path.dirname(path) or ".", os.W_OK):
+            raise click.UsageError(
+                f"Cannot write the {flag} {path}. Create its folder, or let this user write."
+            )
     if options.get("detach"):
-        logfile = options["logfile"] and node_format(options["logfile"], hostname)
-        with platforms.detached(logfile, options["pidfile"], uid, gid, options["umask"]):
+        with platforms.detached(logfile, options["pidfile"], umask=options["umask"]):
             try:
                 yield
             except Exception:
@@ -169,8 +171,16 @@ def as_daemon(options: dict[str, Any], hostname: str = "") -> Iterator[None]:
                     traceback.print_exc(file=log)
                 raise
     else:
-        platforms.maybe_drop_privileges(uid, gid)
         yield
+
+
+def _become(uid: str | None, gid: str | None) -> None:
+    try:
+        platforms.maybe_drop_privileges(uid or None, gid)
+    except KeyError as error:
+        raise click.UsageError(f"There is no user or group for --uid or --gid: {error.args[0]}") from None
+    except PermissionError:
+        raise click.UsageError("Only root can change user or group. Leave out --uid and --gid.") from None
 
 
 def command_line(*without: str) -> list[str]:

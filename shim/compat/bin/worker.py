@@ -63,9 +63,11 @@ def worker(ctx: click.Context, /, hostname: str | None, **options: Any) -> None:
     check_flag("worker", "--pool", options["pool"])
     if ctx.meta["settings"]:
         app.config_from_cmdline(ctx.meta["settings"], namespace="worker")
-    hostname = host_format(default_nodename(hostname))
-    if options["pidfile"]:
-        options["pidfile"] = node_format(options["pidfile"], hostname)
+    try:
+        hostname = host_format(default_nodename(hostname))
+        options["pidfile"] = options["pidfile"] and node_format(options["pidfile"], hostname)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
     with as_daemon(options, hostname):
         running = app.Worker(hostname=hostname, quiet=ctx.obj.quiet, no_color=ctx.obj.no_color, **options)
         running.start()
