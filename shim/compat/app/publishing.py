@@ -111,7 +111,7 @@ def _address(amqp: AMQP, options: dict[str, Any]) -> tuple[Any, str, str]:
 
 def _targets(amqp: AMQP, exchange: str, routing_key: str, declared: list[Any]) -> list[str]:
     prefix = broadcast_prefix(exchange)
-    names = amqp.queues.bound_to(exchange, routing_key, declared)
+    names: list[str] = amqp.queues.bound_to(exchange, routing_key, declared)
     fixed = [name for name in names if not name.startswith("bcast.")]
     if len(fixed) == len(names):
         return names
