@@ -54,7 +54,7 @@ def jobs(store: Store, place: Place, name: str, needles: Needles, enough: int = 
     mark = score = b""
     while True:
         mark, score, looked_at, *matches = store.run(step())
-        found = (_found(place, *match) for match in matches)  # type: ignore[arg-type]
+        found = (_found(place, *match) for match in matches)
         yield Page(int(looked_at), [each for each in found if each.delivery or place == "dead"], not mark)
         if not mark:
             return

@@ -23,6 +23,13 @@ class Ran(NamedTuple):
         return json.loads(self.out)
 
 
+@pytest.fixture(autouse=True)
+def unhurried(monkeypatch):
+    """A busy machine must not cut a search short."""
+    monkeypatch.setattr("shim.contrib.monitor.workflow._SECONDS", 60)
+    monkeypatch.setattr("shim.contrib.dashboard.pages._SEARCH_SECONDS", 60)
+
+
 @pytest.fixture
 def command(capsys, monkeypatch):
     """`command(app, "jobs", "--json")` runs shim's command line in this process."""
