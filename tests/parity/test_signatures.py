@@ -237,3 +237,13 @@ def test_a_visitor_stamps_each_part():
 def test_stamping_again_replaces_or_appends(append, expected):
     stamped = whereabouts.s().stamp(run=1).stamp(append_stamps=append, run=2)
     assert stamped.options == {"run": expected, "stamped_headers": ["run"]}
+
+
+def test_two_chords_in_a_row():
+    joined = chord([a, b], c) | chord([a, b], c)
+    assert joined.subtask_type == differs(celery="chord", shim="chain")
+
+
+def test_the_id_given_to_an_eager_chain():
+    result = chain(same.s(1), same.s()).apply(task_id="given")
+    assert (result.id, result.parent.id == "given") == ("given", differs(celery=True, shim=False))

@@ -228,3 +228,37 @@ def test_stamps_reach_every_task():
     member = body["given"][0][0]
     assert member["stamps"] == member["given"][0]["stamps"] == {"run": 7}
     assert body["stamps"] == differs(celery={}, shim={"run": 7})
+
+
+def hollow():
+    """What nested groups come to when there is no data."""
+    return group(group(), group())
+
+
+@pytest.mark.parametrize(
+    "workflow",
+    [
+        chain(hollow(), same.s()),
+        chain(same.s(), hollow(), same.s()),
+        chain(same.s(), group([group()]), same.s()),
+        same.s() | hollow(),
+    ],
+)
+def test_a_group_of_empty_groups_gives_an_empty_list(workflow):
+    assert workflow.clone().apply((1,)).get() == []
+    assert workflow.delay(1).get(timeout=WAIT) == []
+
+
+def test_a_member_that_is_a_chain_of_empty_groups():
+    result = group(chain(group()), same.s()).delay(1)
+    assert result.get(timeout=WAIT) == differs(celery=[[], 1], shim=[1])
+
+
+@app.task(bind=True)
+def own_priority(self):
+    return self.request.delivery_info["priority"]
+
+
+def test_the_priority_of_a_group_in_a_chain():
+    workflow = chain(same.s(1), group(own_priority.si(), own_priority.si()).set(priority=5))
+    assert workflow.delay().get(timeout=WAIT) == differs(celery=[0, 0], shim=[5, 5])

@@ -159,9 +159,7 @@ def as_daemon(options: dict[str, Any], hostname: str = "") -> Iterator[None]:
     _become(uid, gid)
     for flag, path in (("--logfile", logfile), ("--pidfile", options["pidfile"])):
         if path and not os.access(path if os.path.exists(path) else os.path.dirname(path) or ".", os.W_OK):
-            raise click.UsageError(
-                f"Cannot write the {flag} {path}. Create its folder, or let this user write."
-            )
+            raise click.UsageError(f"Cannot write the {flag} {path}. Create its folder, or give access.")
     if options.get("detach"):
         with platforms.detached(logfile, options["pidfile"], umask=options["umask"]):
             try:

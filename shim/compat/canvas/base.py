@@ -183,6 +183,10 @@ class Signature(Record, Generic[R_co]):
         """What it adds to a group."""
         yield self
 
+    def _is_blank(self) -> bool:
+        """Whether a chain passes over it. A group of empty groups is not blank: it gives an empty list."""
+        return False
+
     def _fans_out(self) -> bool:
         """Whether it ends in a group, and so has no last task to carry on from."""
         return False

@@ -119,7 +119,7 @@ class _chain(Workflow):
         if isinstance(other, _chain):
             operands = [step for operand in operands for step in operand._operands()]
         for step in operands:
-            if next(step._members(), None) is None:
+            if step._is_blank():
                 continue
             if steps and (merged := steps[-1]._absorb(step)) is not None:
                 steps[-1] = merged
@@ -138,11 +138,14 @@ class _chain(Workflow):
         return _linked(self._flattened(), dict(self.options))
 
     def _members(self) -> Iterator[Signature]:
-        if any(next(step._members(), None) is not None for step in self.tasks):
+        if not self._is_blank():
             yield self
 
+    def _is_blank(self) -> bool:
+        return all(step._is_blank() for step in self.tasks)
+
     def _fans_out(self) -> bool:
-        running = (step for step in reversed(self.tasks) if next(step._members(), None) is not None)
+        running = (step for step in reversed(self.tasks) if not step._is_blank())
         return (last := next(running, None)) is not None and last._fans_out()
 
     def _feeding(self, step: Signature) -> Signature:

@@ -157,7 +157,7 @@ class group(Workflow):
         return members
 
     def _extend(self, other: Signature) -> Signature:
-        if next(other._members(), None) is None:
+        if other._is_blank():
             return self
         return self._make("chord", self, other._owned())
 
@@ -166,10 +166,15 @@ class group(Workflow):
 
     def _operands(self) -> list[Signature]:
         # After `|`, Celery takes a group of one for that one task, whose result is then not in a list.
-        return self.tasks[0]._operands() if len(self) == 1 else [self.clone()]
+        return (
+            self.tasks[0]._operands() if len(self) == 1 and not self.tasks[0]._is_blank() else [self.clone()]
+        )
 
     def _steps(self) -> list[Signature]:
-        return [] if next(self._members(), None) is None else [self.clone()]
+        return [] if self._is_blank() else [self._as_body()]
+
+    def _is_blank(self) -> bool:
+        return next(iter(self._parts()), None) is None
 
     def _members(self) -> Iterator[Signature]:
         for member in self._parts():
