@@ -97,9 +97,9 @@ def revoke(
 
 def purge(queues: Iterable[str]) -> Steps[int]:
     """Discard the queues' ready, scheduled and throttled jobs. Returns how many."""
-    names, cursor, total = between_tabs(queues), b"0", 0
+    names, cursor, began, total = between_tabs(queues), b"0", b"0", 0
     while True:
-        cursor, purged = (yield Script("purge", (cursor, names), True)).split()
+        cursor, purged, began = (yield Script("purge", (cursor, names, began), True)).split()
         total += int(purged)
         if cursor == b"0":
             return total

@@ -55,6 +55,19 @@ def test_a_second_signal_stops_at_once_and_the_job_runs_again(site, pool):
     assert job.status_sync() == "succeeded"
 
 
+def test_a_purge_also_takes_jobs_that_a_stopped_worker_handed_back(site):
+    worker = site.worker()
+    site.tasks.add.call("g", "o").then(site.tasks.hold).enqueue_sync()
+    site.tasks.hold.enqueue_sync("go")
+    wait_until(lambda: len(site.notes("started")) == 2)
+    worker.signal(signal.SIGQUIT)
+    worker.wait()
+    assert (site.app.purge_sync("default"), site.app.queue_size_sync()) == (2, 0)
+    site.open("go")
+    assert site.worker("--burst", ready=0).wait() == 0
+    assert len(site.notes("started")) == 2
+
+
 def test_a_killed_workers_children_die_and_its_jobs_finish_elsewhere(site, pool):
     doomed = site.worker(pool, "-c3", "--lease=2")
     jobs = [site.tasks.hold.options(timeout=timeout).enqueue_sync("go") for timeout in (None, None, 600)]
