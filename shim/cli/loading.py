@@ -43,7 +43,7 @@ def load_native(path: str | None) -> App:
     app = load_app(path)
     if not isinstance(app, App) and not hasattr(type(app), "native") and not hasattr(app, "native"):
         raise ConfigError(f"{path!r} is Celery's own app. Swap its import: from shim.compat import Celery")
-    return app if isinstance(app, App) else app.native  # type: ignore[no-any-return]
+    return app if isinstance(app, App) else app.native
 
 
 def _import(name: str) -> ModuleType | None:

@@ -16,7 +16,7 @@ def add_autoretry_behaviour(task: Any, **options: Any) -> None:
     retried = tuple(option("autoretry_for", ()))
     if not retried or hasattr(task, "_orig_run"):
         return
-    passed_on = (Ignore, Retry, *option("dont_autoretry_for", ()))
+    passed_on: tuple[type[BaseException], ...] = (Ignore, Retry, *option("dont_autoretry_for", ()))
     backoff = float(option("retry_backoff", 0) or 0)
     longest = int(option("retry_backoff_max", 600))
     jitter = option("retry_jitter", True)

@@ -8,14 +8,14 @@ from shim.compat.translate import outbox
 from shim.core import queries, transitions
 
 
-class MeasuringConnection(Connection):  # type: ignore[misc]
+class MeasuringConnection(Connection):
     app: Any = None
 
     def channel(self) -> Any:
-        return _include_jobs(super().channel(), self.app)
+        return _include_jobs(super().channel(), self.app)  # type: ignore[no-untyped-call]
 
     def clone(self, **kwargs: Any) -> Any:
-        twin = super().clone(**kwargs)
+        twin = super().clone(**kwargs)  # type: ignore[no-untyped-call]
         twin.app = None if "hostname" in kwargs else self.app
         return twin
 
@@ -23,9 +23,10 @@ class MeasuringConnection(Connection):  # type: ignore[misc]
         return _MeasuringPool(self, limit, **kwargs)
 
 
-class _MeasuringPool(ConnectionPool):  # type: ignore[misc]
+class _MeasuringPool(ConnectionPool):
     def new(self) -> Any:
-        pooled = super().new()  # kombu gives it a class of its own.
+        # kombu gives it a class of its own.
+        pooled = super().new()  # type: ignore[no-untyped-call]
         channel = pooled.channel
         pooled.channel = lambda: _include_jobs(channel(), self.connection.app)
         return pooled

@@ -55,7 +55,8 @@ class Queues(dict[str, Any]):
         return Queue(name, self.autoexchange(name), name)
 
     def add(self, queue: Any, **kwargs: Any) -> Any:
-        if not isinstance(queue, Queue):
+        is_queue = isinstance(queue, Queue)  # Apart, or mypy holds it to kombu's incomplete annotations.
+        if not is_queue:
             return self.add_compat(queue, **kwargs)
         if queue.exchange is None or not queue.exchange.name:
             queue.exchange = self.default_exchange

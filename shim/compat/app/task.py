@@ -126,7 +126,7 @@ class Task(TaskOptions, TaskHooks, Generic[P, R]):
         *more: Any,
         **options: Any,
     ) -> AsyncResult[R]: ...
-    def apply_async(  # type: ignore[misc]
+    def apply_async(
         self,
         args: Any = None,
         kwargs: Any = None,
@@ -180,7 +180,7 @@ class Task(TaskOptions, TaskHooks, Generic[P, R]):
         *more: Any,
         **options: Any,
     ) -> EagerResult[R]: ...
-    def apply(  # type: ignore[misc]
+    def apply(
         self,
         args: Any = None,
         kwargs: Any = None,
@@ -316,7 +316,8 @@ class Task(TaskOptions, TaskHooks, Generic[P, R]):
 
     @property
     def __name__(self) -> str:
-        return type(self).__name__
+        kind: type = type(self)
+        return kind.__name__
 
     def __reduce__(self) -> tuple[Any, ...]:
         module = type(self).__module__

@@ -102,7 +102,9 @@ class Consumer:
         log.warning("Redis has lost recent writes, as in a failover. Some jobs may run again")
         ended = (attempt for *_, attempt in (*self._sending, *self._ended) if attempt)
         attempts = [*ended, *self.running]
-        claims = ((each.delivery.key, each.turn, round(each.delivery.due * 1000)) for each in attempts)
+        claims: Iterable[Sequence[Argument]] = (
+            (each.delivery.key, each.turn, round(each.delivery.due * 1000)) for each in attempts
+        )
         held = yield Script("reconcile", (self.id, self._turn - 1, *chain.from_iterable(claims)))
         self._disowned.update(each for each in attempts if each.delivery.key not in held)
         self._ended = deque(each for each in self._ended if each[-1] not in self._disowned)
