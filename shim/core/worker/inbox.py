@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from redis.exceptions import NoPermissionError
+from redis.exceptions import NoPermissionError, OutOfMemoryError
 
 from shim.core.errors import AccessDenied, BrokerError
 from shim.core.outage import FAILURES
@@ -40,6 +40,9 @@ class Inbox:
         except FAILURES as error:
             self.close()
             self._next_try = time.monotonic() + 1
+            if isinstance(error, OutOfMemoryError):
+                # Redis 8 takes no subscriptions while it is full, which is when it most needs workers.
+                return
             address = self._store.address
             if isinstance(error, NoPermissionError):
                 raise AccessDenied(
