@@ -7,6 +7,7 @@ publishes it again under the same ticket, and Celery's workers run only the firs
 import os
 from typing import Any
 
+from kombu.entity import Queue
 from kombu.exceptions import DecodeError
 from kombu.messaging import Producer
 
@@ -67,14 +68,17 @@ def send_leavers(app: Any, older_than: float = 0.0) -> int:
 
 def _send(app: Any, connection: Any, leavers: list[handover.Leaver]) -> int:
     producer, attempt = Producer(connection, auto_declare=False), os.urandom(4).hex()
+    declared = {
+        name: _to_declare(app, connection, name) for name in {each.delivery.queue for each in leavers}
+    }
     for ticket, _, delivery in leavers:
         message = _message(delivery)
+        properties = message.properties | {"message_id": f"{RETURNED}{ticket}:{attempt}"}
+        del properties["delivery_info"]
         # The broker would discard an expired message in silence. The header lets a worker report it.
-        properties = {
-            key: value
-            for key, value in message.properties.items()
-            if key not in ("delivery_info", "expiration")
-        }
+        properties.pop("expiration", None)
+        if not isinstance(properties["priority"], int):  # The name of one of the core's lanes.
+            properties["priority"] = 0
         producer.publish(
             message.body,
             content_type=message.content_type,
@@ -82,8 +86,18 @@ def _send(app: Any, connection: Any, leavers: list[handover.Leaver]) -> int:
             headers=message.headers,
             exchange="",
             routing_key=delivery.queue,
-            declare=[app.amqp.queues[delivery.queue]],
-            **properties | {"message_id": f"{RETURNED}{ticket}:{attempt}"},
+            declare=declared[delivery.queue],
+            **properties,
         )
         app.native.store.run(handover.arrived([ticket]))
     return len(leavers)
+
+
+def _to_declare(app: Any, connection: Any, name: str) -> list[Any]:
+    """RabbitMQ drops a message for a queue that does not exist, and refuses to declare one differently."""
+    if not broker.is_redis(app) and broker.size(connection, name) is not None:
+        return []
+    try:
+        return [app.amqp.queues[name]]
+    except KeyError:
+        return [Queue(name)]

@@ -3,11 +3,11 @@
 import argparse
 import dataclasses
 import json
-from collections.abc import Sequence
 
 from shim.bridge import routes, steering
-from shim.bridge.overview import Overview, Side, overview
+from shim.bridge.overview import Overview, TaskRow, overview
 from shim.cli.migrating import load_with_tasks
+from shim.cli.showing import printable, table
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -62,48 +62,36 @@ def _target(percent: int) -> str:
     return {0: "celery", 100: "shim"}.get(percent, f"shim {percent}%")
 
 
-def _number(value: int | None) -> str:
-    return "?" if value is None else f"{value:,}"
+def _both(shim: int | None, celery: int | None) -> str:
+    return " | ".join("?" if number is None else f"{number:,}" for number in (shim, celery))
 
 
-def _side(side: Side) -> list[str]:
-    return [_number(value) for value in (len(side.workers), side.waiting, side.succeeded, side.failed)]
+def _row(task: TaskRow) -> list[str]:
+    shim, celery = task.shim, task.celery
+    return [
+        task.name,
+        _target(task.percent),
+        task.reason,
+        _both(len(shim.workers), len(celery.workers)),
+        _both(shim.waiting, celery.waiting),
+        _both(shim.succeeded, celery.succeeded),
+        _both(shim.failed, celery.failed),
+    ]
 
 
 def _render(view: Overview) -> str:
-    counts = ["workers", "waiting", "succeeded", "failed"]
-    tasks = [
-        [row.name, _target(row.percent), row.reason, *_side(row.shim), *_side(row.celery)]
-        for row in view.tasks
-    ]
-    sides = ["", "", "", "shim", "", "", "", "celery", "", "", ""]
-    queues = [[row.name, _number(row.shim), _number(row.celery)] for row in view.queues]
-    serving = {
-        side: sorted({name for row in view.tasks for name in getattr(row, side).workers})
-        for side in ("shim", "celery")
-    }
-    facts = [f"Workers on {side}: {', '.join(names) or 'none'}" for side, names in serving.items()]
+    facts = ["Each pair of numbers is shim | celery."]
+    for side in ("shim", "celery"):
+        names = sorted({name for task in view.tasks for name in getattr(task, side).workers})
+        facts.append(f"Workers on {side}: {', '.join(names) or 'none'}")
     if view.routes:
-        facts.append(
-            "Routes: " + ", ".join(f"{glob} -> {_target(share)}" for glob, share in view.routes.items())
-        )
+        chosen = (f"{pattern} -> {_target(share)}" for pattern, share in view.routes.items())
+        facts.append(f"Routes: {', '.join(chosen)}")
+    headings = ["task", "goes to", "because", "workers", "waiting", "succeeded", "failed"]
     parts = [
-        _table([sides, ["task", "goes to", "because", *counts, *counts], *tasks], texts=3),
-        _table([["queue", "waiting on shim", "waiting on celery"], *queues], texts=1),
+        table(headings, [_row(task) for task in view.tasks]),
+        table(["queue", "waiting"], [[queue.name, _both(queue.shim, queue.celery)] for queue in view.queues]),
         "\n".join(facts),
         "\n".join(view.advice),
     ]
-    return "\n\n".join(filter(None, parts))
-
-
-def _table(rows: Sequence[Sequence[str]], texts: int) -> str:
-    """The first `texts` columns align left, and the rest right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = (
-        "  ".join(
-            cell.ljust(width) if at < texts else cell.rjust(width)
-            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    )
-    return "\n".join(line.rstrip() for line in lines)
+    return printable("\n\n".join(filter(None, parts)), lines=True)

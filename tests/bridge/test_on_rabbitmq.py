@@ -23,7 +23,7 @@ app.conf.broker_transport_options = {"confirm_publish": True}
 
 @pytest.fixture(scope="module")
 def new_broker_url(tmp_path_factory):
-    with RabbitServer(tmp_path_factory.mktemp("rabbitmq"), vhosts=12) as server:
+    with RabbitServer(tmp_path_factory.mktemp("rabbitmq"), vhosts=14) as server:
         yield server.new_url
 
 
@@ -61,3 +61,11 @@ def test_the_guides_page_on_rabbitmq(site):
     assert "Moved 1 message" in "".join(shown)
     assert site.sides("backlog") == [STANDALONE]
     assert send("charge.delay('later').get(60)") == STANDALONE
+
+
+def test_a_standalone_job_goes_back_to_a_queue_that_does_not_exist_yet(site):
+    site.swap_all()
+    site.console(STANDALONE)("charge.apply_async(['back'], queue='new', priority='high', expires=3600).id")
+    assert "1 waiting job went back" in site.shim("route", "*", "celery", mode=STANDALONE)
+    site.worker("celery", mode=PURE, queues="new")
+    assert site.sides("back") == ["celery"]
