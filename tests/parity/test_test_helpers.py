@@ -68,6 +68,11 @@ def test_manager(celery_app):
         manager.assert_result_tasks_in_progress_or_completed([result])
         manager.join(result, timeout=60)
         assert result.result == 3
+
+@pytest.mark.parametrize("x", [1, 2])
+def test_session_worker(celery_session_app, celery_session_worker, x):
+    result = celery_session_app.send_task(add.name, (x, 1))
+    assert result.get(timeout=60, interval=0.01) == x + 1
 """
 
 
@@ -77,7 +82,7 @@ def test_a_project_that_uses_the_fixtures(tmp_path):
     through_shim = ["-m", "shim", "exec", "--", sys.executable] if SHIM else []
     with Process(*through_shim, "-m", "pytest", "-q", "--strict-markers", cwd=tmp_path) as run:
         assert run.wait(110) == 0
-        assert "6 passed" in run.output()
+        assert "8 passed" in run.output()
 
 
 def test_the_manager_retries_a_condition():

@@ -10,7 +10,7 @@ import pytest
 from billiard import current_process
 from celery import bootsteps, signals
 from celery.exceptions import TaskRevokedError, TimeLimitExceeded
-from celery.worker import components
+from celery.worker import components, state
 from click import Option
 from kombu import Consumer, Queue
 
@@ -199,3 +199,30 @@ def test_autoscale_follows_the_work(start, queue):
     for job in jobs:
         note(f"release {job.id}", 1)
     wait_until(lambda: stats(queue)["autoscaler"]["current"] == 1, WAIT)
+
+
+def watch_like_a_probe(key):
+    @signals.celeryd_init.connect(weak=False)
+    def starting(options, **_):
+        note(key, options["pool"].__module__.rpartition(".")[2])
+
+    @signals.worker_ready.connect(weak=False)
+    def ready(sender, **_):
+        note(key, [sender.connection.connected, len(sender.controller.state.active_requests)])
+        sender.timer.call_repeatedly(0.1, look)
+
+    def look():
+        for job_id, request in list(state.requests.items()):
+            note(f"seen {job_id}", request.args)
+
+
+if "PROBE" in os.environ:
+    watch_like_a_probe(os.environ["PROBE"])
+
+
+def test_what_a_liveness_probe_reads(start_worker):
+    key = str(uuid4())
+    start_worker("tests.parity.test_workers:app", "-Q", key, env={"PROBE": key})
+    assert notes(key, 2) == ["prefork", [True, 0]]
+    result = hold.apply_async((WAIT,), queue=key)
+    assert notes(f"seen {result.id}", 1)[0] == [WAIT]

@@ -218,7 +218,7 @@ OFFERED = {
     """,
     "worker.request": "Request",
     "worker.state": """
-        SOFTWARE_INFO active_requests maybe_shutdown reserved_requests revoked total_count
+        SOFTWARE_INFO active_requests maybe_shutdown requests reserved_requests revoked total_count
     """,
     "worker.worker": "WorkController",
 }

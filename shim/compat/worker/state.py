@@ -63,4 +63,5 @@ class _View:
 
 active_requests = reserved_requests = _View(lambda: running(serving) if serving else [])
 revoked = _View(lambda: (serving.app if serving else get_current_app()).native.store.run(queries.revoked()))
+requests: Any = Proxy(lambda: {request.id: request for request in active_requests})
 total_count: Any = Proxy(lambda: totals(serving) if serving else Counter())

@@ -40,6 +40,7 @@ class WorkController(Options):
     autoscaler: Any = None
     autoscale: list[int] | None = None
     min_concurrency: int
+    state = state
     hub = None
     use_eventloop = False
     exitcode: int | None = None
@@ -58,6 +59,7 @@ class WorkController(Options):
         self._ended = threading.Event()
         self._started_at = time.monotonic()
         self.choose_pool(**kwargs)
+        kwargs.update(pool=self.pool_cls, pool_cls=self.pool_cls)  # Receivers of `celeryd_init` read these.
         self.app.loader.init_worker()
         self.on_before_init(**kwargs)
         self.setup_defaults(**kwargs)

@@ -1,8 +1,11 @@
 """What consumer steps, remote commands and `worker_ready` get as `consumer`."""
 
+from contextlib import suppress
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
+
+from kombu.exceptions import OperationalError
 
 from shim.compat import bootsteps
 from shim.compat.app.censor import filter_hidden_settings
@@ -36,7 +39,10 @@ class Consumer:
     @cached_property
     def connection(self) -> Any:
         """A kombu connection to `broker_url`, for messages of your own."""
-        return self.app.connection_for_read()
+        connection = self.app.connection_for_read()
+        with suppress(OperationalError):  # Probes read `connected`. Other uses connect by themselves.
+            connection.ensure_connection(max_retries=0)
+        return connection
 
     @property
     def task_consumer(self) -> Any:
