@@ -157,7 +157,9 @@ class Scripts(RuleBasedStateMachine):
         before, count = self._live(), self.run(transitions.purge([queue]))
         gone = [job for key, job in before.items() if key not in self._live()]
         assert len(gone) == count
-        self.run(transitions.enqueue([Add("open", job.payload.decode(), -1, DAY) for job in gone]))
+        # One that has a failure path to run stays, under another key.
+        ended = {job.payload for job in gone} - {job.payload for job in self._live().values()}
+        self.run(transitions.enqueue([Add("open", token.decode(), -1, DAY) for token in ended]))
 
     @rule(queue=queues, paused=st.booleans())
     def pause(self, queue, paused):

@@ -107,7 +107,8 @@ async def test_a_foreign_member_with_any_score_is_set_aside(app, score):
 
 
 KEYS = "meta jobs ready:default heads wake:default scheduled parked waiting stops recorded revoked paused"
-KEYS += " workers roster dead letters feed:progress table:totals slots:limited starts:limited"
+KEYS += " workers roster dead letters feed:history:setbacks feed:progress table:totals"
+KEYS += " slots:limited starts:limited"
 
 
 @pytest.mark.parametrize("key", KEYS.split())
