@@ -134,7 +134,7 @@ ABSENT_MEMBERS = {
     """,
     "worker.worker.WorkController": """
         on_close on_stopped prepare_args register_with_event_loop setup_instance(pidfile)
-        setup_instance(ready_callback) should_use_eventloop signal_consumer_close state
+        setup_instance(ready_callback) should_use_eventloop signal_consumer_close
         wait_for_soft_shutdown
     """,
 }
