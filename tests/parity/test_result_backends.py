@@ -27,6 +27,14 @@ class Auditing(RedisBackend):
         note(task_id, state)
         return super()._store_result(task_id, result, state, *args, **kwargs)
 
+    def mark_as_failure(self, task_id, exc, *args, **kwargs):
+        note(f"failed {task_id}", type(exc).__name__)
+        return super().mark_as_failure(task_id, exc, *args, **kwargs)
+
+    def mark_as_revoked(self, task_id, reason="", *args, **kwargs):
+        note(f"revoked {task_id}", reason)
+        return super().mark_as_revoked(task_id, reason, *args, **kwargs)
+
 
 class Flaky(KeyValueStoreBackend):
     def __init__(self, **kwargs):
@@ -98,6 +106,9 @@ def test_rpc_results(start_worker):
 def test_a_subclass_sees_every_write(start_worker):
     start_worker(f"{__name__}:on_subclass", "-c", "1")
     assert notes(divides(on_subclass).id) == ["SUCCESS"]
+    divide = on_subclass.tasks["divide"]
+    assert notes(f"failed {divide.delay(1, 0).id}", 1) == ["ZeroDivisionError"]
+    assert notes(f"revoked {divide.apply_async((1, 1), expires=-1).id}", 1) == ["expired"]
 
 
 @pytest.fixture(params=["redis", "cache+memory://", "db+sqlite:///{}/r.db", "file://{}", f"{__name__}:Flaky"])

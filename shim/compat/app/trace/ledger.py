@@ -29,6 +29,10 @@ class Ending:
             backend.mark_as_done(request.id, self.value, request, True)
         elif self.state == states.RETRY:
             backend.mark_as_retry(request.id, self.value, self.traceback, request=request)
+        elif self.state == states.FAILURE:
+            backend.mark_as_failure(request.id, self.value, self.traceback, request=request)
+        elif self.state == states.REVOKED:
+            backend.mark_as_revoked(request.id, str(self.value), request=request)
         else:
             backend.store_result(request.id, self.value, self.state, self.traceback, request=request)
 
