@@ -91,7 +91,7 @@ def _roll_back(app: Any, pattern: str, change: Change, before: routes.Routes, af
         change.returned += late
     if stuck:
         change.notes.append(
-            f"{stuck} jobs stay on shim: they are running, interrupted or revoked, or in a chord that "
+            f"Jobs that stay on shim: {stuck}. They are running, interrupted or revoked, or in a chord that "
             "began there. Keep a shim worker until `shim route` shows none waiting."
         )
     run = app.native.store.run
