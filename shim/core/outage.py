@@ -8,8 +8,8 @@ from redis import exceptions
 from shim.core.address import Address
 from shim.core.errors import AccessDenied, BrokerError
 
-# With a timeout of 2 s for each try, an outage is reported within 4.5 s.
-PATIENCE = 2.5
+# With a timeout of 2 s for each try, an outage is reported within 4.4 s.
+PATIENCE = 2.25
 
 FAILURES = (redis.RedisError, OSError)
 _PASSING = (

@@ -143,8 +143,11 @@ def test_sends_fail_with_a_typed_error_within_5_s_whether_redis_is_gone_or_silen
             assert {type(error) for error in errors} == {BrokerError}
             raise errors[0]
 
-        # More callers than connections.
-        sends = [lambda: site.send("work", "lost")] * 70 + [lambda: asyncio.run(send_many())] * site.is_native
+        # More callers than connections, where each would have to wait out a timeout.
+        crowd = 70 if site.url == silent.url() else 1
+        sends = [lambda: site.send("work", "lost")] * crowd + [
+            lambda: asyncio.run(send_many())
+        ] * site.is_native
         with ThreadPoolExecutor(len(sends)) as pool:
             list(
                 pool.map(
