@@ -9,9 +9,9 @@ import sys
 from collections import deque
 from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from decimal import Decimal
 from enum import Enum
 from functools import partial
+from importlib import import_module
 from pathlib import Path, PurePath
 from typing import Any, Literal, get_origin
 from uuid import UUID
@@ -29,7 +29,7 @@ _BUILDERS: dict[int, Callable[[Any], object]] = {
     _SET: set,
     _FROZENSET: frozenset,
     _INT: lambda digits: int(digits, 16),
-    _DECIMAL: Decimal,
+    _DECIMAL: lambda text: import_module("decimal").Decimal(text),
     _UUID: lambda raw: UUID(bytes=raw),
     _DATETIME: lambda parts: _in_zone(datetime.fromisoformat(parts[0]), parts[1]),
     _DATE: date.fromisoformat,
@@ -147,7 +147,7 @@ def _as_extension(value: Any) -> tuple[int, object] | None:
             return _TIMEDELTA, [value.days, value.seconds, value.microseconds]
         case UUID():
             return _UUID, value.bytes
-        case Decimal():
+        case _ if "decimal" in sys.modules and isinstance(value, sys.modules["decimal"].Decimal):
             return _DECIMAL, str(value)
         case Path():
             return _PATH, str(value)

@@ -175,7 +175,9 @@ class Link:
             if not packet.blocks:
                 await pool.permits.acquire()
             try:
-                self._outage.fail_with_the_others(started, failed_at)
+                self._outage.fail_with_the_others(
+                    started + min(pool.stalled - stalled, _MOST_FORGIVEN), failed_at
+                )
                 reply = await self._asend(pool, sending)
                 return reply if sending is packet else None
             except FAILURES as error:

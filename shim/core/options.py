@@ -1,7 +1,6 @@
 """A task's options, and their checks."""
 
 import contextlib
-import difflib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -74,6 +73,8 @@ class Options:
     def changed(self, changes: Mapping[str, Any], allowed: Any) -> "Options":
         """A checked copy. `allowed` is the TypedDict of the options that may be given here."""
         for name in changes.keys() - allowed.__optional_keys__:
+            import difflib
+
             known = sorted(allowed.__optional_keys__)
             close = difflib.get_close_matches(name, known, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"The options here are {', '.join(known)}."

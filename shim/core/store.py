@@ -59,6 +59,7 @@ class Store:
         self.prefix = f"{key_prefix}shim:{{{namespace}}}:"
         # Channels are shared by all of a server's databases.
         self.channels = f"{self.prefix}{address.db}:"
+        self._keys = (b"2", self.prefix.encode(), self.channels.encode())
         self._greeted = False
         self._start_afresh()
         _stores.add(self)
@@ -115,7 +116,7 @@ class Store:
         sha, source = scripts.load(name)
         wait = pack_command(("WAIT", replicas, 1000)) if replicas else b""
         for command, script in (("EVALSHA", sha), ("EVAL", source)):
-            data = pack_command((command, script, 2, self.prefix, self.channels, *args))
+            data = pack_command((command, script, *self._keys, *args))
             reply = yield Packet(data + wait, 0.0, replicas)
             if reply is not NO_SCRIPT:
                 return reply

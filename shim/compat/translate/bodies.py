@@ -18,6 +18,7 @@ MAX_JSON_DEPTH = 500  # Well inside Python's recursion limit, so that whatever i
 _registry: Any = serialization.registry
 _to_json = json.JSONEncoder().encode
 _from_json = JSONDecoder(object_hook=json.object_hook).decode
+_from_plain_json = JSONDecoder().decode
 
 _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "application/x-gzip": zlib.decompressobj,
@@ -94,7 +95,7 @@ def decode(
             and content_type in accept
             and _registry._decoders.get(content_type) is json.loads
         ):
-            return _from_json(data)
+            return _from_json(data) if "__type__" in data else _from_plain_json(data)
     except Exception as error:
         raise DecodeError(error) from error
     return serialization.loads(data, content_type, encoding, accept=accept)

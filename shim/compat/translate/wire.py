@@ -20,6 +20,7 @@ from shim.core.effects import Envelope
 
 KIND = "celery"
 FORMAT = 1
+_ABSENT = object()
 _LAYOUT = (int, str, str, bytes, dict, dict)
 _KOMBU_JSON = 1  # The msgpack extension that carries a header of a type which only kombu's JSON knows.
 
@@ -80,7 +81,7 @@ def _usual_properties(id: str, queue: str) -> dict[str, Any]:
 
 
 def _unusual(given: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in given.items() if key not in usual or usual[key] != value}
+    return {key: value for key, value in given.items() if usual.get(key, _ABSENT) != value}
 
 
 def _as_extension(value: Any) -> Any:

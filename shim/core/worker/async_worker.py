@@ -13,12 +13,11 @@ from shim.core.delivery import Fate
 from shim.core.errors import BrokerError
 from shim.core.transitions import BATCH
 from shim.core.worker import lifespan, outcome
-from shim.core.worker.attempt import Attempt
+from shim.core.worker.attempt import Attempt, Crashed
 from shim.core.worker.consumer import LONGEST_SLEEP, Consumer
 from shim.core.worker.execute import execute
 from shim.core.worker.idle import IdleClock
 from shim.core.worker.loop_host import LoopHost
-from shim.core.worker.nursery import Crashed
 from shim.core.worker.patience import PAUSE, ainsist, complain
 from shim.core.worker.settings import WorkerSettings
 from shim.core.worker.upkeep import Upkeep

@@ -27,6 +27,10 @@ class Interrupted(BaseException):
     """Unwinds a task that must stop at once. Runners let it pass."""
 
 
+class Crashed(BaseException):
+    """The process that `isolated` chose died under the job."""
+
+
 class TimedOut(Exception):
     """The host stopped a body at its timeout, and it has ended."""
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import pickle
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,6 +25,8 @@ class Ending(NamedTuple):
     from_body: bool = False
 
     def __reduce__(self) -> Any:
+        import pickle
+
         try:
             error = pickle.loads(pickle.dumps(self.error))
         except Exception:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from shim.core.errors import ConfigError
 from shim.core.store import Steps
 from shim.core.worker.attempt import Attempt, Interrupted, TimedOut
-from shim.core.worker.nursery import Nursery
 from shim.core.worker.patience import ainsist
 from shim.core.worker.threads import Threads, raise_in
 from shim.core.worker.watchdog import watched
 
 if TYPE_CHECKING:
     from shim.core.app import App
+    from shim.core.worker.nursery import Nursery
 
 T = TypeVar("T")
 
@@ -38,7 +38,9 @@ class LoopHost:
         if any(task.settings.timeout and not task.is_async for task in self.app.tasks.values()):
             self._open_nursery()
 
-    def _open_nursery(self) -> Nursery:
+    def _open_nursery(self) -> "Nursery":
+        from shim.core.worker.nursery import Nursery
+
         self._nursery = self._nursery or Nursery(self.app, self._concurrency)
         return self._nursery
 

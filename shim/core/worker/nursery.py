@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from shim.core.context import CURRENT
 from shim.core.worker import lifeline, reporter
-from shim.core.worker.attempt import Attempt, Interrupted, TimedOut
+from shim.core.worker.attempt import Attempt, Crashed, Interrupted, TimedOut
 from shim.core.worker.board import Board
 from shim.core.worker.patience import insist
 from shim.core.worker.slot_host import SlotHost, finish
@@ -27,10 +27,6 @@ if TYPE_CHECKING:
     from shim.core.app import App
 
 _CARRIED = ("timeout", "deadline", "started", "headers", "retries")
-
-
-class Crashed(BaseException):
-    """The child died under its job."""
 
 
 class _Child:
