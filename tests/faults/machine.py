@@ -48,6 +48,8 @@ class Scripts(RuleBasedStateMachine):
         self.tokens = map(str, itertools.count())
         self.consumers = [self._consumer(slot) for slot in range(len(SERVED))]
         self.snapshot, self.twice = None, False
+        # A worker admits or defers an attempt before it records an ending, never after.
+        self.past_their_body = []
         request = self.app.store.link.request
         self.app.store.link.request = lambda packet: [request(packet) for _ in range(1 + self.twice)][-1]
 
@@ -117,6 +119,8 @@ class Scripts(RuleBasedStateMachine):
     )
     def end(self, pick, how):
         consumer, attempt = self._pick(pick)
+        if how == "defer" and attempt in self.past_their_body:
+            return
         job = attempt.delivery
         endings = {
             "finish": lambda: self._finished(job),
@@ -134,6 +138,8 @@ class Scripts(RuleBasedStateMachine):
     @rule(pick=picks, limit=st.sampled_from([Limit("one", 1), Limit("slow", 0, 1, DAY)]))
     def admit(self, pick, limit):
         consumer, attempt = self._pick(pick)
+        if attempt in self.past_their_body:
+            return
 
         def admit():
             return (yield Script("admit", (consumer.id, attempt.delivery.key, attempt.turn, limit.encode())))
@@ -145,6 +151,7 @@ class Scripts(RuleBasedStateMachine):
     @rule(pick=picks)
     def record(self, pick):
         consumer, attempt = self._pick(pick)
+        self.past_their_body.append(attempt)
         if not self.run(attempt.applying([Record(attempt.delivery.key, b"ending")])):
             self._end(consumer, attempt, Outcome(f"drop\t{attempt.turn}", ""))
 
