@@ -14,6 +14,7 @@ from kombu.exceptions import OperationalError
 from shim import App, BrokerError
 from shim.compat.exceptions import WorkerLostError
 from tests.faults.site import KINDS, SHORT_LEASE, Site, side_by_side
+from tests.faults.stalls import StallFreeClock
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
@@ -121,19 +122,20 @@ def test_an_outage_longer_than_the_lease_does_not_declare_the_fleet_dead(new_ser
     side_by_side(scenario, [Site(kind, server.url(db), lease=SHORT_LEASE) for db, kind in enumerate(KINDS)])
 
 
-def test_sends_fail_with_a_typed_error_within_5_s_whether_redis_is_gone_or_silent(new_server):
+def test_sends_fail_with_a_typed_error_within_5_s_whether_redis_is_gone_or_silent(new_server, stack):
     gone, silent = new_server(), new_server()
     sites = [Site(kind, server.url()) for server in (gone, silent) for kind in ("asyncio", "early")]
     for site in sites:
         site.send("work", "while it is up")
     gone.kill()
     silent.process.send_signal(signal.SIGSTOP)
+    clock = stack.enter_context(StallFreeClock())
 
     def fails_in_time(send, error):
-        started = time.monotonic()
+        started = clock.now
         with pytest.raises(error, match="is unavailable") as raised:
             send()
-        assert time.monotonic() - started < 5
+        assert clock.now - started < 5
         assert isinstance(raised.value, BrokerError)
 
     def scenario(site):

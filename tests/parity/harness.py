@@ -33,6 +33,11 @@ def make_app(name, **settings):
     return made
 
 
+def wait_for_control(app, *nodes):
+    """Celery logs "ready." before it subscribes to control commands, and misses those sent in between."""
+    wait_until(lambda: app.control.ping(list(nodes) or None, timeout=2, limit=1), WAIT, "no answer to a ping")
+
+
 def note(key, value):
     """Leave a trace from any process, and return how many the key now has."""
     return _scratch.rpush(f"notes:{key}", json.dumps(value, default=repr))

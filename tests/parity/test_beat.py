@@ -7,7 +7,7 @@ import pytest
 from celery import beat, signals
 from celery.schedules import crontab, schedule
 
-from tests.parity.harness import SHIM, app, differs, make_app, note, notes
+from tests.parity.harness import SHIM, app, differs, make_app, note, notes, wait_for_control
 from tests.support.processes import Process
 
 periodic = make_app("beat", beat_max_loop_interval=0.2)
@@ -146,6 +146,7 @@ def test_the_beat_command(tmp_path):
     with Process(*command, "-A", f"{__name__}:periodic", "beat", *flags, *remote) as process:
         process.wait_for("Sending due task often", count=2)
         assert (tmp_path / "pid").exists()
+        wait_for_control(periodic, "clock@here")
         assert periodic.control.ping(["clock@here"], timeout=60) == [{"clock@here": {"ok": "pong"}}]
         process.signal(signal.SIGTERM)
         assert process.wait() == 0

@@ -15,7 +15,7 @@ from celery.worker.control import control_command, inspect_command
 from kombu import Queue
 from kombu.common import Broadcast
 
-from tests.parity.harness import SHIM, WAIT, differs, make_app, note, notes
+from tests.parity.harness import SHIM, WAIT, differs, make_app, note, notes, wait_for_control
 from tests.support.waiting import wait_until
 
 NODE = "steered@here"
@@ -73,7 +73,9 @@ def parity_broken(state):
 
 @pytest.fixture(scope="module", autouse=True)
 def steered(start_module_worker):
-    return start_module_worker("tests.parity.test_control:app", "-n", NODE, "-c", "2", "-E")
+    worker = start_module_worker("tests.parity.test_control:app", "-n", NODE, "-c", "2", "-E")
+    wait_for_control(app, NODE)
+    return worker
 
 
 def held(signature=None):
@@ -318,6 +320,7 @@ def test_a_result_revokes_its_own_job():
 def test_a_broadcast_reaches_every_worker_and_shutdown_only_the_one_named(start_worker):
     key = str(uuid4())
     second = start_worker("tests.parity.test_control:app", "-n", "second@here", "-P", "solo")
+    wait_for_control(app, "second@here")
     assert len(app.control.ping(timeout=WAIT, limit=2)) == 2
     with app.producer_or_acquire() as producer:
         # Until it is declared here, Celery's Redis transport takes the exchange for a direct one.

@@ -16,7 +16,7 @@ from celery.exceptions import (
 )
 from celery.worker.request import Request
 
-from tests.parity.harness import SHIM, WAIT, app, differs, note, notes
+from tests.parity.harness import SHIM, WAIT, app, differs, note, notes, wait_for_control
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("worker")
@@ -169,6 +169,7 @@ def test_reject_cannot_requeue_a_task_that_is_acknowledged_early(worker):
 
 def test_a_revoked_call_never_runs():
     task_id = str(uuid.uuid4())
+    wait_for_control(app)
     app.control.revoke(task_id, reply=True, limit=1, timeout=WAIT)
     result = sleeps.apply_async(task_id=task_id)
     with pytest.raises(TaskRevokedError):

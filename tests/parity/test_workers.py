@@ -14,7 +14,7 @@ from celery.worker import components, state
 from click import Option
 from kombu import Consumer, Queue
 
-from tests.parity.harness import WAIT, differs, make_app, note, notes
+from tests.parity.harness import WAIT, differs, make_app, note, notes, wait_for_control
 from tests.support.waiting import wait_until
 
 app = make_app("workers", worker_soft_shutdown_timeout=float(os.environ.get("SOFT_SHUTDOWN", 0)))
@@ -115,6 +115,7 @@ def held(queue, *args, **options):
 
 def stats(queue):
     node = f"{queue}@here"
+    wait_for_control(app, node)
     return app.control.inspect([node], timeout=WAIT, limit=1).stats()[node]
 
 

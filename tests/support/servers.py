@@ -23,6 +23,7 @@ class RedisServer:
         self.options = [str(option) for option in options]
         self.port = free_port()
         self.process = None
+        self._log = self.folder / "redis.log"
 
     def url(self, db=0):
         return f"redis://127.0.0.1:{self.port}/{db}"
@@ -31,17 +32,25 @@ class RedisServer:
         return redis.Redis.from_url(self.url(db), **options)
 
     def start(self):
+        first = self.process is None
+        # Another runner may take the port before the server binds it. A restart must keep its address.
+        if not self._launch() and first and "already in use" in self._log.read_text():
+            self.port = free_port()
+            self._launch()
+        assert self.process.poll() is None, self._log.read_text()
+        return self
+
+    def _launch(self):
         binary = os.environ.get("SHIM_TEST_SERVER", "redis-server")
         defaults = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--databases", "1024"]
-        log = self.folder / "redis.log"
+        log = self._log
         log.write_text("")
         self.process = subprocess.Popen([binary, *defaults, "--logfile", log, *self.options], cwd=self.folder)
         wait_until(
             lambda: self.process.poll() is not None or "ready to accept" in log.read_text().lower(),
             message=log.read_text,
         )
-        assert self.process.poll() is None, log.read_text()
-        return self
+        return self.process.poll() is None
 
     def kill(self):
         self.process.kill()

@@ -101,7 +101,7 @@ def test_an_outage_is_a_broker_error_without_the_password(kind):
 )
 def test_a_bad_url_is_a_config_error_that_names_the_parameter(kind, url):
     with pytest.raises(ConfigError, match="url") as caught:
-        kind(url).core  # noqa: B018
+        kind(url).send_by_name("add", 1, 2)
     assert "hunter2" not in str(caught.value)
 
 
