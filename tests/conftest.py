@@ -5,11 +5,31 @@ import os
 import pytest
 
 from tests.support.clusters import cluster
-from tests.support.processes import Process
+from tests.support.processes import ROOT, Process
 from tests.support.servers import RedisServer
 
 # Parity tests hold both Celery and shim.compat in one process, which an application may not.
 os.environ.setdefault("SHIM_ALLOW_CELERY", "tests")
+
+# The longest files, longest first. They start first, so that none is left running alone at the end.
+LONGEST = (
+    "bridge/test_on_rabbitmq.py",
+    "bridge/test_on_redis.py",
+    "core/test_worker_processes.py",
+    "faults/test_lost_workers.py",
+    "bridge/test_guide.py",
+    "workers/test_lifetime.py",
+    "parity/test_frameworks.py",
+    "parity/test_workers.py",
+    "results/test_alias.py",
+    "addons/test_sentry.py",
+)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    ranks = {ROOT / "tests" / name: rank for rank, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: ranks.get(item.path, len(ranks)))
 
 
 @pytest.fixture(scope="session")

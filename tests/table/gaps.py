@@ -50,7 +50,8 @@ def has(cls, name):
     functions = [
         value for base in cls.__mro__ for value in vars(base).values() if type(value) is FunctionType
     ]
-    steps = (step for function in functions for step in dis.get_instructions(function))
+    naming_it = (function for function in functions if name in function.__code__.co_names)
+    steps = (step for function in naming_it for step in dis.get_instructions(function))
     return any(step.opname == "STORE_ATTR" and step.argval == name for step in steps)
 
 
