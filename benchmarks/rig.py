@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
@@ -59,6 +60,18 @@ class Rig:
         started = time.perf_counter()
         self.drain(2)
         return (time.perf_counter() - started) * 1000
+
+    def commands_during(self, seconds: float) -> tuple[int, int]:
+        """How many commands clients send, and how many more their scripts run."""
+        with self.redis.monitor() as monitor:
+            time.sleep(seconds)
+            self.redis.echo("end")
+            seen = takewhile(lambda each: each["command"] != "ECHO end", monitor.listen())
+            # The echo's own connection may have to introduce itself.
+            sources = [
+                each["client_type"] for each in seen if not each["command"].startswith(("HELLO", "CLIENT"))
+            ]
+        return len(sources) - sources.count("lua"), sources.count("lua")
 
     def info(self, *names: str) -> float:
         info = self.redis.info()

@@ -54,12 +54,9 @@ def work(server: RedisServer, contestant: Contestant) -> Figures:
         yield "Chord of 1,000, ms", rig.produce("chord", 1000)
         # Past the end of the last job's bookkeeping.
         time.sleep(2)
-        before = rig.info("total_commands_processed")
-        time.sleep(IDLE_SECONDS)
-        yield (
-            "Idle worker, Redis commands/s",
-            (rig.info("total_commands_processed") - before - 1) / IDLE_SECONDS,
-        )
+        sent, scripted = rig.commands_during(IDLE_SECONDS)
+        yield "Idle worker, commands sent/s", sent / IDLE_SECONDS
+        yield "Idle worker, commands/s with those inside scripts", (sent + scripted) / IDLE_SECONDS
 
     yield "Start-up to first jobs, ms", Rig(server, contestant).start_up()
     rig = Rig(server, contestant)
