@@ -45,6 +45,8 @@ class Converter:
         """Whether the type is a class that pydantic cannot build, such as a database session."""
         self.may_alter = any(map(_may_alter, _nodes(schema)))
         """Whether a value of this very type could be rebuilt as something else."""
+        self.holds_secret = "Secret" in repr(schema)
+        """Whether one of pydantic's secret types may be somewhere in it."""
 
     def __call__(self, value: Any) -> Any:
         if value is None:

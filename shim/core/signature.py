@@ -86,6 +86,10 @@ class Signature:
             {name: self._convert(self._keyword(name), value) for name, value in kwargs.items()},
         )
 
+    @cached_property
+    def takes_secrets(self) -> bool:
+        return any(convert.holds_secret for name, convert in self._converters.items() if name != "return")
+
     def result(self, value: Any) -> Any:
         return self._convert("return", value)
 

@@ -17,6 +17,7 @@ import pydantic
 import pytest
 
 from shim import ConfigError, JobFailed, PayloadError, gather
+from shim.core.store import command
 
 if TYPE_CHECKING:
     from fractions import Fraction
@@ -308,3 +309,14 @@ async def test_types_hold_for_partials_callable_objects_and_decorators_that_supp
     jobs = await app.enqueue_many(task.call(Color.RED) for task in tasks)
     await app.run(burst=True)
     assert [await job.result(0) for job in jobs] == [Color.RED] * 3
+
+
+async def test_a_secret_does_not_outlive_its_job_in_the_history(app):
+    @app.task
+    def greet(customer: Customer): ...
+
+    await greet.enqueue(Customer(fullName="A Shop", token="hunter2"))
+    await app.run(burst=True)
+    feeds = app.store.run(command("KEYS", f"{app.store.prefix}feed:*"))
+    kept = repr([app.store.run(command("XRANGE", feed, "-", "+")) for feed in feeds])
+    assert "A Shop" in kept and "hunter2" not in kept

@@ -87,7 +87,7 @@ class Attempt(TaskContext):
     trace = ""
     """The traceback of a failed attempt, for the history."""
     summary: tuple[str, ...] | None = None
-    """What the history keeps of a call that is not native."""
+    """What the history keeps of the call, in place of a native payload's start."""
     stop: Callable[[], object] | None = None
     """Set by the host while the body can be interrupted."""
 

@@ -74,6 +74,8 @@ async def run(attempt: Attempt, task: Task[..., Any], args: Sequence[Any], kwarg
         attempt.args, attempt.kwargs = task.signature.arguments(args, kwargs)
     except PayloadError as error:
         return raised(error, retryable=False)
+    if task.signature.takes_secrets:
+        attempt.summary = (f"{tuple(attempt.args)!r:.160}", f"{attempt.kwargs!r:.160}")
     if task.hooks:
         await run_hooks(attempt, task, "running")
     try:

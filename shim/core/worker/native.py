@@ -62,6 +62,9 @@ class _Run:
                 self.args, self.kwargs = attempt.args, attempt.kwargs = args, kwargs
             case _:
                 raise PayloadError("The payload is not a native call.")
+        if task and task.signature.takes_secrets:
+            # The history would otherwise keep the start of the payload, long after the job.
+            attempt.summary = ("(not kept)", "{}")
         if extras:
             attempt.headers = extras.pop("headers", {})
             self.gathered = extras.pop("gather", None)
