@@ -35,6 +35,7 @@ while not stopping.wait(0.08):
 
 # A task that ends during Celery's warm shutdown can miss its acknowledgement, and is then put back.
 QUIESCE = """
+from shop.celery import app
 from tests.support.waiting import wait_until
 
 node = {node!r}
@@ -49,7 +50,6 @@ class Rehearsal:
     def __init__(self, site, kills, say=print):
         self.site, self.kills, self.say = site, kills, say
         self.killed = 0
-        self.operator = site.console(PURE)
         if kills:
             site.env["SHIM_LEASE"] = "4"
 
@@ -97,7 +97,7 @@ class Rehearsal:
     def retire(self, worker):
         """Stop one of Celery's workers as the guide says: no new messages, then idle, then SIGTERM."""
         args = worker.popen.args
-        self.operator(QUIESCE.format(node=args[args.index("-n") + 1]))
+        self.site.python(QUIESCE.format(node=args[args.index("-n") + 1]), mode=PURE)
         stop(worker)
 
     def play(self):
