@@ -11,6 +11,7 @@ local function purge(key, job)
   local released = job.waits_on ~= '' and tonumber(job.due) >= began and tonumber(job.due) <= now
   if released or not may_run[match(job.fate, '^%a*')] or not withdraw(key, job) then return false end
   forget({key})
+  call('HDEL', RECORDED, key)
   tell_waiters(job.id)
   if job.fate ~= '' or job.waits_on ~= '' then
     -- It has started before, or ends a workflow, so it has a failure path to run.
