@@ -23,3 +23,13 @@ def seconds(value: object, name: str, *, positive: bool = False) -> float:
 def milliseconds(duration: float) -> int:
     """Rounded up, so that nothing happens early."""
     return math.ceil(min(max(duration, 0), _LONGEST) * 1000)
+
+
+def delay_ms(duration: float) -> int:
+    """Scripts add it to a clock that they cut to the millisecond, so one more makes up for the cut."""
+    return milliseconds(duration) + (duration > 0)
+
+
+def expiry_ms(moment: float) -> int:
+    """Cut as that clock is, so that a job never starts once it has expired."""
+    return math.floor(min(max(moment, 0), _LONGEST) * 1000)

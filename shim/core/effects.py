@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Protocol
 
 import msgpack
 
-from shim.core.durations import milliseconds
+from shim.core.durations import delay_ms, expiry_ms, milliseconds
 from shim.core.errors import ConfigError, PayloadError
 
 MAX_PAYLOAD = 64 * 2**20
@@ -80,8 +80,8 @@ class Put(NamedTuple):
         waits_on = check_text(job.waits_on, "A barrier") if job.waits_on else ""
         rank = MIDDLE_RANK - job.priority
         head = f"{job.id}\t{job.name}\t{job.queue}\t{rank}\t{job.kind}\t{member}\t{waits_on}\n"
-        when = "" if job.delay is job.at is None else _moment(job.delay, job.at)
-        expires = "" if job.expires_in is job.expires_at is None else _moment(job.expires_in, job.expires_at)
+        when = "" if job.delay is job.at is None else _start(job)
+        expires = "" if job.expires_in is job.expires_at is None else _expiry(job)
         line = f"put\t{job.mode}\t{when}\t{expires}\t{waits_on}".rstrip("\t")
         return line, head.encode() + job.payload
 
@@ -95,8 +95,12 @@ def _is_plain(job_id: str, name: str, queue: str) -> bool:
     return isinstance(text, str) and len(text) <= 1024 and text.isprintable()
 
 
-def _moment(delay: float | None, at: float | None) -> str:
-    return f"+{milliseconds(delay or 0)}" if at is None else str(milliseconds(at))
+def _start(job: Envelope) -> str:
+    return f"+{delay_ms(job.delay or 0)}" if job.at is None else str(milliseconds(job.at))
+
+
+def _expiry(job: Envelope) -> str:
+    return f"+{expiry_ms(job.expires_in or 0)}" if job.expires_at is None else str(expiry_ms(job.expires_at))
 
 
 @functools.lru_cache(64)

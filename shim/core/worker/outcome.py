@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shim.core.delivery import Fate
-from shim.core.durations import milliseconds
+from shim.core.durations import delay_ms
 from shim.core.effects import Effect
 
 
@@ -33,17 +33,17 @@ def dead(reason: str, effects: Sequence[Effect] = ()) -> Outcome:
 
 def retry(delay: float, reason: str = "", effects: Sequence[Effect] = ()) -> Outcome:
     """The same delivery runs again as its next attempt."""
-    return Outcome(f"retry\t{milliseconds(delay)}", "retrying", effects, _one_line(reason), delay)
+    return Outcome(f"retry\t{delay_ms(delay)}", "retrying", effects, _one_line(reason), delay)
 
 
 def requeue(delay: float = 0.0, effects: Sequence[Effect] = ()) -> Outcome:
     """The same delivery runs again, as if fresh, spending no attempt."""
-    return Outcome(f"requeue\t{milliseconds(delay)}", "retrying", effects, "", delay)
+    return Outcome(f"requeue\t{delay_ms(delay)}", "retrying", effects, "", delay)
 
 
 def defer(delay: float) -> Outcome:
     """This worker cannot deal with the delivery. It keeps its fate, and notes since when it has waited."""
-    return Outcome(f"defer\t{milliseconds(delay)}", "")
+    return Outcome(f"defer\t{delay_ms(delay)}", "")
 
 
 def interrupted(fate: Fate, detail: str = "") -> Outcome:
