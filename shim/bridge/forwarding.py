@@ -94,19 +94,32 @@ class Forwarding(bootsteps.StartStopStep):  # type: ignore[misc]
             return False  # Celery's side goes on without the core.
 
     def _forward(self) -> None:
-        while self._unsent:
-            message, incoming, queue = self._unsent[0]
-            try:
-                self._mover.move(incoming, queue)
-            except BrokerError as error:
-                log.warning("%s Holding %d messages that are routed to shim.", error, len(self._unsent))
-                # The core may have it, so it cannot run here instead.
-                self._unsent[0] = message, incoming._replace(maybe_moved=True), queue
-                self._retry = self._consumer.timer.call_after(_RETRY_AFTER, self._forward)
-                return
-            except Unreadable:
-                self._unsent.popleft()[0].requeue()
-                continue
+        """Only ever called from the consumer's own loop. Later messages rely on it to go on or try again."""
+        try:
+            while self._unsent:
+                self._forward_first()
+        except BrokerError as error:
+            log.warning("%s Holding %d messages that are routed to shim.", error, len(self._unsent))
+        finally:
+            if self._unsent:
+                self._retry = self._consumer.timer.call_after(_RETRY_AFTER, self._try_again)
+
+    def _try_again(self) -> None:
+        if self._consumer.hub:
+            self._forward()
+        else:  # As under gevent, the timer runs beside the consumer, and the two would take the same message.
+            self._consumer.call_soon(self._forward)
+
+    def _forward_first(self) -> None:
+        message, incoming, queue = self._unsent[0]
+        # After a failure the core may have it, so it can neither run here nor be enqueued blindly.
+        self._unsent[0] = message, incoming._replace(maybe_moved=True), queue
+        try:
+            self._mover.move(incoming, queue)
+        except Unreadable:
+            self._unsent.popleft()
+            message.requeue()
+        else:
             self._unsent.popleft()
             message.ack()
             self._housekeeper.acknowledged(self._mover.mark(incoming, queue))
