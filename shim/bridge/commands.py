@@ -1,8 +1,9 @@
-"""Celery's commands in bridged mode. They are Celery's own, but that `worker` runs on the core."""
+"""Celery's commands in bridged mode. They are Celery's own, but that their workers run on the core."""
 
 from typing import Any
 
 from shim.bridge.names import require_celery
+from shim.core import transitions
 from shim.core.errors import ConfigError
 
 
@@ -16,32 +17,68 @@ def require_joined(app: Any) -> None:
 
 def main(argv: list[str], app_path: str | None) -> int:
     require_celery()
-    import click
-    from celery.bin import worker as worker_command
     from celery.bin.celery import celery
 
-    if "multi" in argv[:3]:
-        raise ConfigError(
-            "In bridged mode `multi` would start Celery's workers. Start each of shim's with "
-            "`shim -A APP worker --detach` until SHIM_BRIDGE is unset."
-        )
-    start_worker, detach = worker_command.worker.callback, worker_command.detach
-
-    def start_on_core(**options: Any) -> Any:
-        from shim.bridge.worker import Worker
-
-        app = click.get_current_context().obj.app
-        require_joined(app)
-        app.Worker = app.subclass_with_self(Worker)
-        return start_worker(**options)
-
-    worker_command.worker.callback = start_on_core
-    worker_command.worker.params.append(
-        click.Option(["--burst"], is_flag=True, help="Exit once the queues are empty.")
-    )
-    worker_command.detach = lambda path, args, **options: detach(path, ["-m", "shim", *args[2:]], **options)
+    _run_workers_on_core()
+    _have_multi_start_shim()
+    _purge_both_sides()
     try:
         celery.main(["-A", app_path, *argv] if app_path else argv, "shim", auto_envvar_prefix="CELERY")
     except SystemExit as end:
         return end.code if isinstance(end.code, int) else int(end.code is not None)
     return 0
+
+
+def _joined_app() -> Any:
+    import click
+
+    app = click.get_current_context().obj.app
+    require_joined(app)
+    return app
+
+
+def _run_workers_on_core() -> None:
+    import click
+    from celery.bin import worker as command
+
+    start_worker, detach = command.worker.callback, command.detach
+
+    def start_on_core(**options: Any) -> Any:
+        from shim.bridge.worker import Worker
+
+        app = _joined_app()
+        app.Worker = app.subclass_with_self(Worker)
+        return start_worker(**options)
+
+    command.worker.callback = start_on_core
+    command.worker.params.append(
+        click.Option(["--burst"], is_flag=True, help="Exit once the queues are empty.")
+    )
+    command.detach = lambda path, args, **options: detach(path, ["-m", "shim", *args[2:]], **options)
+
+
+def _have_multi_start_shim() -> None:
+    from celery.apps.multi import Node
+
+    prepare = Node._prepare_argv
+
+    def prepare_for_shim(node: Any) -> tuple[str, ...]:
+        program, *flags = prepare(node)
+        return (program.replace("-m celery", "-m shim", 1), *flags)
+
+    Node._prepare_argv = prepare_for_shim
+
+
+def _purge_both_sides() -> None:
+    import click
+    from celery.bin.purge import purge
+
+    purge_celery = purge.callback
+
+    def purge_both(**options: Any) -> None:
+        app = _joined_app()
+        purge_celery(**options)  # It asks first, and a forwarder may be moving its messages to the core.
+        names = {*(options["queues"] or app.amqp.queues)} - {*(options["exclude_queues"] or ())}
+        click.echo(f"Purged {app.native.store.run(transitions.purge(names))} jobs from shim's side.")
+
+    purge.callback = purge_both

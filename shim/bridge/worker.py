@@ -14,11 +14,12 @@ from celery.apps.worker import Worker as CeleryWorker
 from celery.worker.components import Beat
 
 import shim
-from shim.bridge import census, routes
+from shim.bridge import autoscaling, census, routes
 from shim.bridge.running import Runner, StandaloneOnly
 from shim.bridge.wrappers import is_swapped
 from shim.compat.translate import connection, wire
 from shim.compat.translate.reporters import flush_error_reporters
+from shim.core import transitions
 from shim.core.errors import ConfigError
 from shim.core.worker import processes
 from shim.core.worker.patience import insist
@@ -48,14 +49,8 @@ class Worker(CeleryWorker):  # type: ignore[misc]
         app, native = self.app, self.app.native
         self._pool_name = self.pool_cls.__module__.rpartition(".")[2]
         slot_class = _slot_class(self._pool_name)
-        if self.autoscale:
-            raise ConfigError(
-                "In bridged mode, shim's workers do not autoscale. Use -c until SHIM_BRIDGE is unset."
-            )
-        if self.purge:
-            raise ConfigError(
-                "In bridged mode --purge would empty Celery's queues, not shim's. Leave it out."
-            )
+        if self.autoscale and slot_class is SoloSlot:
+            raise ConfigError("The solo pool cannot autoscale. Use prefork, threads or gevent.")
         self._runner = Runner(self)
         native.runners.update({wire.KIND: self._runner, "chord": StandaloneOnly()})
         queues = [queue for queue in app.amqp.queues.consume_from if not census.is_broadcast(queue)]
@@ -65,13 +60,15 @@ class Worker(CeleryWorker):  # type: ignore[misc]
             ]
         info = {"mode": "bridged", "tasks": list(app.tasks)}
         order = connection.queue_order(app.conf)
-        size = 1 if self._pool_name == "solo" else self.concurrency
+        size = 1 if self._pool_name == "solo" else self.max_concurrency or self.concurrency
         self._supervisor = Supervisor(
             native,
             WorkerSettings(queues, size, self.hostname, self.burst, info=info, queue_order=order),
             self._slot_settings(),
             slot_class,
         )
+        if self.autoscale:
+            autoscaling.follow(self.autoscaler, self._supervisor, self.burst)
         with ExitStack() as stack:
             stack.callback(self._on_stopped)
             self.on_start()
@@ -92,17 +89,30 @@ class Worker(CeleryWorker):  # type: ignore[misc]
         self._queues_were_chosen = bool(include or exclude)
         super().setup_queues(include, exclude)
 
+    def on_init_blueprint(self) -> None:
+        super().on_init_blueprint()
+        self.autoscaler_cls: Any = autoscaling.on_core(self.autoscaler_cls)
+
+    def purge_messages(self) -> None:
+        """Its own side only. Celery's workers have the same flag for theirs."""
+        upkeep = self._supervisor.upkeep
+        count = insist(upkeep.app.store, lambda: transitions.purge(upkeep.queues))
+        print(f"purge: Erased {count} jobs from the queues.", flush=True)
+
     def install_platform_tweaks(self, worker: Any) -> None:
         processes.on_stop_signals(self._shut_down)
 
     def emit_banner(self) -> None:
         upkeep = self._supervisor.upkeep
+        size = (
+            f"{self.min_concurrency} to {self.max_concurrency}" if self.autoscale else self._supervisor.size
+        )
         print(
             f"shim {shim.__version__}, bridged: {self.hostname}, namespace {upkeep.app.namespace} at "
             f"{upkeep.app.store.address}\n"
             f"  results  {self.app.backend.as_uri()}\n"
             f"  queues   {', '.join(upkeep.queues)}\n"
-            f"  pool     {self._pool_name}, {self._supervisor.size} jobs at once",
+            f"  pool     {self._pool_name}, {size} jobs at once",
             file=sys.__stdout__,
             flush=True,
         )

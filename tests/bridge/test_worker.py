@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from shim.core import fleet
 from tests.bridge.deployment import PURE, ready, stop
 from tests.support.processes import ROOT
 from tests.support.servers import RedisServer
@@ -104,13 +105,69 @@ def test_a_detached_thread_pool_is_still_shims_and_sends_events(site):
     wait_until(lambda: not pidfile.exists())
 
 
+GATED = """
+from celery.worker.autoscale import Autoscaler
+from shim.compat import shared_task
+from shop.books import books, note
+
+@shared_task
+def gated():
+    note("gated")
+    while not books().blpop(["gate"], 1):
+        pass
+
+class TwoSpare(Autoscaler):
+    @property
+    def qty(self):
+        return super().qty + 2
+"""
+
+
 @pytest.mark.parametrize(
-    ("flags", "way_forward"),
-    [(["worker", "--autoscale=4,1"], "Use -c"), (["multi", "start", "w"], "--detach")],
+    ("pool", "least", "settings", "idle_size"),
+    [("prefork", 0, {}, 0), ("threads", 1, {"worker_autoscaler": "gated:TwoSpare"}, 2)],
 )
-def test_what_only_standalone_workers_do_is_refused(site, flags, way_forward):
+def test_autoscale_follows_the_work_within_its_limits(new_site, pool, least, settings, idle_size):
+    site = new_site(**settings)
     site.swap("celery")
-    assert way_forward in site.shim(*flags, code=1)
+    (site.code / "gated.py").write_text(GATED)
+    worker = site.worker(
+        "shim", "-I", "gated", "-P", pool, f"--autoscale=3,{least}", AUTOSCALE_KEEPALIVE="0.1"
+    )
+
+    def size():
+        return site.core().store.run(fleet.roster())[0].info["concurrency"]
+
+    wait_until(lambda: size() == idle_size)
+    site.python("import shop, gated\nfor _ in range(5): gated.gated.delay()")
+    assert site.sides("gated", 3) == ["shim"] * 3
+    assert (size(), site.waiting_on_shim()) == (3, 2)
+    site.books.rpush("gate", *range(5))
+    site.sides("gated", 5)
+    wait_until(lambda: size() == idle_size)
+    stop(worker)
+
+
+def test_the_solo_pool_cannot_autoscale(site):
+    site.swap("celery")
+    assert "cannot autoscale" in site.shim("worker", "-P", "solo", "--autoscale=2,1", code=1)
+
+
+def test_multi_starts_and_stops_shims_workers(site):
+    site.swap("celery", "billing")
+    nodes = ("a", "b", "--pidfile=run/%n.pid", "--logfile=run/%n.log")
+    pidfiles = [site.code / "run" / f"{name}.pid" for name in "ab"]
+    try:
+        site.shim("multi", "start", *nodes, "-c", "1", "-l", "info", "-Q:b", "reports", SHOP_SIDE="shim")
+        for pidfile in pidfiles:
+            wait_until(lambda log=pidfile.with_suffix(".log"): log.exists() and " ready." in log.read_text())
+        served = {each.name.partition("@")[0]: list(each.queues) for each in site.core().workers_sync()}
+        assert served == {"a": ["celery"], "b": ["reports"]}
+        assert site.console()("charge.delay('key').get(60)") == "shim"
+    finally:
+        site.shim("multi", "stop", *nodes)
+    wait_until(lambda: not any(pidfile.exists() for pidfile in pidfiles))
+    assert site.core().workers_sync() == []
 
 
 def test_while_the_core_is_down_celerys_side_goes_on_and_nothing_falls_back(site, tmp_path):
