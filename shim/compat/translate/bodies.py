@@ -1,8 +1,6 @@
 """A message's body: serialized and compressed through kombu's registries, within limits."""
 
-import zlib
-from collections.abc import Callable, Collection
-from importlib import import_module
+from collections.abc import Collection
 from json import JSONDecoder
 from typing import Any
 
@@ -19,12 +17,6 @@ _registry: Any = serialization.registry
 _to_json = json.JSONEncoder().encode
 _from_json = JSONDecoder(object_hook=json.object_hook).decode
 _from_plain_json = JSONDecoder().decode
-
-_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
-    "application/x-gzip": zlib.decompressobj,
-    "application/x-bz2": lambda: import_module("bz2").BZ2Decompressor(),
-    "application/x-lzma": lambda: import_module("lzma").LZMADecompressor(),
-}
 
 
 def dumps(value: Any, serializer: str | None) -> tuple[str, str, str | bytes]:
@@ -102,15 +94,10 @@ def decode(
 
 
 def decompress(body: bytes, method: str) -> bytes:
-    from kombu import compression
+    from shim.compat.translate.inflating import inflate
 
     try:
-        bounded = _DECOMPRESSORS.get(method)
-        data: bytes = (
-            bounded().decompress(body, MAX_BODY_BYTES + 1)
-            if bounded
-            else compression.decompress(body, method)
-        )
+        data = inflate(body, method, MAX_BODY_BYTES + 1)
     except Exception as error:
         raise DecodeError(f"The body cannot be decompressed as {method}: {error!r}") from error
     if len(data) > MAX_BODY_BYTES:
