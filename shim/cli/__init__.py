@@ -7,6 +7,7 @@ import sys
 
 import shim
 from shim.cli.loading import load_app
+from shim.launch import export_flags
 
 # shim's own commands: each is `main(argv, app_path)` in the module of its name.
 COMMANDS = {
@@ -21,15 +22,6 @@ COMMANDS = {
     "route": "show or change which side runs a task",
     "drain": "move what is left in Celery's queues",
     "exec": "run a program with `celery` meaning shim.compat",
-}
-
-# Celery's global options that set a variable, which a compat app reads as it loads.
-_VARIABLES = {
-    "broker": "CELERY_BROKER_URL",
-    "result_backend": "CELERY_RESULT_BACKEND",
-    "loader": "CELERY_LOADER",
-    "config": "CELERY_CONFIG_MODULE",
-    "skip_checks": "CELERY_SKIP_CHECKS",
 }
 
 
@@ -82,14 +74,13 @@ def _run(options: argparse.Namespace, unknown: list[str]) -> int:
         if not os.path.isdir(options.workdir):
             raise shim.ConfigError(f"--workdir {options.workdir!r} is not a folder.")
         os.chdir(options.workdir)
-    given = {name: value for name, value in vars(options).items() if value}
-    os.environ.update({variable: given[name] for name, variable in _VARIABLES.items() if name in given})
+    export_flags(vars(options))
     name, *arguments = options.command or [""]
     if name in COMMANDS and not unknown and (name != "worker" or _is_native(options.app, arguments)):
         return int(importlib.import_module(f"shim.cli.{name}").main(arguments, options.app))
     from shim.cli import celery_commands
 
-    flags = [f"--{flag.replace('_', '-')}" for flag in ("no_color", "quiet") if flag in given]
+    flags = [f"--{flag.replace('_', '-')}" for flag in ("no_color", "quiet") if vars(options)[flag]]
     return celery_commands.main([*unknown, *flags, *options.command], options.app)
 
 

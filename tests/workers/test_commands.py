@@ -53,7 +53,7 @@ def test_every_flag_in_the_table_is_parsed(name):
         ("control terminate SIGNOPE some-id", "is not a signal"),
         ("call add --args {}", "not a valid JSON array"),
         ("purge -f -Q ,", "names no queue"),
-        ("-A no_such_module report", "Cannot load 'no_such_module'"),
+        ("-A no_such_module report", "Cannot import 'no_such_module'"),
     ],
 )
 def test_a_mistake_is_explained(shop, argv, said):

@@ -1,11 +1,11 @@
 """Finding an app by its path, and describing one."""
 
-from types import ModuleType
 from typing import Any
 
+from shim import launch
 from shim.compat.app.censor import filter_hidden_settings, sanitize_url
 from shim.compat.app.settings import Settings
-from shim.compat.utils.imports import import_from_cwd, qualname, symbol_by_name
+from shim.compat.utils.imports import cwd_in_path, qualname
 
 __all__ = ["Settings", "appstr", "bugreport", "filter_hidden_settings", "find_app", "sanitize_url"]
 
@@ -16,27 +16,8 @@ def appstr(app: Any) -> str:
 
 def find_app(app: str) -> Any:
     """The app that `-A` names: "module:attribute", "module.attribute", a module, or a package."""
-    from shim.compat.app.base import Celery
-
-    try:
-        found = symbol_by_name(app, imp=import_from_cwd)
-    except AttributeError:
-        if ":" in app:
-            raise
-        found = import_from_cwd(app)
-    if not isinstance(found, ModuleType):
-        return found
-    members = [getattr(found, "app", None), getattr(found, "celery", None), *vars(found).values()]
-    for member in members:
-        if isinstance(member, Celery):
-            return member
-    if hasattr(found, "__path__"):
-        try:
-            return find_app(import_from_cwd(f"{found.__name__}.celery").__name__ + ":")
-        except ModuleNotFoundError as exc:
-            if exc.name != f"{found.__name__}.celery":
-                raise
-    raise AttributeError(f"The module {found.__name__!r} holds no Celery app. Name one as module:attribute.")
+    with cwd_in_path():
+        return launch.find_app(app)
 
 
 def bugreport(app: Any) -> str:

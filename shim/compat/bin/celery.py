@@ -3,7 +3,6 @@
 import copy
 import os
 import sys
-import traceback
 from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any
 
@@ -16,19 +15,13 @@ from shim.compat.bin.base import CeleryCommand, CLIContext, handle_preload_optio
 from shim.compat.table import check_command
 from shim.compat.table.commands import COMMANDS
 from shim.compat.utils.imports import symbol_by_name
+from shim.launch import NoSuchApp, export_flags
 
 __all__ = ("celery", "main")
 
 _HOMES = {
     **{name: name for name in ("beat", "call", "events", "multi", "purge", "result", "shell", "worker")},
     **dict.fromkeys(("control", "inspect", "status"), "control"),
-}
-_VARIABLES = {
-    "broker": "CELERY_BROKER_URL",
-    "result_backend": "CELERY_RESULT_BACKEND",
-    "loader": "CELERY_LOADER",
-    "config": "CELERY_CONFIG_MODULE",
-    "skip_checks": "CELERY_SKIP_CHECKS",
 }
 
 
@@ -116,7 +109,7 @@ def celery(
         return
     if workdir:
         os.chdir(workdir)
-    os.environ.update({variable: str(flags[name]) for name, variable in _VARIABLES.items() if flags[name]})
+    export_flags(flags)
     if ctx.get_parameter_source("app") is ParameterSource.ENVIRONMENT:
         app = (ctx.default_map or {}).get("app", app)
     ctx.obj = CLIContext(_find(app) if isinstance(app, str) else app, no_color, workdir, quiet)
@@ -128,17 +121,11 @@ def _find(path: str) -> Any:
     from shim.compat.app.base import Celery
     from shim.compat.app.utils import find_app
 
-    try:
-        with reported():
-            app = find_app(path.strip())
-    except (ModuleNotFoundError, AttributeError) as error:
-        missing = isinstance(error, ModuleNotFoundError) and f"{path}.".replace(":", ".").startswith(
-            f"{error.name}."
-        )
-        cause = str(error) if missing else traceback.format_exc()
-        raise click.BadParameter(
-            f"Cannot load {path!r} from {os.getcwd()}: {cause}", param_hint="-A"
-        ) from None
+    with reported():
+        try:
+            app = find_app(path)
+        except NoSuchApp as error:
+            raise click.BadParameter(str(error), param_hint="-A") from None
     if isinstance(app, shim.App):
         raise click.UsageError(f"{path!r} is a native app, and this command is Celery's. See `shim --help`.")
     if not isinstance(app, Celery):

@@ -1,0 +1,97 @@
+"""What the `shim` command and compat's `celery` group both do before they have an app.
+
+It is apart from both because the command must not import compat until it knows that the app does.
+"""
+
+import importlib
+import os
+import sys
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+from shim.core.app import App
+from shim.core.errors import ConfigError
+
+# Celery's global options that set a variable, which a compat app reads as it loads.
+_VARIABLES = {
+    "broker": "CELERY_BROKER_URL",
+    "result_backend": "CELERY_RESULT_BACKEND",
+    "loader": "CELERY_LOADER",
+    "config": "CELERY_CONFIG_MODULE",
+    "skip_checks": "CELERY_SKIP_CHECKS",
+}
+_CELERY_HOMES = ("shim.compat.app.base", "celery.app.base")
+
+
+class NoSuchApp(ConfigError):
+    """`-A` leads to no app. Its subclasses are also what callers of Celery's `find_app` catch."""
+
+
+class _NoModule(NoSuchApp, ModuleNotFoundError):
+    pass
+
+
+class _NoAttribute(NoSuchApp, AttributeError):
+    pass
+
+
+def export_flags(flags: Mapping[str, Any]) -> None:
+    os.environ.update({variable: str(flags[name]) for name, variable in _VARIABLES.items() if flags[name]})
+
+
+def find_app(path: str) -> Any:
+    """A native `App` or a `Celery`, from `package`, `module`, `module:attribute` or `module.attribute`."""
+    name, _, attribute = path.strip().partition(":")
+    if name.endswith(".py") and os.path.isfile(name):
+        name = os.path.relpath(name).removesuffix(".py").replace(os.sep, ".")
+    parent, _, last = name.rpartition(".")
+    # In `proj.celery`, an app of that name comes before a module of that name.
+    if not attribute and (holder := _import(parent)) and (_named_app(holder, last) or not _import(name)):
+        name, attribute = parent, last
+    found: Any = _import(name)
+    if found is None:
+        raise _NoModule(
+            f"Cannot import {path!r} from {os.getcwd()}. Check -A, or run from the project's folder."
+        )
+    for part in filter(None, attribute.split(".")):
+        if not hasattr(found, part):
+            raise _NoAttribute(f"{name} has no {attribute!r}. Check -A.")
+        found = getattr(found, part)
+    app = _app_in(found) if isinstance(found, ModuleType) else found
+    if not isinstance(app, _app_classes()):
+        raise _NoAttribute(f"{path!r} is not an app, and holds none. Name one as module:attribute.")
+    return app
+
+
+def _import(name: str) -> ModuleType | None:
+    """None only if the module itself is missing. An error inside it is the user's to see."""
+    if not all(name.split(".")) or "/" in name:
+        return None
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            return None
+        raise
+
+
+def _app_classes() -> tuple[type, ...]:
+    return App, *(sys.modules[name].Celery for name in _CELERY_HOMES if name in sys.modules)
+
+
+def _named_app(module: ModuleType, name: str) -> Any:
+    value = getattr(module, name, None)
+    return value if isinstance(value, _app_classes()) else None
+
+
+def _app_in(module: ModuleType) -> Any:
+    if app := _named_app(module, "app") or _named_app(module, "celery"):
+        return app
+    inner = _import(f"{module.__name__}.celery") if hasattr(module, "__path__") else None
+    if inner and (app := _app_in(inner)):
+        return app
+    # By type, since `isinstance` would make every lazy object in the module evaluate itself.
+    apps = [value for value in vars(module).values() if issubclass(type(value), _app_classes())]
+    # A compat app's workers also run the tasks of its `.native`.
+    return next((app for app in apps if not isinstance(app, App)), apps[0] if apps else None)
