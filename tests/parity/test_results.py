@@ -23,7 +23,7 @@ from tests.support.waiting import wait_until
 class Declined(Exception):
     def __init__(self, code):
         super().__init__(code)
-        self.code = code
+        self.code, self.is_final, self.family = code, code < 500, range(400, 500)
 
 
 class TwoPart(Exception):
@@ -349,6 +349,17 @@ def test_an_exception_whose_constructor_changes_its_arguments():
     assert type(two_part) is differs(celery=Exception, shim=TwoPart)
     assert "card: expired" in str(two_part)
     assert str(prefixed) == differs(celery="no no stock", shim="no stock")
+
+
+def test_an_attribute_of_a_failure_that_celery_stored():
+    error = failed({"exc_type": "Declined", "exc_module": __name__, "exc_message": [402]}).result
+    assert (type(error), error.code) == (Declined, 402)
+    assert getattr(error, "is_final", None) is differs(celery=True, shim=None)
+
+
+def test_an_attribute_that_the_serializer_cannot_hold():
+    error = failed(Declined(402)).result
+    assert (error.is_final, error.family) == (True, differs(celery=range(400, 500), shim="range(400, 500)"))
 
 
 def test_an_exception_of_an_unknown_class_keeps_its_name():
