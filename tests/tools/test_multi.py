@@ -1,4 +1,5 @@
 import contextlib
+import math
 import os
 import shlex
 import signal
@@ -8,7 +9,9 @@ import sys
 import click
 import pytest
 from celery.apps.multi import MultiParser, NamespacedOptionParser
+from click.testing import CliRunner
 
+from shim.compat.bin import multi
 from shim.compat.bin.multi_nodes import parse
 from tests.support.waiting import wait_until
 
@@ -77,3 +80,13 @@ def test_the_commands_of_celerys_systemd_unit(redis_url, tmp_path):
         for pid in pids().values():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+
+
+def test_start_ends_as_soon_as_a_detached_worker_dies(redis_url, tmp_path, monkeypatch):
+    (tmp_path / "shop.py").write_text(APP.format(url=redis_url))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(multi, "_START_TIMEOUT", math.inf)
+    line = "start w1 -A shop -I no_such_tasks --pidfile=%n.pid --logfile=%n.log"
+    result = CliRunner().invoke(multi.multi, line)
+    assert (result.exit_code, "did not start" in result.output) == (1, True)
+    assert "no_such_tasks" in (tmp_path / "w1.log").read_text()

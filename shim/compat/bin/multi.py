@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import shlex
 import signal
 import subprocess
@@ -104,7 +105,7 @@ def _start(nodes: list[Node]) -> None:
             continue
         for flag in ("--pidfile", "--logfile"):
             node.path(flag).parent.mkdir(parents=True, exist_ok=True)
-        if subprocess.call(node.command()) == 0 and _comes_up(node):
+        if _comes_up(node):
             click.echo(f"Started {node.name}.")
         else:
             failed.append(node.name)
@@ -116,11 +117,16 @@ def _start(nodes: list[Node]) -> None:
 
 def _comes_up(node: Node) -> bool:
     """A worker writes its pidfile some time after it detaches, and until then it could not be stopped."""
-    deadline = time.monotonic() + _START_TIMEOUT
-    while not node.pid():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.05)
+    # It inherits one end of this pipe, so the other becomes readable if it dies meanwhile.
+    watched, inherited = os.pipe()
+    with open(watched, "rb") as life:
+        with open(inherited, "wb"):
+            if subprocess.call(node.command(), pass_fds=[inherited]) != 0:
+                return False
+        deadline = time.monotonic() + _START_TIMEOUT
+        while not node.pid():
+            if select.select([life], [], [], 0.05)[0] or time.monotonic() > deadline:
+                return False
     return True
 
 
