@@ -139,3 +139,12 @@ def test_a_worker_takes_the_group_that_it_is_given(shop):
     worker = shop.run("worker", "--uid", "root", "--gid", "65534", "-c", "1", "-l", "info")
     process = psutil.Process(worker.wait_for("ready.").pid)
     assert process.gids().effective == 65534
+
+
+def test_remap_sigterm_makes_term_a_cold_shutdown(shop):
+    worker = shop.worker(REMAP_SIGTERM="SIGQUIT")
+    never_released = shop.held()
+    worker.signal(signal.SIGTERM)
+    assert worker.wait() == 0
+    assert "Cold shutdown" in worker.output()
+    assert not shop.notes.exists(f"ended:{never_released.id}")
