@@ -7,6 +7,7 @@ import redis
 from kombu.utils.imports import symbol_by_name
 from redis.connection import parse_url
 
+from shim.compat.app.defaults import DEFAULTS
 from shim.core.address import Address
 from shim.core.errors import ConfigError
 
@@ -90,8 +91,9 @@ def for_pool(params: Params) -> Params:
 def address(params: Params, transport_options: Params) -> Address:
     """The same database, in the core's terms."""
     options = for_pool(params)
-    for pool_only in ("max_connections", "socket_timeout"):
-        del options[pool_only]
+    del options["max_connections"]
+    if options["socket_timeout"] in (None, DEFAULTS["redis_socket_timeout"]):  # The core's is far shorter.
+        del options["socket_timeout"]
     connection = options.pop("connection_class", redis.Connection)
     scheme = "rediss" if issubclass(connection, redis.SSLConnection) else "redis"
     db = options.pop("db", 0)
