@@ -108,7 +108,7 @@ class Link:
         for _ in range(CONNECTIONS):
             self._permits.put(None)
         self._pools: dict[asyncio.AbstractEventLoop, _LoopPool] = {}
-        self._outage = Outage(address)
+        self.outage = Outage(address)
 
     def connect(self, **changes: Any) -> Any:
         """A connection for the caller to keep."""
@@ -125,12 +125,12 @@ class Link:
             if not packet.blocks:
                 self._permits.get()
             try:
-                self._outage.fail_with_the_others(started, failed_at)
+                self.outage.fail_with_the_others(started, failed_at)
                 reply = self._send(sending)
                 return reply if sending is packet else None
             except FAILURES as error:
                 tries, sending = tries + 1, _next_try(packet, error)
-                pause = self._outage.pause_after(error, started + packet.blocks, tries)
+                pause = self.outage.pause_after(error, started + packet.blocks, tries)
                 failed_at = time.monotonic()
                 self.close()
             finally:
@@ -161,7 +161,7 @@ class Link:
                 return NO_SCRIPT
             raise
         self._idle.append(connection)
-        self._outage.answered_at = time.monotonic()
+        self.outage.answered_at = time.monotonic()
         return reply
 
     async def arequest(self, packet: Packet) -> Any:
@@ -175,7 +175,7 @@ class Link:
             if not packet.blocks:
                 await pool.permits.acquire()
             try:
-                self._outage.fail_with_the_others(
+                self.outage.fail_with_the_others(
                     started + min(pool.stalled - stalled, _MOST_FORGIVEN), failed_at
                 )
                 reply = await self._asend(pool, sending)
@@ -183,7 +183,7 @@ class Link:
             except FAILURES as error:
                 tries, sending = tries + 1, _next_try(packet, error)
                 excused = packet.blocks + min(pool.stalled - stalled, _MOST_FORGIVEN)
-                pause, failed_at = self._outage.pause_after(error, started + excused, tries), time.monotonic()
+                pause, failed_at = self.outage.pause_after(error, started + excused, tries), time.monotonic()
                 await pool.close()
             finally:
                 if not packet.blocks:
@@ -213,7 +213,7 @@ class Link:
         finally:
             del pool.in_flight[connection]
         pool.idle.append(connection)
-        self._outage.answered_at = time.monotonic()
+        self.outage.answered_at = time.monotonic()
         return reply
 
     async def _new_pool(self) -> _LoopPool:

@@ -34,13 +34,24 @@ class Outage:
 
     def __init__(self, address: Address) -> None:
         self.answered_at = 0.0
+        self.hurried_at: float | None = None
         self._address = address
         self._failure: tuple[float, str] = (0.0, "")
+
+    def hurry(self, hurried: bool) -> None:
+        """For a worker that is leaving and owes nothing: all its requests together wait out one timeout."""
+        self.hurried_at = (self.hurried_at or time.monotonic()) if hurried else None
+
+    def _patient_since(self, started: float) -> float:
+        hurried_at = self.hurried_at
+        return min(started, max(hurried_at, self.answered_at)) if hurried_at else started
 
     def fail_with_the_others(self, started: float, own_failure: float) -> None:
         """Callers that queued for a connection during an outage do not each wait out a timeout."""
         failed_at, cause = self._failure
-        if failed_at > max(started + PATIENCE, self.answered_at, own_failure):
+        if failed_at > self.answered_at and failed_at > max(
+            self._patient_since(started) + PATIENCE, own_failure
+        ):
             raise self._unreachable(cause)
 
     def pause_after(self, error: Exception, started: float, tries: int) -> float:
@@ -64,7 +75,7 @@ class Outage:
         else:
             self._address.forget_redirect()
             self._failure = (time.monotonic(), cause)
-        if time.monotonic() - started > PATIENCE:
+        if time.monotonic() - self._patient_since(started) > PATIENCE:
             raise self._unreachable(cause) from None
         return min(0.05 * (tries - 1), 0.25)
 

@@ -66,6 +66,7 @@ class SlotLoop:
         self._board = board
         self._settings = settings
         self._burst = burst
+        self._gave_up = False
 
     def run(self, index: int) -> int:
         with self._settings.context(index), self.host.living():
@@ -73,7 +74,7 @@ class SlotLoop:
                 time.sleep(0.002)
             drained = self._work()
             self._board.resting = 0
-            if not self._board.hold:
+            if not self._board.hold and not self._gave_up:
                 self._finish()
             self._board.idle_since = self._board.idle_since or time.monotonic()
         return DRAINED if drained else 0
@@ -122,6 +123,9 @@ class SlotLoop:
                     self._rest()
             except BrokerError as error:
                 complain(error)
+                if board.stop and board.idle_since:
+                    self._gave_up = True
+                    return False
                 board.resting = float(bool(board.idle_since))
                 time.sleep(PAUSE)
 
