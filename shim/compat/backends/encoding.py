@@ -74,7 +74,7 @@ class Encoding:
             name, _, payload = payload.removeprefix(_COMPRESSED).partition(b"\0")
             method = name.decode(errors="replace")
         if self.serializer == "pickle" and self._accepts_pickle() and _is_plain_pickle(self.content_type):
-            return pickles.load(compression.decompress(payload, method) if method else payload, trusted=True)
+            return pickles.load(bodies.decompress(payload, method) if method else payload, trusted=True)
         if method:
             return bodies.decode(payload, self.content_type, self.content_encoding, method, self.accept)
         return serialization.loads(payload, self.content_type, self.content_encoding, accept=self.accept)

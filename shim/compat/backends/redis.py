@@ -12,7 +12,7 @@ from kombu.utils.encoding import ensure_bytes
 from kombu.utils.functional import retry_over_time
 
 from shim.compat import states
-from shim.compat.backends import redis_params
+from shim.compat.backends import redis_params, redis_reads
 from shim.compat.backends.keyvalue import BaseKeyValueStoreBackend
 from shim.compat.backends.redis_params import Params
 from shim.compat.backends.redis_watch import FAILURES, is_outage, logger, watch
@@ -103,14 +103,18 @@ class RedisBackend(BaseKeyValueStoreBackend):
     def _command(self, *args: Any) -> Any:
         return self.client.execute_command(*args)  # type: ignore[no-untyped-call]
 
+    @cached_property
+    def _has_own_client(self) -> bool:
+        return redis_reads.has_own_client(self)
+
     def get(self, key: bytes) -> Any:
-        return self._command("GET", key)
+        return redis_reads.ask(self, "GET", key)
 
     def mget(self, keys: Sequence[bytes]) -> Any:
-        return self._command("MGET", *keys)
+        return redis_reads.ask(self, "MGET", *keys)
 
     def delete(self, key: bytes) -> None:
-        self._command("DEL", key)
+        redis_reads.ask(self, "DEL", key)
 
     def incr(self, key: bytes) -> Any:
         return self._command("INCRBY", key, 1)
