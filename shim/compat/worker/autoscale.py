@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from shim.compat import bootsteps
-from shim.core import queries
+from shim.compat.translate.demand import slots_wanted
 from shim.core.errors import ConfigError
 
 __all__ = ("Autoscaler", "WorkerComponent")
@@ -51,13 +51,7 @@ class Autoscaler:
     @property
     def qty(self) -> int:
         """How many slots could be busy now."""
-        supervisor = self.pool.supervisor
-        sizes = self.worker.app.native.store.run(queries.sizes())
-        served = [sizes[name] for name in supervisor.upkeep.queues if name in sizes]
-        ready = sum(size.ready for size in served if not size.paused)
-        busy = sum(not slot.board.idle_since for slot in supervisor.slots)
-        # It takes a free slot to release the jobs that come due.
-        return int(ready + busy + any(size.scheduled or size.throttled for size in served))
+        return slots_wanted(self.pool.supervisor)
 
     def maybe_scale(self, req: Any = None) -> None:
         self._maybe_scale(req)
