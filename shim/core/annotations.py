@@ -6,6 +6,7 @@ import types
 import typing
 from collections import abc
 from collections.abc import Callable, Iterator, Mapping
+from enum import Enum
 from typing import Any
 
 UNRESOLVED: Any = object()
@@ -39,8 +40,15 @@ def read(function: Callable[..., Any], scope: Mapping[str, Any]) -> dict[str, An
 
 class Converter:
     def __init__(self, adapter: Any) -> None:
-        self._adapter = adapter
+        self._validator = adapter.validator
         schema = adapter.core_schema
+        if any(map(_enum_literals, _nodes(schema))):
+            from pydantic_core import SchemaValidator
+
+            # A model's own validator would be used in place of its changed schema.
+            self._validator = SchemaValidator(
+                _taking_values(schema), {"allow_inf_nan": True}, _use_prebuilt=False
+            )
         self.is_opaque: bool = schema.get("items_schema", [{}])[0].get("type") == "is-instance"
         """Whether the type is a class that pydantic cannot build, such as a database session."""
         self.may_alter = any(map(_may_alter, _nodes(schema)))
@@ -51,7 +59,7 @@ class Converter:
     def __call__(self, value: Any) -> Any:
         if value is None:
             return None
-        return self._adapter.validate_python((value,), strict=False, by_alias=False, by_name=True)[0]
+        return self._validator.validate_python((value,), strict=False, by_alias=False, by_name=True)[0]
 
 
 def converter(annotation: Any) -> Converter | None:
@@ -86,10 +94,41 @@ def is_plain(annotation: Any) -> bool:
 def _nodes(schema: Any) -> Iterator[dict[Any, Any]]:
     if isinstance(schema, dict):
         yield schema
-        schema = [part for key, part in schema.items() if key != "default"]
+        schema = [part for key, part in schema.items() if not _is_users_value(schema, key)]
     if isinstance(schema, list | tuple):
         for part in schema:
             yield from _nodes(part)
+
+
+def _is_users_value(node: dict[Any, Any], key: object) -> bool:
+    return key == "default" == node.get("type")
+
+
+def _enum_literals(node: dict[Any, Any]) -> list[Enum]:
+    """The members that a `Literal` names and that differ from their values, which are what travels."""
+    expected = node["expected"] if node.get("type") == "literal" else ()
+    return [each for each in expected if isinstance(each, Enum) and each != each.value]
+
+
+def _taking_values(schema: Any) -> Any:
+    """A copy of a pydantic schema in which a `Literal` of an enum's member also takes its value."""
+    if isinstance(schema, list | tuple):
+        return type(schema)(map(_taking_values, schema))
+    if not isinstance(schema, dict):
+        return schema
+    node = {
+        key: part if _is_users_value(schema, key) else _taking_values(part) for key, part in schema.items()
+    }
+    if node.get("type") == "tagged-union":
+        by_value = {tag.value: choice for tag, choice in node["choices"].items() if isinstance(tag, Enum)}
+        node["choices"] = by_value | node["choices"]
+    if members := _enum_literals(node):
+        name = {"ref": node.pop("ref")} if "ref" in node else {}
+        kinds: list[Any] = list(dict.fromkeys(map(type, members)))
+        enums = [{"type": "enum", "cls": cls, "members": list(cls)} for cls in kinds]
+        choices = [node, *({"type": "chain", "steps": [enum, node]} for enum in enums)]
+        return {"type": "union", "choices": choices, **name}
+    return node
 
 
 def _may_alter(node: dict[Any, Any]) -> bool:

@@ -176,7 +176,7 @@ def _as_plain(value: Any) -> object:
                 for name, item in value
                 if name in given
                 or fields[name].default != item
-                or (get_origin(fields[name].annotation) is Literal and isinstance(item, str | int))
+                or (get_origin(fields[name].annotation) is Literal and isinstance(item, str | int | Enum))
             }
         if isinstance(value, pydantic.SecretStr | pydantic.SecretBytes | pydantic.Secret):
             return value.get_secret_value()

@@ -73,6 +73,19 @@ class Dog(pydantic.BaseModel):
     kind: Literal["dog"] = "dog"
 
 
+class Red(pydantic.BaseModel):
+    color: Literal[Color.RED] = Color.RED
+
+
+class Blue(pydantic.BaseModel):
+    color: Literal[Color.BLUE] = Color.BLUE
+
+
+@dataclass
+class Swatch:
+    default: Literal[Color.BLUE]
+
+
 CUSTOMER = Customer(fullName="A Shop", token="secret", site="https://example.com/")
 ORDER = Order(
     CUSTOMER,
@@ -107,6 +120,11 @@ PLAIN = [
         (pathlib.Path, pathlib.Path("a/b")),
         (str | pathlib.Path, pathlib.Path("a/b")),
         (Cat | Dog, Dog()),
+        (Literal[Color.RED, Color.BLUE], Color.BLUE),
+        (list[Literal[Color.RED, "other"] | Swatch], [Color.RED, "other", Swatch(Color.BLUE)]),
+        (Literal[Color.RED] | int, 1),
+        (Red | Blue, Blue()),
+        (Annotated[Red | Blue, pydantic.Field(discriminator="color")], Blue()),
         (Annotated[Cat | Dog, pydantic.Field(discriminator="kind")], Dog()),
         (dict[Line, set[Line]], {ORDER.lines[0]: set(ORDER.lines)}),
         (Iterable[Line], list(ORDER.lines)),
@@ -254,10 +272,11 @@ class Derived:
     [
         (Approved | Declined, Declined(1), "holds a Declined"),
         (Cents, Cents(1), "__post_init__"),
+        (Literal[Color.RED] | int, Color.RED, "holds a Color"),
         (list[Stamped], [Stamped()], "Stamped.id has init=False"),
         ("Fraction", Approved(1), "import it at run time"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 async def test_what_would_be_rebuilt_as_something_else_is_refused_both_ways(
     app, annotation, value, complaint
