@@ -55,15 +55,23 @@ def build(url, namespace, folder):
         finally:
             note("unwound", gate)
 
-    @app.task(timeout=1, retries=1, backoff=0)
-    def hang():
+    def note_attempts():
         for earlier in (folder / "hung").read_text().split() if (folder / "hung").exists() else ():
             state = subprocess.run(
                 ["ps", "-o", "stat=", "-p", earlier], capture_output=True, text=True
             ).stdout
             note("earlier attempt", "gone" if state.strip()[:1] in ("", "Z") else "alive")
         note("hung", os.getpid())
+
+    @app.task(timeout=1, retries=1, backoff=0)
+    def hang():
+        note_attempts()
         return 10**10**10  # One C call that holds the GIL.
+
+    @app.task(timeout=1, retries=1, backoff=0)
+    async def hang_in_a_thread():
+        note_attempts()
+        await asyncio.to_thread(time.sleep, 600)
 
     @app.task(timeout=2)
     def hang_with_a_subprocess():

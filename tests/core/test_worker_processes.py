@@ -162,8 +162,10 @@ def test_a_task_can_terminate_its_own_forks(site, pool):
         assert job.result_sync(30) == -signal.SIGTERM
 
 
-def test_a_burst_worker_whose_lifespan_fails_exits_with_the_error(site, pool):
+def test_a_worker_whose_lifespan_fails_is_never_ready_and_exits_with_the_cause(site, pool):
     site.open("broken lifespan")
-    worker = site.worker(pool, "-c1", "--burst", ready=0)
-    worker.wait_for("The database is down.")
+    worker = site.worker(pool, "-c2", ready=0)
     assert worker.wait() == 1
+    assert worker.output().endswith("RuntimeError: The database is down.\n")
+    assert "is ready" not in worker.output()
+    assert site.app.workers_sync() == []

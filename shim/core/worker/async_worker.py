@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from shim.core.delivery import Fate
 from shim.core.errors import BrokerError
 from shim.core.transitions import BATCH
-from shim.core.worker import lifespan, outcome
+from shim.core.worker import blockers, lifespan, outcome
 from shim.core.worker.attempt import Attempt, Crashed
 from shim.core.worker.consumer import LONGEST_SLEEP, Consumer
 from shim.core.worker.execute import execute
@@ -42,6 +42,7 @@ class AsyncWorker:
         self._host = host(app, self._size)
         self.upkeep = upkeep = Upkeep(app, settings, self._on_revoked, pool="asyncio", concurrency=self._size)
         upkeep.inbox.commands.update(idle=self._clock.seconds, stop=self.stop)
+        upkeep.add_duty(blockers.look)
         self._consumer = Consumer(self._host, upkeep.id, upkeep.id, upkeep.queues, upkeep.lease)
         self._running: dict[Attempt, asyncio.Task[None]] = {}
         self._consumer.running = self._running

@@ -3,7 +3,8 @@
 import mmap
 import time
 
-_SOFT, _HARD, _LIMIT, _JOB, _IDLE_SINCE, _RESTING, _STOP, _SIGNAL, _DONE, _HOLD, _SIZE = range(11)
+_SOFT, _HARD, _LIMIT, _JOB, _IDLE_SINCE, _RESTING, _STOP, _SIGNAL, _DONE, _HOLD, _LIVING, _SIZE = range(12)
+_LONGEST_FAILURE = 1024
 
 
 def _field(index: int, doc: str) -> property:
@@ -29,11 +30,22 @@ class Board:
     signal = _field(_SIGNAL, "The signal that a revoke sent to the running job.")
     done = _field(_DONE, "How many jobs the slot has run.")
     hold = _field(_HOLD, "1 keeps a new slot from claiming, until its worker is ready.")
+    living = _field(_LIVING, "1 once the slot has entered the app's lifespan.")
 
     def __init__(self) -> None:
-        self._numbers = memoryview(mmap.mmap(-1, 8 * _SIZE)).cast("d")
+        memory = memoryview(mmap.mmap(-1, 8 * _SIZE + _LONGEST_FAILURE))
+        self._numbers, self._failure = memory[: 8 * _SIZE].cast("d"), memory[8 * _SIZE :]
         self.idle_since = time.monotonic()
         self.resting = 1
+
+    @property
+    def failure(self) -> str:
+        """Why the slot could not enter the lifespan."""
+        return bytes(self._failure).rstrip(b"\0").decode(errors="replace")
+
+    @failure.setter
+    def failure(self, text: str) -> None:
+        self._failure[:] = text.encode(errors="replace")[:_LONGEST_FAILURE].ljust(_LONGEST_FAILURE, b"\0")
 
 
 def mark(key: bytes) -> float:

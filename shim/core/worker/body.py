@@ -11,6 +11,7 @@ from shim.core.delivery import Fate
 from shim.core.errors import JobAborted, PayloadError, Retry
 from shim.core.task import Task
 from shim.core.worker.attempt import Attempt, Interrupted, TimedOut
+from shim.core.worker.watchdog import Lingering
 
 # A job lost this often runs in a process of its own, so that it cannot take its neighbours with it.
 SUSPECT_LOSSES = 2
@@ -50,6 +51,15 @@ def _aborted(attempt: Attempt) -> Ending:
 def _timed_out(task: Task[..., Any], seconds: object) -> Ending:
     error = TimeoutError(f"{task.name} was stopped at its timeout of {seconds} s.")
     return raised(error, isinstance(error, task.settings.retry_on))
+
+
+def _lingering(task: Task[..., Any], seconds: object) -> Ending:
+    message = (
+        f"{task.name} was stopped at its timeout of {seconds} s, but a call that it handed to a thread runs "
+        "on, so it is not retried. Give that call a timeout of its own, or make the task a plain def, whose "
+        "process can be killed."
+    )
+    return raised(TimeoutError(message), retryable=False)
 
 
 def befallen(attempt: Attempt, task: Task[..., Any]) -> Ending:
@@ -113,6 +123,8 @@ async def _perform(attempt: Attempt, task: Task[..., Any]) -> Ending:
                     raise
         else:
             value = await host.run_body(attempt, function, task.is_async)
+    except Lingering:
+        return _lingering(task, f"{attempt.timeout:g}")
     except TimedOut:
         return _timed_out(task, f"{attempt.timeout:g}")
     except BaseException as error:
@@ -133,6 +145,8 @@ def _is_the_workers_doing(error: BaseException, attempt: Attempt) -> bool:
 
 
 def _is_retryable(error: BaseException, task: Task[..., Any]) -> bool:
+    if isinstance(error, TimedOut):
+        return not isinstance(error, Lingering) and issubclass(TimeoutError, task.settings.retry_on)
     return isinstance(error, (Retry, *task.settings.retry_on))
 
 

@@ -18,7 +18,7 @@ from shim.core.errors import BrokerError
 from shim.core.link import Link
 from shim.core.store import Command, Key, Steps
 from shim.core.worker.slots import ThreadSlot
-from shim.core.worker.solo_slot import INTERRUPT
+from shim.core.worker.threads import INTERRUPT
 
 if TYPE_CHECKING:
     from shim.core.worker.supervisor import Supervisor

@@ -3,23 +3,26 @@
 import asyncio
 import contextlib
 import inspect
-import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from shim.core.errors import ConfigError
 from shim.core.store import Steps
+from shim.core.worker import blockers
 from shim.core.worker.attempt import Attempt, Interrupted, TimedOut
 from shim.core.worker.patience import ainsist
-from shim.core.worker.threads import Threads, raise_in
-from shim.core.worker.watchdog import watched
+from shim.core.worker.threads import Interruptible, Threads
+from shim.core.worker.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from shim.core.app import App
     from shim.core.worker.nursery import Nursery
 
 T = TypeVar("T")
+
+# How long the threads of a stopped async body are waited for, if it has a retry and if it has none.
+RETRY_PATIENCE, _LAST_PATIENCE = 60.0, 1.0
 
 
 class LoopHost:
@@ -32,6 +35,7 @@ class LoopHost:
         self._loop = asyncio.get_running_loop()
         self._threads = Threads()
         self._nursery: Nursery | None = None
+        self._stops_blockers = False
 
     def prepare(self) -> None:
         """Call it before the process has threads or resources."""
@@ -64,10 +68,23 @@ class LoopHost:
         if attempt.aborted:
             raise Interrupted
         if is_async:
-            return await watched(attempt, body)
-        value = await self._threads.run(_interruptibly, attempt, body)
+            return await self._watch(attempt, body)
+        call = Interruptible(body, Interrupted)
+        attempt.stop = call.interrupt
+        try:
+            value = await self._threads.run(call.run)
+        finally:
+            attempt.stop = None
         # A sync decorator around an async function hands back its coroutine.
-        return await watched(attempt, lambda: value) if inspect.iscoroutine(value) else value
+        return await self._watch(attempt, lambda: value) if inspect.iscoroutine(value) else value
+
+    def _watch(self, attempt: Attempt, body: Callable[[], Any]) -> Awaitable[Any]:
+        watchdog = Watchdog(attempt, self._threads, _patience)
+        if attempt.timeout and not self._stops_blockers:
+            self._stops_blockers = blockers.listen()
+        if attempt.timeout and self._stops_blockers:
+            return blockers.watch(watchdog, body)
+        return watchdog.run(body)
 
     async def isolated(self, attempt: Attempt, work: Callable[..., Awaitable[T]], /, *args: Any) -> T:
         return await self._open_nursery().run(attempt, work, args)  # type: ignore[no-any-return]
@@ -113,26 +130,6 @@ class ThreadsOnlyHost(LoopHost):
         return running.result()
 
 
-def _interruptibly(attempt: Attempt, body: Callable[[], Any]) -> Any:
-    """Run a body in this thread, where an abort may raise inside it but never after it."""
-    thread, armed = threading.get_ident(), threading.Lock()
-
-    def interrupt() -> None:
-        if armed.acquire(blocking=False):
-            raise_in(thread, Interrupted)
-
-    attempt.stop = interrupt
-    try:
-        if attempt.aborted:
-            raise Interrupted
-        return body()
-    finally:
-        attempt.stop = None
-        if not armed.acquire(blocking=False):
-            _await_interruption()
-
-
-def _await_interruption() -> None:
-    """The exception has been raised, or is about to be. Give it a place to land."""
-    for _ in range(10):
-        threading.Event().wait(0.001)
+def _patience(attempt: Attempt) -> float:
+    retry_follows = attempt.attempt <= attempt.retries and not attempt.aborted
+    return RETRY_PATIENCE if retry_follows else _LAST_PATIENCE

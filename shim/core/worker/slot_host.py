@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import math
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -13,7 +14,8 @@ from shim.core.worker import lifespan
 from shim.core.worker.attempt import Attempt
 from shim.core.worker.board import Board
 from shim.core.worker.patience import insist
-from shim.core.worker.watchdog import watched
+from shim.core.worker.threads import Threads
+from shim.core.worker.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from shim.core.app import App
@@ -47,21 +49,31 @@ class SlotHost:
         self._board = board
         self._alert = alert
         self._runner = asyncio.Runner()
+        self._threads = Threads()
         self._grace = 0.0
 
     @contextlib.contextmanager
     def living(self) -> Iterator[None]:
         """Within the app's lifespan, with one event loop for all the async code that the slot runs."""
         with contextlib.closing(self._runner), contextlib.ExitStack() as stack:
+            stack.callback(self._threads.close)
             for middleware in self.app.middleware:
                 stack.callback(middleware.flush)
-            context = lifespan.context_of(self.app.lifespan_function)
-            if hasattr(context, "__enter__"):
-                self.resources = stack.enter_context(context)
-            else:
-                self.resources = self.wait(context.__aenter__())
-                stack.callback(lambda: self.wait(context.__aexit__(None, None, None)))
+            try:
+                self.resources = self._enter_lifespan(stack)
+            except BaseException as error:
+                self._board.failure = f"{type(error).__name__}: {error}"
+                raise
+            self._board.living = 1
             yield
+
+    def _enter_lifespan(self, stack: contextlib.ExitStack) -> Any:
+        context = lifespan.context_of(self.app.lifespan_function)
+        if hasattr(context, "__enter__"):
+            return stack.enter_context(context)
+        resources = self.wait(context.__aenter__())
+        stack.callback(lambda: self.wait(context.__aexit__(None, None, None)))
+        return resources
 
     def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
         loop = self._runner.get_loop()
@@ -86,7 +98,8 @@ class SlotHost:
             with self._timed(attempt, 0.0):
                 return await self.call(body)
         with self._timed(attempt, _CANCEL_GRACE):
-            return self.wait(watched(attempt, body))
+            # It waits for the body's threads without end, since the hard limit has one.
+            return self.wait(Watchdog(attempt, self._threads, lambda _: math.inf).run(body))
 
     def _timed(self, attempt: Attempt, grace: float) -> contextlib.AbstractContextManager[None]:
         self._grace = grace

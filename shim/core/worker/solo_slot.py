@@ -12,12 +12,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from shim.core.worker.attempt import Interrupted
 from shim.core.worker.slots import ThreadSlot
+from shim.core.worker.threads import INTERRUPT
 
 if TYPE_CHECKING:
     from shim.core.worker.supervisor import Supervisor
-
-INTERRUPT = signal.SIGURG
-"""It wakes the main thread from a system call. Programs have no other use for it."""
 
 _STAND_IN_AFTER = 0.5
 _EXIT_AFTER = 3.0

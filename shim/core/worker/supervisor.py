@@ -76,12 +76,22 @@ class Supervisor:
             self._fill()
             if on_forked:
                 on_forked()
+            self._await_lifespans()
             if self._join(time.monotonic() + patience):
                 if on_ready:
                     on_ready()
                 for slot in self.slots:
                     slot.board.hold = 0
                 self._slot_class.host(self, self._supervise)
+
+    def _await_lifespans(self) -> None:
+        starting = self.slots if self.upkeep.app.lifespan_function else []
+        while self.stop_at is None and (starting := [slot for slot in starting if not slot.board.living]):
+            for slot in starting:
+                if (code := slot.exit_code()) is not None and not slot.board.living:
+                    cause = slot.board.failure or lifeline.describe_exit(code)
+                    raise ShimError(f"The app's lifespan failed, so the worker cannot start. {cause}")
+            time.sleep(0.005)
 
     def _join(self, give_up_at: float) -> bool:
         while not self.upkeep.start():

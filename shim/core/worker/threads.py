@@ -4,18 +4,53 @@ import asyncio
 import contextlib
 import contextvars
 import queue
+import signal
 import threading
 from collections.abc import Callable
 from typing import Any
 
-_Work = tuple[Callable[[], Any], "asyncio.Future[tuple[Any, BaseException | None]]"]
+INTERRUPT = signal.SIGURG
+"""It wakes the main thread from a system call. Programs have no other use for it."""
+
+_Ending = tuple[Any, BaseException | None]
+_Work = tuple[Callable[[], Any], "asyncio.Future[_Ending]"]
 
 
-def raise_in(thread: int, error: type[BaseException] | None) -> None:
-    """Raise in another thread when it next runs Python code. None takes that back."""
+def raise_in(thread: int, error: type[BaseException]) -> None:
+    """Raise in another thread when it next runs Python code."""
     import ctypes
 
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), error and ctypes.py_object(error))
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))
+
+
+class Interruptible:
+    """A call in which another thread may raise `error`. That lands inside the call, and never after it."""
+
+    __slots__ = ("_armed", "_error", "_function", "_is_wanted", "_thread")
+
+    def __init__(self, function: Callable[[], Any], error: type[BaseException]) -> None:
+        self._function = function
+        self._error = error
+        self._armed = threading.Lock()
+        self._is_wanted = True
+        self._thread = 0
+
+    def interrupt(self) -> None:
+        self._is_wanted = False
+        if self._thread and self._armed.acquire(blocking=False):
+            raise_in(self._thread, self._error)
+
+    def run(self) -> Any:
+        try:
+            self._thread = threading.get_ident()
+            if not self._is_wanted:
+                raise self._error
+            return self._function()
+        finally:
+            if not self._armed.acquire(blocking=False):
+                # The exception has been raised, or is about to be. Give it a place to land.
+                for _ in range(10):
+                    threading.Event().wait(0.001)
 
 
 class Threads:
@@ -26,17 +61,20 @@ class Threads:
         self._threads = self._busy = 0
 
     async def run(self, function: Callable[..., Any], *args: Any) -> Any:
+        value, error = await self.start(function, *args)
+        if error is None:
+            return value
+        raise error
+
+    def start(self, function: Callable[..., Any], *args: Any) -> "asyncio.Future[_Ending]":
         context = contextvars.copy_context()
-        done: asyncio.Future[tuple[Any, BaseException | None]] = asyncio.get_running_loop().create_future()
+        done: asyncio.Future[_Ending] = asyncio.get_running_loop().create_future()
         self._busy += 1
         if self._busy > self._threads:
             self._threads += 1
             threading.Thread(target=self._serve, name=f"shim-task-{self._threads}", daemon=True).start()
         self._work.put((lambda: context.run(function, *args), done))
-        value, error = await done
-        if error is None:
-            return value
-        raise error
+        return done
 
     def _serve(self) -> None:
         while work := self._work.get():
@@ -44,7 +82,7 @@ class Threads:
             del work
 
     def _perform(self, function: Callable[[], Any], done: "asyncio.Future[Any]") -> None:
-        ending: tuple[Any, BaseException | None]
+        ending: _Ending
         try:
             ending = function(), None
         except BaseException as error:
