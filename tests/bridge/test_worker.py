@@ -159,8 +159,8 @@ def test_multi_starts_and_stops_shims_workers(site):
     pidfiles = [site.code / "run" / f"{name}.pid" for name in "ab"]
     try:
         site.shim("multi", "start", *nodes, "-c", "1", "-l", "info", "-Q:b", "reports", SHOP_SIDE="shim")
-        for pidfile in pidfiles:
-            wait_until(lambda log=pidfile.with_suffix(".log"): log.exists() and " ready." in log.read_text())
+        for log in (pidfile.with_suffix(".log") for pidfile in pidfiles):
+            wait_until(lambda log=log: log.exists() and " ready." in log.read_text())
         served = {each.name.partition("@")[0]: list(each.queues) for each in site.core().workers_sync()}
         assert served == {"a": ["celery"], "b": ["reports"]}
         assert site.console()("charge.delay('key').get(60)") == "shim"

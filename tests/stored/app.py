@@ -42,6 +42,20 @@ def build(url):
     for name, acks_late in (("c.early", False), ("c.late", True)):
         app.task(name=name, acks_late=acks_late, shared=False)(lambda: _hang_while_writing() or "again")
 
+    @app.task(name="c.watched", shared=False, on_success=lambda *_: _hang_while_writing())
+    def watched():
+        return 1 if os.environ.get("STORED_WRITING") else 100
+
+    @app.task(name="c.errback", shared=False)
+    def errback(request, error, traceback):
+        _hang_while_writing()
+        add.apply_async((f"{request.id}: ", repr(error)), task_id="c-errback")
+
+    @app.task(name="c.invite", bind=True, shared=False)
+    def invite(self, queue):
+        self.add_to_chord(add.s(3, 4).set(task_id="c-invited", queue=queue), lazy=True).delay()
+        return 1
+
     @native.task(name="n.echo")
     def echo(value: tuple[int, Decimal, datetime] | int) -> tuple[int, Decimal, datetime] | int:
         return value
@@ -68,6 +82,15 @@ def build(url):
     @book.on_rollback
     def unbook(context):
         echo.options(job_id="unbooked").enqueue_sync(context.args[0])
+
+    @native.task(name="n.reserve", rate="5/h")
+    def reserve(seat: int) -> int:
+        return seat
+
+    @reserve.on_rollback
+    def release(context):
+        _hang_while_writing()
+        echo.options(job_id="released").enqueue_sync(context.args[0])
 
     @native.task(name="n.refuse")
     def refuse(_: int) -> int:

@@ -1,6 +1,7 @@
 """A database as JSON, which any server can load, whatever its RDB version. Bytes are written as Latin-1."""
 
 import json
+import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
@@ -25,7 +26,10 @@ def save(client, path):
     }
     kinds = {key: client.type(key) for key in sorted(client.scan_iter())}
     keys = {key: [kind, readers[kind](key)] for key, kind in kinds.items()}
-    path.write_text(json.dumps(_each(keys, bytes, bytes.decode), indent=1) + "\n")
+    text = json.dumps(_each(keys, bytes, bytes.decode), indent=1)
+    for folder in (sys.prefix, sys.base_prefix):  # In tracebacks, whose lengths are stored too.
+        text = text.replace(f"{folder}/lib/", f"{'/python':_<{len(folder)}.{len(folder)}}/lib/")
+    path.write_text(text + "\n")
 
 
 def load(client, path):

@@ -8,18 +8,23 @@ import pytest
 import redis
 
 from shim import JobFailed
-from shim.bridge import routes
+from shim.bridge import census, returning, routes
+from shim.bridge.overview import overview
+from shim.compat import Celery
 from shim.compat.beat import ScheduleEntry
+from shim.compat.handover.lists import CeleryLists
+from shim.compat.handover.messages import from_redis
 from shim.compat.translate.ledger import Ledger
 from shim.contrib.monitor.detail import detail
 from shim.contrib.monitor.schedules import schedules
 from shim.contrib.monitor.subject import Subject
-from shim.core import queries, transitions
-from shim.core.store import FORMAT
+from shim.core import transitions
+from shim.core.store import FORMAT, Key, command
 from tests.stored import copies
 from tests.stored.app import build
-from tests.stored.write import HELD, TYPED
+from tests.stored.write import FAR_OFF, HELD, TYPED, in_django
 from tests.support.processes import ROOT
+from tests.support.waiting import wait_until
 
 FIXTURES = sorted(copies.FOLDER.glob("format-*.json"))
 STATES = {
@@ -37,9 +42,11 @@ STATES = {
 def app(request, redis_url):
     with redis.Redis.from_url(redis_url) as client:
         copies.load(client, request.param)
-        # The writer's lease is over, whatever this machine's clock says.
-        workers = "shim:{default}:workers"
-        client.zadd(workers, dict.fromkeys(client.zrange(workers, 0, -1), 0))
+        # Whatever this machine's clock says, the writer's lease is over and its revokes by id have lapsed.
+        for key in ("shim:{default}:workers", "shim:{default}:revoked"):
+            client.zadd(key, dict.fromkeys(client.zrange(key, 0, -1), 0))
+        stamps = "shim:{default}:table:revoked-stamps"  # These still hold.
+        client.hset(stamps, mapping=dict.fromkeys(client.hkeys(stamps), FAR_OFF.timestamp()))
     return build(redis_url)
 
 
@@ -47,7 +54,7 @@ def test_this_format_has_a_fixture():
     assert copies.FOLDER / f"format-{FORMAT}.json" in FIXTURES
 
 
-def test_jobs_and_results_can_be_read(app):
+def test_jobs_and_results_can_be_read(app, redis_url):
     found = {job_id: detail(Subject(app), job_id) for ids in STATES.values() for job_id in ids.split()}
     wanted = {job_id: state for state, ids in STATES.items() for job_id in ids.split()}
     # A retry's time has come by now, unless the fixture is new.
@@ -67,8 +74,10 @@ def test_jobs_and_results_can_be_read(app):
         "REVOKED",
         "RETRY",
     ]
+    assert app.GroupResult.restore("c-saved").get(0.1) == [3]
+    assert Celery(broker=redis_url, backend="rpc://", set_as_current=False).AsyncResult("c-rpc").result == 5
     sizes = app.native.queue_sizes_sync()
-    assert (sizes[HELD].paused, sizes["celery"].throttled, sizes["celery"].blocked) == (True, 1, 2)
+    assert (sizes[HELD].paused, sizes["celery"].throttled, sizes["celery"].blocked) == (True, 1, 5)
     assert app.native.metrics_sync()["n.echo"].succeeded == 2
 
 
@@ -88,27 +97,81 @@ def test_schedules_and_routes_can_be_read_and_advanced(app):
     ]
 
 
+def test_an_interrupted_migration_goes_on(app):
+    assert CeleryLists(app).take("celery") == {"repeated": 1}
+    assert returning.send_leavers(app) == 1
+    [returned] = map(from_redis, CeleryLists(app).peek("celery", 9))
+    assert (returned.message.headers["id"], json.loads(returned.message.body)[0]) == ("c-leaving", [10, 1])
+
+    assert app.native.store.run(census.celery_workers(dead_too=True))[0].tasks == ["c.total"]
+    assert next(row for row in overview(app).tasks if row.name == "c.total").celery.succeeded == 9
+
+
+def test_django_tasks_can_be_read_and_run(app, redis_url):
+    lines = in_django(redis_url, "show", "work", "show").splitlines()
+    before, after = (json.loads(line) for line in lines if line.startswith("{"))
+    succeeded = {"status": "SUCCESSFUL", "errors": [], "ran": True}
+    waiting = {"call": [[3], {"by": 4}, 7, "2020-01-01 00:00:00+00:00"], "errors": []}
+    assert before == {
+        "succeeded": {**succeeded, "call": [[1], {"by": 2}, 0, None], "value": 0.5},
+        "failed": {
+            "status": "FAILED",
+            "call": [[1], {"by": 0}, 0, None],
+            "value": None,
+            "errors": ["builtins.ZeroDivisionError"],
+            "ran": True,
+        },
+        "waiting": {**waiting, "status": "READY", "value": None, "ran": False},
+    }
+    assert after == {**before, "waiting": {**waiting, **succeeded, "value": 0.75}}
+
+
 def test_every_job_runs_to_its_end(app, redis_url, spawn):
     native = app.native
-    assert native.replay_sync(*native.dead_letters_sync()) == 2
+    letters = [letter for letter in native.dead_letters_sync() if letter.id in ("n-dead", "c-dead")]
+    assert native.replay_sync(*letters) == 2
     app.AsyncResult("c-dead").forget()
-    native.store.run(transitions.hasten([job.key for job in native.store.run(queries.scheduled())]))
+    jobs_and_timers = native.store.run(command("ZRANGE", Key("scheduled"), 0, -1))
+    native.store.run(transitions.hasten(jobs_and_timers))
     native.pause_sync(HELD, False)
     argv = ("-m", "shim", "-A", "tests.stored.app", "worker", "-c", 2, "-Q", f"celery,{HELD}")
     spawn(*argv, env={"STORED_URL": redis_url, "SHIM_LEASE": "2"})
 
     values = {"queued": TYPED, "scheduled": 2, "retrying": 2, "dead": 1, "blocked": 11}
-    values |= {"running": "alone", "throttled": "alone"}
+    values |= {"running": "alone", "throttled": "alone", "staged": 6}
     assert {name: native.job(f"n-{name}").result_sync(60) for name in values} == values
     for name, error in (("expired", "Expired"), ("aborted", "JobAborted"), ("doomed", "ValueError")):
         with pytest.raises(JobFailed, match=error):
             native.job(f"n-{name}").result_sync(60)
-    assert native.job("unbooked").result_sync(60) == 7
+    with pytest.raises(JobFailed, match="ValueError"):
+        native.job("n-rolling-back").result_sync(60)
+    assert [native.job(undone).result_sync(60) for undone in ("unbooked", "released")] == [7, 8]
 
     values = {"queued": Decimal("1.5"), "scheduled": 4, "retrying": 1, "dead": 0, "chained": 12, "body": 11}
-    values["running-late"] = "again"
+    values |= {"running-late": "again", "drained": 21, "grown": 8, "staged0": 0, "staged3": 6}
+    # What had ended is not run again, and what was to follow it is sent.
+    values |= {"recorded": 1, "next": 2, "errback": "c-recorded-failure: ValueError('not yet')"}
     assert {name: app.AsyncResult(f"c-{name}").get(60) for name in values} == values
     assert type(app.AsyncResult("c-running-early").get(60, propagate=False)).__name__ == "WorkerLostError"
+    for revoked in ("c-stopped", "c-stamped"):
+        assert type(app.AsyncResult(revoked).get(60, propagate=False)).__name__ == "TaskRevokedError"
+    wait_until(lambda: len(detail(Subject(app), "c-twins").attempts) == 2)
+
+
+def test_the_newest_fixture_has_every_documented_key():
+    page = (ROOT / "docs" / "storage.md").read_text().partition("## Channels")[0]
+    cells = (line.split("|")[1] for line in page.splitlines() if line.startswith("| `"))
+    documented = {name for cell in cells for name in re.findall(r"`([^`]+)`", cell)}
+    stored = [re.sub(r"^shim:\{\w+\}:", "", key) for key in json.loads(FIXTURES[-1].read_text())]
+    patterns = {name: re.sub(r"→?[A-Z]+", ".+", name) for name in documented}
+    assert {name for name in documented if not any(re.fullmatch(patterns[name], key) for key in stored)} == {
+        "reply:TOKEN",  # Only its asker reads it.
+        "foreign:KEY",  # Nothing reads these two.
+        "shim-unreadable:QUEUE",
+        "feed:history:medium",  # These come with volume. The feeds are laid out as the small one is.
+        "feed:history:large",
+        "table:trimmed",
+    }
 
 
 def test_every_key_and_table_is_documented():
@@ -118,7 +181,7 @@ def test_every_key_and_table_is_documented():
     names |= {
         f"table:{name}" for name in re.findall(r'^_?(?:\w+_)?(?:TABLE|TOTALS)\b.* = "([a-z-]+)"', code, re.M)
     }
-    stored = json.loads(FIXTURES[-1].read_text())
+    stored = [key for key in json.loads(FIXTURES[-1].read_text()) if not key.endswith(":fixture-ids")]
     names |= {key.rstrip("0123456789") for key in re.findall(r"\}:((?:table|feed):\S+)", " ".join(stored))}
     assert len(names) > 40
     assert {name for name in names if f"`{name}" not in page} == set()

@@ -10,13 +10,15 @@ from unittest import mock
 
 import shim
 from shim.bridge import routes
-from shim.compat import chord
+from shim.compat import Celery, chord
 from shim.compat.beat import ScheduleEntry
+from shim.compat.beat.presence import Presence
 from shim.compat.translate.ledger import Ledger
+from shim.compat.worker import stamps
 from shim.contrib.monitor.search import Filter, search
 from shim.core import queries
 from shim.core.store import FORMAT
-from tests.stored import copies
+from tests.stored import copies, interrupted
 from tests.stored.app import build
 from tests.support.processes import ROOT, Process
 from tests.support.servers import RedisServer
@@ -32,7 +34,7 @@ _WORKER = """
 import socket, sys
 socket.gethostname = lambda: "host"
 from shim.cli import main
-sys.exit(main("-A tests.stored.app worker -c 6 -n writer@host".split()))
+sys.exit(main("-A tests.stored.app worker -c 10 -n writer@host".split()))
 """
 
 
@@ -50,6 +52,8 @@ def send_native(app):
     members = [task("echo", "n-arrived").call(5), task("echo", "n-awaited", queue=HELD).call(6)]
     shim.gather(members).then(task("total", "n-blocked")).enqueue_sync()
     task("book", "n-booked").call(7).then(task("refuse", "n-doomed", queue=HELD)).enqueue_sync()
+    undone = task("reserve", "n-reserved").call(8).then(task("reserve", "n-reserved-too"))
+    undone.then(task("refuse", "n-rolling-back")).enqueue_sync()
 
 
 def send_celery(app):
@@ -65,11 +69,27 @@ def send_celery(app):
     (call("add", "c-chain", 1, 1, queue=HELD) | call("add", "c-chained", 10)).delay()
     members = [call("add", "c-arrived", 1, 4), call("add", "c-awaited", 2, 4, queue=HELD)]
     chord(members, call("total", "c-body")).delay()
+    chord([call("invite", "c-inviter", HELD)], call("total", "c-grown")).delay()
+    for number in (1, 2):
+        call("add", "c-twins", number, number, queue=HELD).delay()
+    app.GroupResult("c-saved", [app.AsyncResult("c-succeeded")]).save()
+    stamped = call("add", "c-stamped", 0, 0, queue=HELD)
+    stamped.stamp(batch="revoked")
+    stamped.delay()
+    with Celery(broker=app.conf.broker_url, backend="rpc://", set_as_current=False) as rpc:
+        rpc.backend.mark_as_done("c-rpc", 5)
 
 
 def send_what_hangs(app):
     app.tasks["c.early"].apply_async(task_id="c-running-early")
     app.tasks["c.late"].apply_async(task_id="c-running-late")
+    app.tasks["c.late"].apply_async(task_id="c-stopped")
+    (
+        app.tasks["c.watched"].s().set(task_id="c-recorded") | app.tasks["c.add"].s(1).set(task_id="c-next")
+    ).delay()
+    app.tasks["c.flaky"].apply_async(
+        [False], task_id="c-recorded-failure", link_error=app.tasks["c.errback"].s()
+    )
     alone = app.native.tasks["n.alone"]
     alone.options(job_id="n-running").enqueue_sync()
     wait_until(lambda: app.native.store.run(queries.progress("n-running")))
@@ -84,6 +104,21 @@ def record_schedules_and_routes(app):
         routes.offer({"c.add": "swapped", "c.total": "unswapped", "n.echo": "native"}, ["celery"])
     )
     app.native.store.run(routes.put("c.t*", 10))
+    app.native.store.run(stamps.revoke({"batch": "revoked"}))
+    app.native.store.run(Presence(app, "beat@host", 0)._renew())
+
+
+def in_django(url, *functions, cwd=None):
+    """Call these functions of `django_jobs` in a process of their own. Returns its output."""
+    source = (
+        "import socket; socket.gethostname = lambda: 'host'; from tests.stored import django_jobs as jobs"
+    )
+    env = {"STORED_URL": url, "DJANGO_SETTINGS_MODULE": "tests.stored.django_site"}
+    with Process(
+        "-c", source + "".join(f"; jobs.{name}()" for name in functions), cwd=cwd, env=env
+    ) as process:
+        assert process.wait() == 0
+        return process.output()
 
 
 def wait_for(app, **counts):
@@ -101,16 +136,21 @@ def write(path):
                 ROOT / package, Path(folder, package), ignore=shutil.ignore_patterns("__pycache__")
             )
         Path(folder, "tests/__init__.py").touch()
-        app = build(server.url())
+        app, client = build(server.url()), server.client()
         app.native.pause_sync(HELD)
         with Process("-c", _WORKER, cwd=folder, env={"STORED_URL": server.url(), "STORED_WRITING": "1"}):
             send_native(app.native)
             send_celery(app)
             record_schedules_and_routes(app)
-            wait_for(app.native, succeeded=5, retrying=2, failed=2)
+            wait_for(app.native, succeeded=8, retrying=2, failed=3)
             send_what_hangs(app)
-            wait_for(app.native, running=3, throttled=1)
-        copies.save(server.client(), path)
+            wait_for(app.native, running=7, throttled=1)
+            wait_until(lambda: client.hlen("shim:{default}:recorded") == 2)
+        app.AsyncResult("c-stopped").revoke()
+        interrupted.stage_workflows(app)
+        interrupted.migrate(app, client)
+        in_django(server.url(), "write", cwd=folder)
+        copies.save(client, path)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,70 @@
+"""What a sender, a drain and a migration leave half done. No worker may be running, or it would finish it."""
+
+from contextlib import contextmanager, suppress
+from unittest import mock
+
+import shim
+from shim.bridge import census
+from shim.compat import group
+from shim.compat.handover.lists import CeleryLists
+from shim.compat.handover.messages import Mover
+from shim.core import handover, transitions
+from shim.core.effects import Add
+from shim.core.store import Store
+
+# As Celery 5.7 left it in its Redis list, for `c.add(20, 1)`.
+FROM_CELERY = """{
+"body": "W1syMCwgMV0sIHt9LCB7fV0=", "content-encoding": "utf-8", "content-type": "application/json",
+"headers": {"lang": "py", "task": "c.add", "id": "c-drained", "root_id": "c-drained", "retries": 0},
+"properties": {"correlation_id": "c-drained", "priority": 0, "body_encoding": "base64", "delivery_tag": "tag",
+"delivery_info": {"exchange": "", "routing_key": "celery"}}}"""
+
+
+class _Death(BaseException):
+    pass
+
+
+@contextmanager
+def _dying_once_committed():
+    call = Store._call
+
+    def until_unstage(store, name, *args):
+        if name == "unstage":
+            raise _Death
+        return call(store, name, *args)
+
+    # A small batch keeps the fixture small.
+    with (
+        mock.patch.object(transitions, "BATCH", 2),
+        mock.patch.object(Store, "_call", until_unstage),
+        suppress(_Death),
+    ):
+        yield
+        raise AssertionError("Nothing was staged.")
+
+
+def stage_workflows(app):
+    echo, total = app.native.tasks["n.echo"], app.native.tasks["n.total"]
+    with _dying_once_committed():
+        shim.gather([echo.call(n) for n in range(4)]).then(total.options(job_id="n-staged")).enqueue_sync()
+    with _dying_once_committed():
+        group([app.tasks["c.add"].s(n, n).set(task_id=f"c-staged{n}") for n in range(4)]).delay()
+
+
+def migrate(app, client):
+    run = app.native.store.run
+    app.tasks["c.add"].apply_async((10, 1), task_id="c-leaving")
+    run(handover.release([b"c-leaving"]))
+
+    client.lpush("celery", FROM_CELERY)
+    take = Mover.take
+
+    def take_and_die(*args):
+        take(*args)
+        raise _Death
+
+    with mock.patch.object(Mover, "take", take_and_die), suppress(_Death):
+        CeleryLists(app).take("celery")
+
+    run(census.renew(census.Server("celery@host", ["celery"], ["c.total"], "celery")))
+    run(transitions.enqueue([Add(census.CELERY_TOTALS, "c.total\tsucceeded", 9, 60)]))
