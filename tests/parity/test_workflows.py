@@ -262,3 +262,74 @@ def own_priority(self):
 def test_the_priority_of_a_group_in_a_chain():
     workflow = chain(same.s(1), group(own_priority.si(), own_priority.si()).set(priority=5))
     assert workflow.delay().get(timeout=WAIT) == differs(celery=[0, 0], shim=[5, 5])
+
+
+def nothing(make):
+    return make(iter(()))
+
+
+@pytest.mark.parametrize(
+    ("workflow", "value"),
+    [
+        (lambda: chord([same.s(1), same.s(2)], chain(group())), []),
+        (lambda: chain(group(same.s(1), same.s(2)), chain(group()), same.s()), []),
+        (lambda: chain(same.s(1), group(chain()), same.s()), 1),
+        (lambda: chain(same.s(1), nothing(group), same.s()), 1),
+        (lambda: chain(chord([], same.s()), same.s()), []),
+    ],
+)
+def test_empty_parts(workflow, value):
+    assert workflow().delay().get(timeout=WAIT) == workflow().apply().get() == value
+
+
+@pytest.mark.parametrize(
+    ("workflow", "eagerly"),
+    [
+        (lambda: chain(group([same.s(1)])), [1]),
+        (lambda: same.s(1) | chain(group([same.s()])), [1]),
+        (lambda: chain(group([same.s(1)]), same.s(), app=app), [1]),
+    ],
+)
+def test_a_chain_sends_a_group_of_one_as_its_member(workflow, eagerly):
+    assert (workflow().delay().get(timeout=WAIT), workflow().apply().get()) == (1, eagerly)
+
+
+def outcome(run):
+    try:
+        return run()
+    except (IndexError, AttributeError):
+        return "error"
+
+
+def test_an_empty_chain_as_a_body_or_inside_a_member():
+    empty_body = chord([same.s(1), same.s(2)], chain())
+    empty_member = group(same.s(1), chain(chain()))
+    assert outcome(lambda: empty_body.delay().get(timeout=WAIT)) == differs(celery="error", shim=[1, 2])
+    assert outcome(lambda: empty_member.delay().get(timeout=WAIT)) == differs(celery="error", shim=[1])
+    assert outcome(lambda: chain(chain()).apply().get()) == differs(celery="error", shim=[])
+
+
+def test_a_member_that_is_a_chord_with_an_empty_body():
+    result = group([chord([same.s(1)], group())]).delay()
+    assert result.get(timeout=WAIT) == differs(celery=[], shim=[[]])
+
+
+def test_an_empty_group_deep_in_an_eager_chain():
+    workflow = chain(same.s(1), chain(group()), same.s(), app=app)
+    assert workflow.clone().delay().get(timeout=WAIT) == 1
+    assert workflow.apply().get() == differs(celery=[], shim=1)
+
+
+def test_an_empty_group_after_a_bar():
+    workflow = same.s(1) | group(chain()) | same.s()
+    assert workflow.delay().get(timeout=WAIT) == differs(celery=1, shim=[])
+
+
+def test_a_group_of_one_inside_two_chains():
+    workflow = chain(chain(chain(group([same.s(1)]))), same.s())
+    assert workflow.apply().get() == differs(celery=1, shim=[1])
+
+
+def test_chunks_of_no_items_are_an_empty_group():
+    value = (add.chunks([], 2) | same.s()).apply().get()
+    assert (value == [], type(value).__name__) == differs(celery=(False, "GroupResult"), shim=(True, "list"))

@@ -187,6 +187,14 @@ class Signature(Record, Generic[R_co]):
         """Whether a chain passes over it. A group of empty groups is not blank: it gives an empty list."""
         return False
 
+    def _is_void(self) -> bool:
+        """Whether it is a chain without steps, which does not even count as a member of a group."""
+        return False
+
+    def _unrolled(self) -> Signature:
+        """What a chain sends in its place. For a group of one, Celery sends the member."""
+        return self
+
     def _fans_out(self) -> bool:
         """Whether it ends in a group, and so has no last task to carry on from."""
         return False

@@ -61,7 +61,7 @@ class _chain(Workflow):
         return " | ".join(map(repr, self.tasks)) or f"<chain@{id(self):#x}: empty>"
 
     def _send(self, args: Args, kwargs: Kwargs, options: Options) -> Any:
-        if not (steps := self._plan(options)):
+        if not (steps := self._plan(self._as_sent(), options)):
             return self._nothing()
         first, *rest = steps
         results = [step.freeze() for step in rest]
@@ -70,7 +70,7 @@ class _chain(Workflow):
 
     def _evaluate(self, args: Args, kwargs: Kwargs, options: Options) -> Any:
         results: list[Any] = []
-        for step in self._plan(options):
+        for step in self._plan(_flattened(self.tasks), options):
             if results:
                 if getattr(results[-1], "state", None) in (states.IGNORED, states.REJECTED):
                     break
@@ -82,9 +82,9 @@ class _chain(Workflow):
         """The result of a chain with no task to run. A chain of empty groups is an empty group."""
         return self.app.GroupResult(uuid(), []) if self.tasks else None
 
-    def _plan(self, options: Options) -> list[Signature]:
-        """Copies of the steps as they will run. Takes from `options` those that are not the first step's."""
-        steps = _linked(self._flattened(), options)
+    def _plan(self, steps: list[Signature], options: Options) -> list[Signature]:
+        """The steps as they will run. Takes from `options` those that are not the first step's."""
+        _linked(steps, options)
         task_id = options.pop("task_id", None)
         if steps:
             steps[-1].set(**take(options, *PLACE))
@@ -92,15 +92,16 @@ class _chain(Workflow):
                 steps[-1].freeze(task_id)
         return steps
 
-    def _flattened(self) -> list[Signature]:
-        later: list[Signature] = []
-        for part in reversed(self.tasks):
-            for step in reversed(part._steps()):
-                later.append(step._feeding(later.pop()) if later and step._fans_out() else step)
-        return later[::-1]
+    def _as_sent(self) -> list[Signature]:
+        return _flattened([step._unrolled() for step in self.tasks])
+
+    def _unrolled(self) -> Signature:
+        twin = super().clone()
+        twin.tasks = [step._unrolled() for step in self.tasks]
+        return twin
 
     def _assign_ids(self, task_id: str | None) -> Any:
-        steps = self._flattened()
+        steps = self._as_sent()
         if not steps:
             return self._nothing()
         result = in_sequence([*(step.freeze() for step in steps[:-1]), steps[-1].freeze(task_id)])
@@ -135,7 +136,7 @@ class _chain(Workflow):
         return self.unchain_tasks()
 
     def _steps(self) -> list[Signature]:
-        return _linked(self._flattened(), dict(self.options))
+        return _linked(_flattened(self.tasks), dict(self.options))
 
     def _members(self) -> Iterator[Signature]:
         if not self._is_blank():
@@ -144,12 +145,16 @@ class _chain(Workflow):
     def _is_blank(self) -> bool:
         return all(step._is_blank() for step in self.tasks)
 
+    def _is_void(self) -> bool:
+        return all(step._is_void() for step in self.tasks)
+
     def _fans_out(self) -> bool:
         running = (step for step in reversed(self.tasks) if not step._is_blank())
         return (last := next(running, None)) is not None and last._fans_out()
 
     def _feeding(self, step: Signature) -> Signature:
-        return _chain([*self._steps(), step], app=self._app).set(**_first_step_options(self.options))
+        *earlier, last = self._steps()
+        return _chain([*earlier, last._feeding(step)], app=self._app).set(**_first_step_options(self.options))
 
     def _errbacks(self, inherited: list[Signature]) -> Iterator[tuple[Signature, list[Signature]]]:
         own = distinct(self._links("link_error"), inherited)
@@ -174,6 +179,15 @@ class chain(_chain):
 
     def __init__(self, *tasks: Any, **options: Any) -> None:
         """`__new__` has done it all, as it can read a generator of steps only once."""
+
+
+def _flattened(parts: list[Signature]) -> list[Signature]:
+    """Copies of the steps, with nested chains spread out and each group joined to the step after it."""
+    later: list[Signature] = []
+    for part in reversed(parts):
+        for step in reversed(part._steps()):
+            later.append(step._feeding(later.pop()) if later and step._fans_out() else step)
+    return later[::-1]
 
 
 def _linked(steps: list[Signature], options: Options) -> list[Signature]:

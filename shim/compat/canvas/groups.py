@@ -7,6 +7,7 @@ the group as a whole, as a chord does, do the members also arrive at a barrier.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Self
 
 from kombu.utils.functional import fxrange
@@ -157,7 +158,7 @@ class group(Workflow):
         return members
 
     def _extend(self, other: Signature) -> Signature:
-        if other._is_blank():
+        if other._is_void() or (isinstance(other, group) and next(iter(other._parts()), None) is None):
             return self
         return self._make("chord", self, other._owned())
 
@@ -174,7 +175,15 @@ class group(Workflow):
         return [] if self._is_blank() else [self._as_body()]
 
     def _is_blank(self) -> bool:
-        return next(iter(self._parts()), None) is None
+        return all(part._is_void() for part in self._parts())
+
+    def _unrolled(self) -> Signature:
+        first, *others = [*islice(self._parts(), 2)] or [None]
+        if first is None or others or first._is_blank():
+            return self
+        args, kwargs, options = self._call(None, None, {})
+        options.pop("task_id", None)
+        return first.clone(args, kwargs).set(**options)
 
     def _members(self) -> Iterator[Signature]:
         for member in self._parts():

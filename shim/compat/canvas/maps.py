@@ -78,6 +78,12 @@ class chunks(_OverItems):
     def _members(self) -> Iterator[Signature]:
         return self.group()._members()
 
+    def _extend(self, other: Signature) -> Signature:
+        return self._as_body()._extend(other)
+
+    def _is_blank(self) -> bool:
+        return not self.kwargs["it"]
+
     def _fans_out(self) -> bool:
         return True
 

@@ -52,7 +52,7 @@ class Workflow(Signature):
     def _as_body(self) -> Signature:
         if next(self._members(), None) is None:
             # Something must end the chord. An empty group gives a list, and an empty chain what it got.
-            args: Args = ([],) if self._fans_out() else ()
+            args: Args = () if self._is_void() else ([],)
             return Signature("celery.accumulate", args, {"index": 0}, immutable=bool(args), app=self.app)
         return self.clone()
 
