@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import redis
 
-from shim import ConfigError
+from shim import BrokerError, ConfigError
 from shim.compat.backends.redis import RedisBackend
 from shim.compat.exceptions import ImproperlyConfigured, TimeoutError
 from shim.compat.result import ResultSet
+from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer, free_port
 from tests.support.waiting import wait_until
 
@@ -68,6 +69,42 @@ def test_a_backend_that_is_never_reached_raises(make_app):
     app = make_app(f"redis://127.0.0.1:{free_port()}", result_backend_transport_options=options)
     with pytest.raises(redis.ConnectionError):
         app.AsyncResult("id").get(interval=0.01)
+
+
+def test_a_read_outlasts_a_lost_reply(make_app, redis_server):
+    with Proxy(redis_server) as proxy:
+        app = make_app(proxy.url())
+        for task_id in "ab":
+            app.backend.mark_as_done(task_id, 42)
+        reads = (
+            lambda: app.AsyncResult("a").state == "SUCCESS",
+            lambda: app.AsyncResult("a").exists(),
+            lambda: app.ResultSet([*map(app.AsyncResult, "ab")]).completed_count() == 2,
+            lambda: app.GroupResult.restore("none") is None,
+            lambda: app.AsyncResult("b").forget() is None,
+        )
+        proxy.drops = lambda request: b"celery-task" in request and not proxy.dropped
+        for read in reads:
+            assert read()
+            assert proxy.dropped.pop()
+
+
+def test_a_read_in_an_outage_raises_the_typed_error(make_app, redis_server):
+    with Proxy(redis_server) as proxy:
+        result = make_app(proxy.url()).AsyncResult("never sent")
+        with proxy.cut_off(), pytest.raises(BrokerError, match="result_backend") as raised:
+            result.ready()
+        assert isinstance(raised.value, redis.ConnectionError)
+        assert result.state == "PENDING"
+
+
+def test_a_subclass_reads_through_its_own_client(make_app, redis_url):
+    class Elsewhere(RedisBackend):
+        client = redis.Redis.from_url(redis_url)
+
+    backend = Elsewhere(app=make_app("disabled"), url=f"redis://127.0.0.1:{free_port()}")
+    backend.mark_as_done("id", 42)
+    assert backend.get_result("id") == 42
 
 
 def test_a_wrong_password_raises_at_once(make_app, tmp_path):
