@@ -56,8 +56,8 @@ class Site:
         self.app, self.tasks = sample.build(*self.env.values())
         self._spawn = spawn
 
-    def worker(self, *flags, ready=1, env=None):
-        command = ("-m", "shim", "-A", "tests.core.sample:app", "worker", *flags)
+    def worker(self, *flags, ready=1, env=None, program=("-m", "shim")):
+        command = (*program, "-A", "tests.core.sample:app", "worker", *flags)
         process = self._spawn(*command, env={**self.env, **(env or {})})
         return process.wait_for("is ready", ready) if ready else process
 

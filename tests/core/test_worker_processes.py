@@ -6,6 +6,8 @@ import psutil
 import pytest
 
 from shim import JobAborted, JobFailed
+from shim.core.outage import PATIENCE
+from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
 
 
@@ -53,6 +55,32 @@ def test_a_second_signal_stops_at_once_and_the_job_runs_again(site, pool):
     site.open("go")
     assert site.worker(pool, "-c1", "--burst", ready=0).wait() == 0
     assert job.status_sync() == "succeeded"
+
+
+LOGGING_FAILED_TRIES = """
+import os, sys, time
+from shim.cli import main
+from shim.core.outage import Outage
+
+def pause_after(*args, usual=Outage.pause_after):
+    os.write(1, f"failed try {os.getpid()} {time.monotonic()}\\n".encode())
+    return usual(*args)
+
+Outage.pause_after = pause_after
+sys.exit(main())
+"""
+
+
+def test_an_idle_worker_that_stops_in_an_outage_waits_out_one_timeout(new_site, tmp_path, pool):
+    with RedisServer(tmp_path) as server:
+        worker = new_site(server.url()).worker(pool, "-c2", program=("-c", LOGGING_FAILED_TRIES))
+    worker.wait_for("failed try").signal(signal.SIGTERM)
+    assert worker.wait() == 0
+    tries = re.findall(r"failed try (\d+) (\S+)", worker.output().partition("Stopping")[2])
+    for process in {pid for pid, _ in tries}:
+        moments = [float(moment) for pid, moment in tries if pid == process]
+        # Those that were under way. A second timeout is a dozen more.
+        assert sum(moment > moments[0] + PATIENCE for moment in moments) <= 6
 
 
 def test_a_purge_also_takes_jobs_that_a_stopped_worker_handed_back(site):

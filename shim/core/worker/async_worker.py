@@ -18,7 +18,7 @@ from shim.core.worker.consumer import LONGEST_SLEEP, Consumer
 from shim.core.worker.execute import execute
 from shim.core.worker.idle import IdleClock
 from shim.core.worker.loop_host import LoopHost
-from shim.core.worker.patience import PAUSE, ainsist, complain
+from shim.core.worker.patience import PAUSE, ainsist, complain, hurry
 from shim.core.worker.settings import WorkerSettings
 from shim.core.worker.upkeep import Upkeep
 
@@ -53,6 +53,7 @@ class AsyncWorker:
 
     async def run(self, on_ready: Callable[[], object] = lambda: None) -> None:
         async with contextlib.AsyncExitStack() as stack:
+            stack.callback(hurry, self.upkeep, False)
             stack.push_async_callback(self._host.close)
             for middleware in self._app.middleware:
                 stack.push_async_callback(self._host.call, middleware.flush)
@@ -80,8 +81,12 @@ class AsyncWorker:
         """Claim no more. Jobs still running after `grace` are stopped, and follow their recovery policy."""
         self._stopping = True
         self._soon(self._news.set)
+        self._soon(self._hurry_if_idle)
         if grace is not None:
             self._soon(self._loop.call_later, grace, self._halt)
+
+    def _hurry_if_idle(self) -> None:
+        hurry(self.upkeep, self._clock.seconds() > 0)
 
     def _soon(self, function: Callable[..., object], *args: Any) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
@@ -106,6 +111,8 @@ class AsyncWorker:
                 for attempt in claimed:
                     running[attempt] = self._loop.create_task(self._attend(attempt))
                 self._clock.note(bool(running) or consumer.unsettled)
+                if self._stopping:
+                    self._hurry_if_idle()
                 if claimed:
                     # Jobs that end without waiting are then settled with no sleep in between.
                     await asyncio.sleep(0)
@@ -118,7 +125,7 @@ class AsyncWorker:
                     continue
             except BrokerError as error:
                 complain(error)
-                if last and self._clock.seconds():
+                if self._stopping and self._clock.seconds():
                     return
                 await asyncio.sleep(PAUSE)
                 continue
@@ -172,6 +179,7 @@ class AsyncWorker:
 
     async def _cut_short(self, working: asyncio.Task[None]) -> None:
         """Settle what has ended, and stop the rest with no outcome: leaving the fleet recovers those."""
+        hurry(self.upkeep, True)
         own = [working, *filter(None, [self._sleeper])]
         for task in own:
             task.cancel()

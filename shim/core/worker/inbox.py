@@ -57,7 +57,8 @@ class Inbox:
         self.subscription = None
 
     def read(self) -> None:
-        if not self.subscription and time.monotonic() >= self._next_try:
+        is_leaving = self._store.link.outage.hurried_at
+        if not self.subscription and not is_leaving and time.monotonic() >= self._next_try:
             with contextlib.suppress(BrokerError):
                 self.open()
                 self._on_nudge()

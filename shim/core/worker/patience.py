@@ -4,10 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from shim.core.errors import BrokerError
 from shim.core.store import Steps, Store
+
+if TYPE_CHECKING:
+    from shim.core.worker.upkeep import Upkeep
 
 T = TypeVar("T")
 
@@ -22,6 +25,15 @@ def complain(error: BrokerError) -> None:
     if time.monotonic() - _complained_at > 10:
         _complained_at = time.monotonic()
         log.warning("%s Trying again.", error)
+
+
+def hurry(upkeep: "Upkeep", hurried: bool) -> None:
+    """A worker that is leaving and owes nothing waits out one timeout in all."""
+    outage = upkeep.app.store.link.outage
+    if hurried and not outage.hurried_at:
+        # So that this timeout runs beside those of its consumers, and not after them.
+        upkeep.renew_in()
+    outage.hurry(hurried)
 
 
 def insist(store: Store, steps: Callable[[], Steps[T]]) -> T:

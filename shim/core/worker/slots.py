@@ -52,9 +52,17 @@ class Slot:
         """None while it lives."""
         raise NotImplementedError
 
-    def retire(self) -> None:
-        """Let it finish its job, and claim no other. It may raise `BrokerError`, having done so."""
+    def ask_to_stop(self) -> None:
+        """Let it finish its job, and claim no other. It is safe from a signal handler."""
         self.board.stop = 1
+
+    def retire(self) -> None:
+        """`ask_to_stop`, and end its sleep even if that takes Redis. So it may raise `BrokerError`."""
+        self.ask_to_stop()
+
+    def is_asleep(self) -> bool:
+        """Whether it is blocked on Redis, in this process."""
+        return self._loop.sleeping
 
     def kill(self) -> None:
         raise NotImplementedError
@@ -116,11 +124,12 @@ class ProcessSlot(Slot):
         if self._code is None:
             os.kill(self.pid, number)
 
-    def retire(self) -> None:
-        super().retire()
+    def ask_to_stop(self) -> None:
+        super().ask_to_stop()
         # Only then, since a signal can interrupt a task's system calls.
         if self.board.resting:
-            self._send(signal.SIGTERM)
+            with contextlib.suppress(ProcessLookupError):  # The supervisor is just reaping it.
+                self._send(signal.SIGTERM)
 
     def kill(self) -> None:
         self._send(signal.SIGKILL)

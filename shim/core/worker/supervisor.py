@@ -19,7 +19,7 @@ from shim.core.delivery import Fate
 from shim.core.errors import BrokerError, ShimError
 from shim.core.worker import lifeline
 from shim.core.worker.board import Board, mark
-from shim.core.worker.patience import PAUSE, complain
+from shim.core.worker.patience import PAUSE, complain, hurry
 from shim.core.worker.settings import WorkerSettings
 from shim.core.worker.slot_loop import DRAINED, SlotLoop, SlotSettings
 from shim.core.worker.slots import ProcessSlot, Slot
@@ -67,7 +67,10 @@ class Supervisor:
         on_forked: Callable[[], object] | None = None,
         patience: float = float("inf"),
     ) -> None:
-        """No job is claimed until `on_ready` returns. `patience` is how long to wait for Redis at first."""
+        """No job is claimed until `on_ready` returns. `patience` is how long to wait for Redis at first.
+
+        It leaves the link hurried, for the caller's own farewells. A process that lives on must undo that.
+        """
         with contextlib.ExitStack() as stack:
             stack.callback(self._close_alerts)
             if self._slot_class is ProcessSlot:
@@ -106,6 +109,7 @@ class Supervisor:
     def _supervise(self) -> None:
         while not self._is_over():
             self._wait(min(self.upkeep.step(), self.enforce_limits(self.slots)))
+            self._hurry_if_idle()
             self._collect()
             if self._burst and self._barren_deaths >= 3 * max(self.size, 1):
                 raise ShimError("Slots keep dying without running a job. Fix the error that is logged above.")
@@ -116,7 +120,15 @@ class Supervisor:
         """Claim no more. Jobs still running after `grace` are killed, and follow their recovery policy."""
         at = float("inf") if grace is None else time.monotonic() + grace
         self.stop_at = at if self.stop_at is None else min(at, self.stop_at)
+        # Here and now, since the loop may be waiting out an outage.
+        self._hurry_if_idle()
+        for slot in list(self.slots):
+            slot.ask_to_stop()
         self.wake()
+
+    def _hurry_if_idle(self) -> None:
+        if self.stop_at is not None:
+            hurry(self.upkeep, all(slot.board.idle_since for slot in list(self.slots)))
 
     def resize(self, size: int) -> None:
         self.size = size
@@ -179,10 +191,14 @@ class Supervisor:
             self._start(index)
 
     def _retire_stopped(self) -> None:
-        with contextlib.suppress(BrokerError):  # The outage ends their sleep too.
+        try:
             for slot in self.slots:
                 if slot.board.stop:
                     slot.retire()
+        except BrokerError:
+            # A thread that waits for a silent Redis cannot be roused, and holds nothing.
+            if self.stop_at is not None and all(slot.is_asleep() for slot in self.slots):
+                self.stop_at = 0.0
 
     def _start(self, index: int) -> None:
         board, consumer = Board(), f"{self.upkeep.id}/{next(self._serials)}"
@@ -273,6 +289,7 @@ class Supervisor:
             slot.board.stop = 1
             if slot.board.job:
                 slot.kill()
+        hurry(self.upkeep, True)
         self._retire_stopped()
         self._await_slots(1)
         for slot in self.slots:
