@@ -1,11 +1,16 @@
 import asyncio
 import types
 
+import msgpack
+
 import shim
 from shim import App
+from shim.contrib.monitor.detail import detail
 from shim.contrib.monitor.search import Filter, search
+from shim.contrib.monitor.subject import Subject
 from shim.core import history, queries, transitions
 from shim.core.delivery import decode
+from shim.core.effects import Append
 from shim.core.worker import outcome
 from shim.core.worker.attempt import Attempt
 from shim.core.worker.journal import Journal
@@ -81,3 +86,26 @@ def test_the_history_keeps_a_native_calls_arguments_if_they_are_short(idle_nativ
     asyncio.run(idle_native.run(burst=True))
     shown = {row.id: row.arguments for row in search(idle_native, Filter("succeeded")).rows}
     assert (shown[last.id], shown[long.id]) == ("('short')", "(...)")
+
+
+def test_what_ran_within_one_millisecond_is_shown_in_its_order(idle):
+    def ran(job_id, took, state="succeeded", attempt=1, parent="", **barriers):
+        call = ["()", "{}", "z-first", parent, ""]
+        return history.Entry(
+            job_id, "quick", "q", state, attempt, 1.7e9, 1.7e9 + 0.001, took, call, **barriers
+        )
+
+    entries = [
+        ran("z-first", 0.0007, "retrying"),
+        ran("z-first", 0.0001, attempt=2, member_of="barrier"),
+        ran("y-join", 0.0003, waits_on="barrier"),
+        ran("x-body", 0.0002, parent="z-first"),
+        ran("w-last", 0.0001, parent="x-body"),
+    ]
+    batch = Append(history.SMALL.name, msgpack.packb(["worker", entries]), 10, 60)
+    idle.native.store.run(transitions.enqueue([batch]))
+    first = detail(Subject(idle), "z-first")
+    assert (first.job.state, [each.attempt for each in first.attempts]) == ("succeeded", [1, 2])
+    for job_id in ("z-first", "w-last"):
+        steps = detail(Subject(idle), job_id).workflow.steps
+        assert [step.id for step in steps] == ["z-first", "y-join", "x-body", "w-last"]

@@ -64,12 +64,14 @@ def detail(subject: Subject, job_id: str, *, with_workflow: bool = True) -> Deta
     live = _live(scan, wanted)
     letter = next(scan.place("dead", "", needles, wanted, 1), None)
     attempts = list(islice(scan.attempts(needles, "", lambda entry: entry.id == job_id), _MOST_ATTEMPTS))
+    attempts.sort(key=lambda row: (row.began, row.attempt), reverse=True)
     known = [each for each in (live, letter, *attempts) if each]
     ending = _native_ending(app, job_id, known[0].name if known else None) or _celery_ending(subject, job_id)
     if not known and not ending.state:
         return None
 
-    job = live or max(known, key=lambda row: row.at + (row is letter), default=Row(job_id, "", "", "", 0))
+    endings = [each for each in (letter, *attempts[:1]) if each]
+    job = live or max(endings, key=lambda row: row.at + (row is letter), default=Row(job_id, "", "", "", 0))
     job = Row(**vars(job))
     if not live and job.state != "dead":
         job.state, job.reason = ending.state or job.state, job.reason or ending.reason

@@ -50,6 +50,11 @@ class Row:
     waits_on: str = field(default="", repr=False)
     chain: Sequence[tuple[str, str]] = field(default=(), repr=False)
 
+    @property
+    def began(self) -> float:
+        """Redis gives it in whole milliseconds, so quick jobs in a row may share one."""
+        return round(self.at - (self.took or 0), 3)
+
     def plain(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 

@@ -1,11 +1,12 @@
 """The other jobs of a job's workflow, found by the barriers and ids that they share."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from shim.contrib.monitor import rows
 from shim.contrib.monitor.rows import Row
-from shim.contrib.monitor.search import Filter, Scan
+from shim.contrib.monitor.search import ENDED, Filter, Scan
 from shim.core import finding, queries
 from shim.core.app import App
 from shim.core.finding import Barrier, Found, Needles
@@ -37,7 +38,7 @@ def workflow(app: App, job: Row) -> Workflow:
         links = {pending.pop() for _ in range(min(len(pending), _LINKS_AT_ONCE))}
         followed |= links
         for row in _sharing(scan, links, is_searchable):
-            if row.links & links and row.id not in steps:
+            if row.links & links and (row.id not in steps or _supersedes(row, steps[row.id])):
                 steps[row.id] = row
                 pending |= row.links - followed
             if len(steps) == _MOST_STEPS:
@@ -45,7 +46,7 @@ def workflow(app: App, job: Row) -> Workflow:
     is_whole = (
         (is_searchable or not followed) and not pending and not scan.out_of_time and len(steps) < _MOST_STEPS
     )
-    ordered = sorted(steps.values(), key=lambda row: _turn(row, steps))
+    ordered = _in_order(list(steps.values()))
     # A Celery chain carries its later steps inside the job that is now live.
     later = (step for row in list(ordered) if row.state != "dead" for step in row.chain[:_MOST_STEPS])
     ordered += [Row(id, name, "", "blocked", 0) for name, id in later if id not in steps]
@@ -66,16 +67,31 @@ def _sharing(scan: Scan, links: set[str], is_searchable: bool) -> Iterator[Row]:
     yield from scan.attempts(needles, "", lambda entry: _mentions(entry, links))
 
 
+def _supersedes(row: Row, known: Row) -> bool:
+    """The history is ordered by when attempts ended, which can swap two that were a millisecond apart."""
+    return known.state in ENDED and (row.began, row.attempt) > (known.began, known.attempt)
+
+
 def _mentions(entry: Entry, links: set[str]) -> bool:
     family = entry.call[2:] if isinstance(entry.call, list) else ()
     return not links.isdisjoint((entry.id, entry.member_of, entry.waits_on, *family))
 
 
-def _turn(row: Row, steps: dict[str, Row]) -> tuple[int, float]:
-    """By when they started. Blocked ones follow, with the furthest from the end first."""
-    if row.state != "blocked":
-        return 0, row.at - (row.took or 0)
-    waiters, distance = {each.waits_on: each for each in steps.values() if each.waits_on}, 0
-    while row.member_of in waiters and distance < len(steps):
-        row, distance = waiters[row.member_of], distance + 1
-    return 1, -distance
+def _in_order(steps: list[Row]) -> list[Row]:
+    """By when they started, with the blocked ones last. In a tie, a step follows those it waited for."""
+    depth = dict.fromkeys((row.id for row in steps), 0)
+    pairs = [
+        (earlier.id, row.id)
+        for earlier in steps
+        for row in steps
+        if row.parent == earlier.id or (row.waits_on and row.waits_on == earlier.member_of)
+    ]
+    for _ in steps:
+        for first, second in pairs:
+            depth[second] = max(depth[second], depth[first] + 1)
+
+    def turn(row: Row) -> tuple[float, int, bool, str]:
+        # A chord's body names a member as its parent, and so is as deep as the barrier's job that sends it.
+        return math.inf if row.state == "blocked" else row.began, depth[row.id], not row.waits_on, row.id
+
+    return sorted(steps, key=turn)
