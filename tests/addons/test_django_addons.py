@@ -92,9 +92,8 @@ def test_structlog_logs_a_revoke(shop):
 @pytest.mark.skipif(ON_CELERY, reason="Each of Celery's beats fires it.")
 def test_a_row_edited_in_the_database_fires_once_with_two_beats(shop):
     shop.call("schedule", "edited", 24, "old arguments")
-    beats = [shop.celery("beat", "-l", "debug") for _ in range(2)]
-    for beat in beats:
-        beat.wait_for("beat: Waking up")
+    # In turn, since each writes its default entries as it starts.
+    beats = [shop.celery("beat", "-l", "debug").wait_for("beat: Waking up") for _ in range(2)]
     shop.call("schedule", "edited", 1, "new arguments")
     for beat in beats:
         beat.wait_for("Schedule changed")

@@ -13,7 +13,13 @@ def raised(result):
     return type(result.get(60, propagate=False)).__name__
 
 
-names = {"raised": raised}
+def is_woken(nap):
+    """Whether a soft limit ends a nap. On a slow machine a short one passes before the nap has begun."""
+    naps = (nap.apply_async(["nap", 5 + 2 * limit], soft_time_limit=limit) for limit in (0.3, 3, 15))
+    return any(each.get(60, propagate=False) == "woken" for each in naps)
+
+
+names = {"raised": raised, "is_woken": is_woken}
 for module in ("celery", "billing", "emails", "reports", "errands"):
     names |= vars(importlib.import_module(f"shop.{module}"))
 library = importlib.import_module(sys.argv[2])

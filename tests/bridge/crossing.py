@@ -135,7 +135,7 @@ class TestCalls(SideBySide):
         """)  # noqa: SIM300
 
     def test_time_limits_hold(self, fleet, key):
-        assert fleet.ask(f"nap.apply_async(['{key}', 600], soft_time_limit=0.5).get(60)") == "woken"
+        assert fleet.ask("is_woken(nap)")
         assert fleet.ask(f"raised(nap.apply_async(['{key}', 600], time_limit=0.5))") == "TimeLimitExceeded"
 
     def test_a_dead_child_follows_the_tasks_policy(self, fleet, key):
@@ -184,7 +184,9 @@ class TestCalls(SideBySide):
     def test_a_percentage_splits_calls_and_a_rollback_returns_scheduled_ones(self, fleet, key):
         fleet.shim("route", "shop.emails.receipt", "50%")
         sides = f"sorted({{r.get(60)[1] for r in [receipt.delay(0, '{key}') for _ in range(30)]}})"
-        wait_until(lambda: fleet.ask(sides) == ["celery", "shim"])
+        # Or Celery's worker would still be forwarding its calls while they are counted.
+        wait_until(lambda: fleet.ask("app.shim_bridge.routes.get().share(receipt.name).percent") == 50)
+        assert fleet.ask(sides) == ["celery", "shim"]
         fleet.ask("[receipt.apply_async([0, 'far'], countdown=3600).id for _ in range(40)]")
         before = fleet.waiting_on_shim()
         output = fleet.shim("route", "shop.emails.receipt", "celery")

@@ -18,6 +18,18 @@ from tests.support.waiting import wait_until
 PURE, BRIDGED, STANDALONE = "pure", "bridged", "standalone"
 QUIET = ("--without-gossip", "--without-mingle", "--without-heartbeat")
 
+# A task that ends during Celery's warm shutdown can miss its acknowledgement, and is then put back.
+QUIESCE = """
+from shop.celery import app
+from tests.support.waiting import wait_until
+
+node = {node!r}
+for queue in ("celery", "reports"):
+    assert app.control.cancel_consumer(queue, destination=[node], reply=True, timeout=60)
+inspect = app.control.inspect([node], timeout=60)
+wait_until(lambda: inspect.scheduled() == inspect.reserved() == inspect.active() == {{node: []}})
+"""
+
 _BYTECODE = tempfile.TemporaryDirectory()  # Compiling would otherwise be most of each process's life.
 
 
@@ -102,6 +114,12 @@ class Site(contextlib.ExitStack):
 
     def worker(self, *args, **options):
         return ready(self.start_worker(*args, **options))
+
+    def retire(self, worker):
+        """Stop one of Celery's workers as the guide says: no new messages, then idle, then SIGTERM."""
+        args = worker.popen.args
+        self.python(QUIESCE.format(node=args[args.index("-n") + 1]), mode=PURE)
+        stop(worker)
 
     def sides(self, key, count=1):
         """Where a call has run, once it has run `count` times."""

@@ -33,18 +33,6 @@ while not stopping.wait(0.08):
     books.sadd("sent", key)
 """
 
-# A task that ends during Celery's warm shutdown can miss its acknowledgement, and is then put back.
-QUIESCE = """
-from shop.celery import app
-from tests.support.waiting import wait_until
-
-node = {node!r}
-for queue in ("celery", "reports"):
-    assert app.control.cancel_consumer(queue, destination=[node], reply=True, timeout=60)
-inspect = app.control.inspect([node], timeout=60)
-wait_until(lambda: inspect.scheduled() == inspect.reserved() == inspect.active() == {{node: []}})
-"""
-
 
 class Rehearsal:
     def __init__(self, site, kills, say=print):
@@ -94,12 +82,6 @@ class Rehearsal:
         stop(old)
         return new
 
-    def retire(self, worker):
-        """Stop one of Celery's workers as the guide says: no new messages, then idle, then SIGTERM."""
-        args = worker.popen.args
-        self.site.python(QUIESCE.format(node=args[args.index("-n") + 1]), mode=PURE)
-        stop(worker)
-
     def play(self):
         site, say = self.site, self.say
         say("1. Pure Celery, under load from the shop and from an outside service.")
@@ -111,7 +93,7 @@ class Rehearsal:
         site.swap("celery")
         celery, bridged = site.start_worker("celery"), site.start_worker("shim")
         load = self.redeploy_load(load, BRIDGED)
-        ready(celery), ready(bridged), self.retire(pure)
+        ready(celery), ready(bridged), site.retire(pure)
         assert {side for sides in self.runs().values() for side in sides} == {"celery"}
 
         say("3. A tenth of billing moves.")
@@ -133,7 +115,7 @@ class Rehearsal:
         self.shim("route", "shop.billing.*", "--forget")
         self.shim("route", "*", "shim")
         self.watch("shim", "early", "gathered", "outsider")
-        self.retire(celery)
+        site.retire(celery)
         site.swap_all()
         self.shim("drain", mode=STANDALONE)
 

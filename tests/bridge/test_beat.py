@@ -25,7 +25,8 @@ def test_beats_of_every_kind_fire_an_entry_once_and_take_over_from_each_other(ne
 
     started, before = time.monotonic(), sent()
     for beat in beats:
-        goal = sent() + 3
+        goal = sent() + 4
         wait_until(lambda goal=goal: sent() >= goal)
         beat.kill()
-    assert sent() - before <= (time.monotonic() - started) / PERIOD + 1
+    # One for the ends of the interval, and one that was claimed before it and sent within it.
+    assert sent() - before <= (time.monotonic() - started) / PERIOD + 2

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.bridge.deployment import PURE, STANDALONE, stop
+from tests.bridge.deployment import PURE, STANDALONE
 from tests.support.waiting import wait_until
 
 
@@ -30,15 +30,17 @@ def test_a_worker_takes_the_backlog_of_its_queues_and_what_comes_later(new_site)
     assert ask("app.AsyncResult('old').get(60)") == "celery"
     wait_until(lambda: ask("app.native.job('held').status_sync()") == "scheduled")
     wait_until(lambda: ask("[size.scheduled for size in app.native.queue_sizes_sync().values()]") == [1])
-    assert not site.redis.exists("acme:unacked", "acme:shim-taking:celery")
+    wait_until(lambda: not site.redis.exists("acme:unacked", "acme:shim-taking:celery"))
     assert site.redis.llen("acme:reports") == 1
 
 
-def test_a_job_is_not_taken_from_a_celery_worker_that_is_finishing_it(site):
+def test_a_job_is_not_taken_from_a_celery_worker_that_is_finishing_it(new_site):
+    site = new_site(task_track_started=True)
     site.swap_all()
-    worker = site.worker("celery", mode=PURE)
-    site.console(PURE)("charge.apply_async(['slow', 600], task_id='slow').id")
-    worker.wait_for("[slow] received").signal(signal.SIGTERM)
+    send, worker = site.console(PURE), site.worker("celery", mode=PURE)
+    send("charge.apply_async(['slow', 600], task_id='slow').id")
+    wait_until(lambda: send("app.AsyncResult('slow').state") == "STARTED")
+    worker.signal(signal.SIGTERM)
     worker.wait_for("Warm shutdown")
     wait_until(lambda: not site.redis.publish(f"/{site.redis_url.rpartition('/')[2]}.celery.pidbox", ""))
     assert "workers hold 1 more" in site.shim("drain", mode=STANDALONE)
@@ -65,7 +67,7 @@ def test_chords_that_celery_began_are_finished(new_site, tmp_path, backend):
     """)
     for key in "aceij":
         site.sides(key)
-    stop(old_worker)
+    site.retire(old_worker)
 
     site.worker("shim", mode=STANDALONE)
     new = STANDALONE

@@ -90,9 +90,9 @@ def test_a_detached_thread_pool_is_still_shims_and_sends_events(site):
         log,
         SHOP_SIDE="shim",
     )
-    pid = int(wait_until(lambda: pidfile.exists() and pidfile.read_text()))
+    wait_until(lambda: log.exists() and " ready." in log.read_text())
+    pid = int(pidfile.read_text())  # No sooner: as Celery detaches, it makes one and removes it again.
     try:
-        wait_until(lambda: log.exists() and " ready." in log.read_text())
         assert site.core().workers_sync()[0].name.startswith("shim@")
         with site.redis.pubsub() as events:
             events.psubscribe("*celeryev*")
@@ -196,7 +196,7 @@ def test_other_pools_run_tasks_and_hold_them_to_their_limits(site, pool):
     site.swap("celery", "errands")
     worker, ask = site.start_worker("shim", "-P", pool), site.console()
     ready(worker)
-    assert ask("nap.apply_async(['nap', 600], soft_time_limit=0.2).get(60)") == "woken"
+    assert ask("is_woken(nap)")
     stop(worker)
 
 

@@ -37,8 +37,11 @@ def test_filters_find_waiting_jobs(idle, command):
 
 def test_a_search_reads_every_page_and_can_stop_early(idle_native, command):
     reserve = idle_native.tasks["stock.reserve"]
-    jobs = idle_native.enqueue_many_sync(reserve.call(item) for item in range(100_000, 101_300))
-    idle_native.enqueue_many_sync(reserve.options(delay=600).call(item) for item in range(700))
+    # Named, since a random id could hold the number that is looked for.
+    jobs = idle_native.enqueue_many_sync(
+        reserve.options(job_id=f"a{n}").call(100_000 + n) for n in range(1300)
+    )
+    idle_native.enqueue_many_sync(reserve.options(job_id=f"b{n}", delay=600).call(n) for n in range(700))
 
     assert ids(command(idle_native, "jobs", "--json", "--match", 101_299)) == [jobs[-1].id]
     assert len(set(ids(command(idle_native, "jobs", "--json", "--limit", 0)))) == 2000

@@ -5,8 +5,10 @@ import signal
 
 from django.contrib.contenttypes.models import ContentType
 
+from shim import current_task
 from tests.addons.samples.mail.tasks import signals, task
 from tests.addons.samples.notes import hold, note
+from tests.support.waiting import wait_until
 
 
 class Bounced(Exception):
@@ -27,6 +29,12 @@ async def count_async(label):
 def wait(context, gate):
     hold(gate)
     return context.task_result.id, context.attempt
+
+
+@task
+def wait_for_an_abort():
+    note("waiting for an abort")
+    wait_until(lambda: current_task().aborted)
 
 
 @task
