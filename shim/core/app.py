@@ -15,13 +15,13 @@ from shim.core.effects import check_text
 from shim.core.errors import ConfigError
 from shim.core.job import Job
 from shim.core.lanes import DEFAULT_LANES, Lanes
-from shim.core.middleware import Middleware
+from shim.core.middleware import Middleware, require_middleware
 from shim.core.names import NameGuard, Origin, default_name
-from shim.core.options import CallOptions, Options, TaskOptions
+from shim.core.options import CallOptions, Options, TaskOptions, queue_name, require_callable
 from shim.core.producer import Producer
 from shim.core.progress import Progress
 from shim.core.store import Store
-from shim.core.task import AsyncTask, H, Hook, SyncTask, Task
+from shim.core.task import AsyncTask, H, Hook, SyncTask, Task, require_hook
 from shim.core.workflow import GATHER, Call
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class App:
         address = url if isinstance(url, Address) else Address(url, options=connection_options)
         self.store = Store(address, namespace, key_prefix)
         self.namespace = namespace
-        self.default_queue = check_text(default_queue, "default_queue")
+        self.default_queue = queue_name(default_queue, "default_queue")
         self._start_empty(Lanes(priorities, default_priority))
 
     def _start_empty(self, lanes: Lanes) -> None:
@@ -116,10 +116,7 @@ class App:
         schedule, settings = Schedule(expression, every, tz), self._settings(options)
 
         def register(function: Any) -> Any:
-            try:
-                inspect.signature(function).bind()
-            except TypeError as error:
-                raise ConfigError(f"A cron task is called with no arguments: {error}.") from None
+            require_callable(function, 0, "A cron task is called with no arguments")
             task = self._register(function, name, settings)
             self.schedules[task.name] = schedule
             return task
@@ -157,10 +154,12 @@ class App:
 
     def use(self, middleware: Middleware) -> None:
         """Add middleware. The first added is the outermost."""
+        require_middleware(middleware)
         self.middleware.append(middleware)
 
     def on_error(self, hook: H) -> H:
         """Runs after every failed attempt of every task, timeouts and unknown names included."""
+        require_hook(hook)
         self.error_hooks.append(hook)
         return hook
 
@@ -169,6 +168,7 @@ class App:
 
         What it yields is `current_task().resources`.
         """
+        require_callable(function, 0, "A lifespan is called with no arguments")
         if self.lifespan_function and default_name(self.lifespan_function) != default_name(function):
             raise ConfigError(f"The app already has the lifespan {default_name(self.lifespan_function)}.")
         self.lifespan_function = function
@@ -177,7 +177,9 @@ class App:
     def ref(self, name: str, **options: Unpack[CallOptions]) -> Task[..., Any]:
         """A task by its name, for a producer that does not import it."""
         known = self.tasks.get(check_text(name, "A task name"))
-        return (known or Task(self, name, None, Options(self.default_queue))).options(**options)
+        task = (known or Task(self, name, None, Options(self.default_queue))).options(**options)
+        task.checks_calls = False
+        return task
 
     async def send(self, name: str, /, *args: Any, **kwargs: Any) -> Job[Any]:
         return await self.ref(name).enqueue(*args, **kwargs)
@@ -214,17 +216,17 @@ class App:
 
     async def pause(self, queue: str, paused: bool = True) -> None:
         """Keep workers from starting a queue's jobs, or with `paused=False` let them again."""
-        await self.store.arun(transitions.pause(queue, paused))
+        await self.store.arun(transitions.pause(queue_name(queue), paused))
 
     def pause_sync(self, queue: str, paused: bool = True) -> None:
-        self.store.run(transitions.pause(queue, paused))
+        self.store.run(transitions.pause(queue_name(queue), paused))
 
-    async def purge(self, *queues: str) -> int:
+    async def purge(self, queue: str, /, *others: str) -> int:
         """Discard the queues' waiting and scheduled jobs. Returns how many."""
-        return await self.store.arun(transitions.purge(queues))
+        return await self.store.arun(transitions.purge(list(map(queue_name, (queue, *others)))))
 
-    def purge_sync(self, *queues: str) -> int:
-        return self.store.run(transitions.purge(queues))
+    def purge_sync(self, queue: str, /, *others: str) -> int:
+        return self.store.run(transitions.purge(list(map(queue_name, (queue, *others)))))
 
     async def metrics(self) -> dict[str, history.Totals]:
         """For each task name, how the fleet's attempts have ended and how long they took."""

@@ -8,6 +8,7 @@ from shim.core import tables
 from shim.core.durations import Duration, seconds
 from shim.core.effects import Swap
 from shim.core.errors import ConfigError
+from shim.core.options import as_number
 
 if TYPE_CHECKING:
     from shim.core.task import Task
@@ -21,7 +22,7 @@ class Schedule:
             raise ConfigError("A cron task takes either five fields, such as '*/5 * * * *', or every=.")
         if every is not None and tz is not None:
             raise ConfigError("every= counts elapsed time, so it takes no tz=.")
-        self.every = None if every is None else seconds(every, "every", positive=True)
+        self.every = None if every is None else seconds(as_number(every), "every", positive=True)
         self.expression = None if expression is None else " ".join(str(expression).split())
         self.zone = _zone(tz)
         if self.expression is not None:

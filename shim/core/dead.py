@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from shim.core.delivery import Delivery, decode
+from shim.core.errors import ConfigError
+from shim.core.options import count
 from shim.core.store import Command, Key, Script, Steps
 from shim.core.transitions import BATCH
 
@@ -25,6 +27,10 @@ def letters(
     *, name: str | None = None, queue: str | None = None, job_id: str | None = None, limit: int | None = None
 ) -> Steps[list[DeadLetter]]:
     """The letters that match, newest first."""
+    if name is not None and not isinstance(name, str):
+        raise ConfigError(f"name must be a task's name, such as task.name, not {name!r}.")
+    if limit is not None:
+        count(limit, "limit")
     index = yield Command(("ZRANGE", Key("dead"), 0, -1, "REV", "WITHSCORES"))
     deaths = [
         (key, died)
@@ -62,16 +68,22 @@ def totals() -> Steps[tuple[int, int]]:
 
 def replay(chosen: Sequence[DeadLetter]) -> Steps[int]:
     """Enqueue the jobs again under their old ids, oldest first. Returns how many."""
-    return (yield from _exhume("replay", sorted(chosen, key=lambda letter: letter.died_at)))
+    return (yield from _exhume("replay", sorted(_checked(chosen), key=lambda letter: letter.died_at)))
 
 
 def discard(chosen: Sequence[DeadLetter]) -> Steps[int]:
-    return (yield from _exhume("discard", chosen))
+    return (yield from _exhume("discard", _checked(chosen)))
+
+
+def _checked(chosen: Sequence[DeadLetter]) -> Sequence[DeadLetter]:
+    if not all(isinstance(letter, DeadLetter) for letter in chosen):
+        raise ConfigError("Give letters from dead_letters(), each as an argument, as in replay(*letters).")
+    return chosen
 
 
 def _exhume(action: str, chosen: Sequence[DeadLetter]) -> Steps[int]:
-    count = 0
+    total = 0
     for start in range(0, len(chosen), BATCH):
         keys = (letter.key for letter in chosen[start : start + BATCH])
-        count += int((yield Script("exhume", (action, *keys), True)))
-    return count
+        total += int((yield Script("exhume", (action, *keys), True)))
+    return total

@@ -11,7 +11,8 @@ class Lanes:
     """`names` run from the lowest priority to the highest."""
 
     def __init__(self, names: Sequence[str] = DEFAULT_LANES, default: str | None = None) -> None:
-        valid = not isinstance(names, str) and all(isinstance(name, str) and name for name in names)
+        is_list = isinstance(names, Sequence) and not isinstance(names, str)
+        valid = is_list and all(isinstance(name, str) and name for name in names)
         if not valid or not 0 < len(names) <= 100 or len(set(names)) < len(names):
             raise ConfigError(f"priorities must be a list of 1 to 100 different names, not {names!r}.")
         self.names = tuple(names)

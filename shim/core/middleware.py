@@ -1,10 +1,12 @@
 """Code that wraps every enqueue and every attempt of native tasks."""
 
+import inspect
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from shim.core.context import TaskContext
+from shim.core.errors import ConfigError
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,3 +34,13 @@ class Middleware:
 
     def flush(self) -> None:
         """A worker's process is ending. Send what is buffered now: a child runs no `atexit` handler."""
+
+
+def require_middleware(given: object) -> None:
+    if not isinstance(given, Middleware):
+        raise ConfigError(f"use() takes an instance of a subclass of shim.Middleware, not {given!r}.")
+    kinds = (inspect.isgeneratorfunction, inspect.isasyncgenfunction, inspect.iscoroutinefunction)
+    for method in (given.enqueue, given.execute):
+        is_async = inspect.isasyncgenfunction(inspect.unwrap(method))
+        if is_async or any(is_kind(method) for is_kind in kinds):
+            raise ConfigError(f"{method.__qualname__} must be a plain def under @contextlib.contextmanager.")

@@ -1,6 +1,7 @@
 """A task's options, and their checks."""
 
 import contextlib
+import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -94,16 +95,17 @@ class Options:
     def read(self, name: str) -> Any:
         """An option's value at this moment."""
         value = getattr(self, name)
-        return _CHECKS[name](_as_number(value()), name) if callable(value) else value
+        return _CHECKS[name](as_number(value()), name) if callable(value) else value
 
 
 def _check(name: str, value: Any) -> Any:
     if name in PER_ATTEMPT and callable(value):
+        require_callable(value, 0, f"A function for {name} is called with no arguments")
         return value
-    return _CHECKS[name](_as_number(value) if name in _NUMBERS else value, name)
+    return _CHECKS[name](as_number(value) if name in _NUMBERS else value, name)
 
 
-def _as_number(value: Any) -> Any:
+def as_number(value: Any) -> Any:
     """A number may come as text, from an environment variable or a file."""
     if isinstance(value, str):
         for kind in (int, float):
@@ -116,6 +118,25 @@ def count(value: Any, name: str, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or value < least:
         raise ConfigError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return value
+
+
+def queue_name(value: Any, name: str = "A queue name") -> str:
+    """Stray whitespace would make it another queue, which no worker serves."""
+    return check_text(_stripped(value), name)
+
+
+def _stripped(value: Any) -> Any:
+    return value.strip() if isinstance(value, str) else value
+
+
+def require_callable(function: Any, arguments: int, rule: str) -> None:
+    """For code that is first called much later, in a worker."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*[None] * arguments)
+    except TypeError as error:
+        raise ConfigError(f"{rule}: {error}.") from None
+    except ValueError:
+        pass  # A built-in that has no signature.
 
 
 def _flag(value: Any, name: str) -> bool:
@@ -140,7 +161,7 @@ def _exceptions(value: Any, name: str) -> tuple[type[BaseException], ...]:
 def _rate(value: Any, name: str) -> tuple[int, float]:
     if isinstance(value, str) and (parts := re.fullmatch(r"\s*(\d+)\s*/\s*([smhd])\s*", value)):
         value = int(parts[1]), {"s": 1, "m": 60, "h": 3600, "d": 86400}[parts[2]]
-    if not isinstance(value, tuple) or len(value) != 2:
+    if not isinstance(value, tuple | list) or len(value) != 2:
         raise ConfigError(f"{name} must be like '10/s', '10/m', '10/h' or (10, seconds), not {value!r}.")
     return count(value[0], name, 1), seconds(value[1], name, positive=True)
 
@@ -150,8 +171,8 @@ def _optional(check: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
 
 
 _CHECKS: dict[str, Callable[[Any, str], Any]] = {
-    "queue": check_text,
-    "priority": lambda value, _: value,  # The app's lanes check it.
+    "queue": queue_name,
+    "priority": lambda value, _: _stripped(value),  # The app's lanes check it.
     "retries": count,
     "backoff": seconds,
     "timeout": _optional(lambda value, name: seconds(value, name, positive=True)),

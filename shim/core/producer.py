@@ -48,7 +48,7 @@ class Producer:
         jobs: list[Job[Any]] = []
 
         def plans() -> Iterator[list[Planned]]:
-            for call in calls:
+            for call in workflow.several(calls):
                 plan = workflow.plan(call, self._app)
                 jobs.append(self._job(call, plan))
                 yield plan

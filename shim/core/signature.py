@@ -12,6 +12,9 @@ from typing import Any
 from shim.core import annotations, codec
 from shim.core.errors import PayloadError
 
+# Only a task that takes any keywords could have more.
+_MOST_SHAPES = 64
+
 
 class Signature:
     """Annotations are read at first use, when the names in them exist."""
@@ -19,6 +22,7 @@ class Signature:
     def __init__(self, function: Callable[..., Any] | None, scope: Mapping[str, Any] | None = None) -> None:
         self._function = function
         self._scope = dict(scope or {})
+        self._good_shapes: set[tuple[object, ...]] = set()
 
     @cached_property
     def _parameters(self) -> list[inspect.Parameter]:
@@ -102,6 +106,21 @@ class Signature:
 
     def check_result(self, value: Any) -> None:
         self._check("The result", "return", value)
+
+    def check_shape(self, task: str, positional: int, kwargs: Mapping[str, Any]) -> None:
+        """Raise the `TypeError` now that the worker would get from these arguments, on every attempt."""
+        if (shape := (positional, *kwargs)) in self._good_shapes:
+            return
+        assert self._function
+        try:
+            # A decorator may take other arguments than the function beneath it.
+            inspect.signature(self._function, follow_wrapped=False).bind(*[None] * positional, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{task} cannot be called so: {error}.") from None
+        except ValueError:
+            pass  # A built-in that has no signature.
+        if len(self._good_shapes) < _MOST_SHAPES:
+            self._good_shapes.add(shape)
 
     def pack(self, task: str, args: Sequence[Any], kwargs: dict[str, Any], skipped: int = 0) -> bytes:
         """Two packed values, the args and the kwargs. A workflow fills the first `skipped` parameters."""

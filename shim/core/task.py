@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from shim.core.context import TaskContext
 from shim.core.job import Job
-from shim.core.options import CallOptions, Limit, Options
+from shim.core.options import CallOptions, Limit, Options, require_callable
 from shim.core.signature import Signature
 from shim.core.workflow import Call, Step
 
@@ -22,6 +22,10 @@ H = TypeVar("H", bound=Hook)
 
 # The worker reads these, so a copy that changes them sends them with each call.
 _SENT = ("retries", "backoff", "timeout", "deadline", "keep_result")
+
+
+def require_hook(hook: object) -> None:
+    require_callable(hook, 1, "A hook is called with one argument, the task's context")
 
 
 class Task(Generic[P, R_co]):
@@ -42,6 +46,7 @@ class Task(Generic[P, R_co]):
         self.function = function
         self.is_async = inspect.iscoroutinefunction(function)
         self.signature = Signature(function, scope)
+        self.checks_calls = function is not None
         self.settings = settings
         self.priority = app.lanes.priority(settings.priority)
         self.overridden: tuple[str, ...] = ()
@@ -87,6 +92,7 @@ class Task(Generic[P, R_co]):
         return self._add("rollback", hook)
 
     def _add(self, event: str, hook: H) -> H:
+        require_hook(hook)
         self.hooks.setdefault(event, []).append(hook)
         return hook
 

@@ -70,7 +70,10 @@ class Step(Call[Any]):
         self.args = args
         self.kwargs = kwargs
         self.after = after
-        self.arguments = task.signature.pack(task.name, args, kwargs, 0 if after is None else 1)
+        skipped = 0 if after is None else 1
+        if task.checks_calls:
+            task.signature.check_shape(task.name, skipped + len(args), kwargs)
+        self.arguments = task.signature.pack(task.name, args, kwargs, skipped)
 
     def __repr__(self) -> str:
         return f"<Call {self.task.name}>"
@@ -92,10 +95,16 @@ class Gather(Call[Any]):
 
 def gather(calls: Iterable[Call[R]]) -> Call[list[R]]:
     """Run the calls side by side. The result lists theirs in order."""
-    members = list(calls)
+    members = list(several(calls))
     for member in members:
         require_call(member)
     return Gather(members)
+
+
+def several(calls: Iterable[Call[R]]) -> Iterable[Call[R]]:
+    if isinstance(calls, Call):
+        raise ConfigError(f"Expected a list of calls, not the one call {calls!r}.")
+    return calls
 
 
 def require_call(call: object) -> None:

@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from shim.core.errors import ConfigError
+
 
 def context_of(function: Callable[[], Any] | None) -> Any:
     """A context manager, sync or async."""
@@ -14,4 +16,9 @@ def context_of(function: Callable[[], Any] | None) -> Any:
         return contextlib.asynccontextmanager(function)()
     if inspect.isgeneratorfunction(function):
         return contextlib.contextmanager(function)()
-    return function()
+    context = function()
+    if inspect.iscoroutine(context):
+        context.close()
+    if not hasattr(context, "__enter__") and not hasattr(context, "__aenter__"):
+        raise ConfigError("The app's lifespan must `yield` once, between its set-up and its clean-up.")
+    return context

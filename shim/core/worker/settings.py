@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from shim.core.durations import Duration, seconds
 from shim.core.errors import ConfigError
-from shim.core.options import count
+from shim.core.options import as_number, count, queue_name
 
 if TYPE_CHECKING:
     from shim.core.app import App
@@ -38,14 +38,14 @@ class WorkerSettings:
         if isinstance(self.queues, str):
             raise ConfigError(f"queues must be a list of names, such as [{self.queues!r}].")
         declared = (app.default_queue, *(task.settings.queue for task in app.tasks.values()))
-        return list(dict.fromkeys(self.queues or declared))
+        return list(dict.fromkeys(map(queue_name, self.queues or declared)))
 
     def slots(self, default: int) -> int:
-        return default if self.concurrency is None else count(self.concurrency, "concurrency", 1)
+        return default if self.concurrency is None else count(as_number(self.concurrency), "concurrency", 1)
 
     def lease_seconds(self) -> float:
         if self.lease is not None:
-            return seconds(self.lease, "lease", positive=True)
+            return seconds(as_number(self.lease), "lease", positive=True)
         given = os.environ.get("SHIM_LEASE", "").strip()
         try:
             return seconds(float(given or LEASE), "SHIM_LEASE", positive=True)
