@@ -4,8 +4,10 @@ import asyncio
 import logging
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -28,6 +30,9 @@ def build(url, namespace, folder):
     async def lifespan():
         if (folder / "broken lifespan").exists():
             raise RuntimeError("The database is down.")
+        if (folder / "slow lifespan").exists():
+            note("opening", os.getpid())
+            wait_at("go")
         yield {"pid": os.getpid(), "loop": id(asyncio.get_running_loop())}
         note("closed", os.getpid())
 
@@ -54,6 +59,21 @@ def build(url, namespace, folder):
                 await asyncio.sleep(0.01)
         finally:
             note("unwound", gate)
+
+    @app.task
+    async def block_the_loop():
+        note("started", os.getpid())
+        while not any(task.cancelling() for task in asyncio.all_tasks()):
+            time.sleep(0.01)
+        note("cancelled", os.getpid())
+        wait_at("go")
+
+    @app.task
+    def signal_this_thread():
+        note("started", os.getpid())
+        wait_at("signal")
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        wait_at("go")
 
     def note_attempts():
         for earlier in (folder / "hung").read_text().split() if (folder / "hung").exists() else ():

@@ -197,3 +197,39 @@ def test_a_worker_whose_lifespan_fails_is_never_ready_and_exits_with_the_cause(s
     assert worker.output().endswith("RuntimeError: The database is down.\n")
     assert "is ready" not in worker.output()
     assert site.app.workers_sync() == []
+
+
+def test_a_worker_that_is_stopped_inside_its_lifespan_is_never_ready(site, pool):
+    site.open("slow lifespan")
+    worker = site.worker(pool, "-c1", ready=0)
+    wait_until(lambda: site.notes("opening"))
+    worker.signal(signal.SIGTERM)
+    worker.wait_for("Stopping")
+    site.open("go")
+    assert worker.wait() == 0 and "is ready" not in worker.output()
+
+
+def test_a_signal_that_reaches_another_thread_wakes_the_loop(site):
+    never_wakes = (
+        "import sys, shim.cli, shim.core.worker.async_worker as worker; "
+        "worker.LONGEST_SLEEP = 3600; sys.exit(shim.cli.main())"
+    )
+    site.tasks.signal_this_thread.enqueue_sync()
+    worker = site.worker("-c1", program=("-c", never_wakes))
+    wait_until(lambda: site.notes("started"))
+    site.open("signal")
+    worker.wait_for("Stopping")
+
+
+def test_ctrl_c_in_your_own_program_hands_back_a_job_that_blocks_the_loop(site, spawn):
+    program = (
+        "import asyncio, signal, tests.core.sample as sample; "
+        "signal.signal(signal.SIGINT, signal.default_int_handler); asyncio.run(sample.app.run())"
+    )
+    job, process = site.tasks.block_the_loop.enqueue_sync(), spawn("-c", program, env=site.env)
+    wait_until(lambda: site.notes("started"))
+    process.signal(signal.SIGINT)
+    wait_until(lambda: site.notes("cancelled"))
+    process.signal(signal.SIGINT)
+    process.wait()
+    assert job.status_sync() == "queued"

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import selectors
+import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from shim.core.delivery import Fate
 from shim.core.errors import BrokerError
 from shim.core.transitions import BATCH
-from shim.core.worker import blockers, lifespan, outcome
+from shim.core.worker import blockers, lifeline, lifespan, outcome
 from shim.core.worker.attempt import Attempt, Crashed
 from shim.core.worker.consumer import LONGEST_SLEEP, Consumer
 from shim.core.worker.execute import execute
@@ -71,8 +72,11 @@ class AsyncWorker:
             self._host.resources = (
                 await stack.enter_async_context(context) if is_async else stack.enter_context(context)
             )
+            if self._stopping:
+                return
             on_ready()
-            working = self._host.working = asyncio.create_task(self._work())
+            working = asyncio.create_task(self._work())
+            self._host.belong_to(working, asyncio.current_task() or working)
             stack.push_async_callback(self._cut_short, working)
             done, _ = await asyncio.wait([working, self._halted], return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -167,7 +171,7 @@ class AsyncWorker:
             self._news.set()
         self._consumer.settle(attempt, ended)
 
-    def _on_revoked(self, consumer: str, key: bytes, signal: int) -> None:
+    def _on_revoked(self, consumer: str, key: bytes, number: int) -> None:
         attempts = [attempt for attempt in self._running.copy() if attempt.delivery.key == key]
         if not attempts:
             # Claimed but not yet begun, or ended but not yet settled.
@@ -211,6 +215,8 @@ class AsyncWorker:
             thread.join(5)
 
     def _keep_up(self, until: socket.socket) -> None:
+        # If this thread took one, a blocked main thread would not hear of it.
+        signal.pthread_sigmask(signal.SIG_BLOCK, lifeline.STOPS)
         try:
             with until:
                 while True:

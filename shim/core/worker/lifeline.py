@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
+STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
+
 
 def hold(pipe: int, owner: int) -> None:
     """Only the parent has the write end of `pipe`. `owner` is a pid, or minus a process group."""
@@ -66,7 +68,7 @@ def fork(main: Callable[[], int]) -> tuple[int, int]:
     return pid, write_end
 
 
-_HANDLED = {signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGUSR1, signal.SIGHUP}
+_HANDLED = {*STOPS, signal.SIGUSR1, signal.SIGHUP}
 
 
 class _Forking(threading.local):

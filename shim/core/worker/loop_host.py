@@ -29,8 +29,7 @@ class LoopHost:
     def __init__(self, app: "App", concurrency: int) -> None:
         self.app = app
         self.resources: Any = None
-        self.working: asyncio.Task[None] | None = None
-        """The worker's own task."""
+        self._owners: dict[asyncio.Task[Any], int] = {}
         self._concurrency = concurrency
         self._loop = asyncio.get_running_loop()
         self._threads = Threads()
@@ -53,8 +52,12 @@ class LoopHost:
         if self._nursery:
             await self._nursery.close()
 
+    def belong_to(self, *tasks: "asyncio.Task[Any]") -> None:
+        """The worker's own tasks. A cancellation of any, from now on, is the worker's."""
+        self._owners = {task: task.cancelling() for task in tasks}
+
     def is_cancelled(self) -> bool:
-        return bool(self.working and self.working.cancelling())
+        return any(task.cancelling() > before for task, before in self._owners.items())
 
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         value = (

@@ -161,7 +161,7 @@ class Nursery:
 
 
 def _leave_stopping_to_the_worker() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
+    for number in lifeline.STOPS:
         signal.signal(number, lambda *_: None)
 
 

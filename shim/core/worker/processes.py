@@ -14,6 +14,7 @@ from shim.core.errors import ShimError
 from shim.core.worker import lifeline
 from shim.core.worker.async_worker import AsyncWorker
 from shim.core.worker.settings import WorkerSettings
+from shim.core.worker.threads import INTERRUPT
 from shim.core.worker.upkeep import Upkeep
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def on_stop_signals(stop: Callable[[float | None], object], *, twice_is_now: boo
         stop(0 if at_once else None)
         log.warning("Stopping %s", "at once" if at_once else "once the running jobs finish")
 
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
+    for number in lifeline.STOPS:
         signal.signal(number, handle)
 
 
@@ -71,6 +72,8 @@ def run_worker(app: "App", settings: WorkerSettings, *, supervised: bool = False
         worker.upkeep.inbox.commands["stop"] = stop
         # A supervisor's child may get one signal twice: from the terminal, and passed on.
         on_stop_signals(stop, twice_is_now=not supervised)
+        # Any thread may get a signal. With one handler of its own, the loop wakes for them all.
+        asyncio.get_running_loop().add_signal_handler(INTERRUPT, lambda: None)
         lifeline.accept_signals()
         await worker.run(on_ready=lambda: announce(worker.upkeep))
 
@@ -97,13 +100,12 @@ def run_workers(app: "App", settings: WorkerSettings, count: int) -> int:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM if grace is None else signal.SIGQUIT)
 
-    stops = {signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}
-    signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+    signal.pthread_sigmask(signal.SIG_BLOCK, lifeline.STOPS)
     on_stop_signals(stop)
     for _ in range(count):
         pid, line = lifeline.fork(partial(run_worker, app, settings, supervised=True))
         children[pid] = line
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, stops)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, lifeline.STOPS)
     failure = 0
     while children:
         pid, status = os.wait()

@@ -79,15 +79,15 @@ class Supervisor:
             self._fill()
             if on_forked:
                 on_forked()
-            self._await_lifespans()
-            if self._join(time.monotonic() + patience):
+            if self._await_lifespans() and self._join(time.monotonic() + patience):
                 if on_ready:
                     on_ready()
                 for slot in self.slots:
                     slot.board.hold = 0
                 self._slot_class.host(self, self._supervise)
 
-    def _await_lifespans(self) -> None:
+    def _await_lifespans(self) -> bool:
+        """False if it was told to stop first."""
         starting = self.slots if self.upkeep.app.lifespan_function else []
         while self.stop_at is None and (starting := [slot for slot in starting if not slot.board.living]):
             for slot in starting:
@@ -95,6 +95,7 @@ class Supervisor:
                     cause = slot.board.failure or lifeline.describe_exit(code)
                     raise ShimError(f"The app's lifespan failed, so the worker cannot start. {cause}")
             time.sleep(0.005)
+        return not starting
 
     def _join(self, give_up_at: float) -> bool:
         while not self.upkeep.start():
