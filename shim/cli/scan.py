@@ -12,7 +12,7 @@ from shim.migrate.files import walk
 from shim.migrate.findings import Module, Status
 from shim.migrate.progress import for_each
 from shim.migrate.report import Report
-from shim.migrate.scan import find_clashes, is_worth_reading, read_file
+from shim.migrate.scan import find_clashes, heed_alias, is_worth_reading, read_file
 
 
 def main(argv: list[str], app_path: str | None) -> int:
@@ -51,4 +51,5 @@ def _scan(path: Path) -> Report:
     found = [file for file in for_each(partial(read_file, top=top), files) if file]
     modules = [file for file in found if isinstance(file, Module)]
     find_clashes(modules)
+    heed_alias(found)
     return Report(len(files), modules, [file for file in found if not isinstance(file, Module)])

@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from shim.compat.table.commands import COMMANDS, FLAGS, REMOTE_COMMANDS
@@ -71,10 +71,11 @@ def _check_words(words: list[Word], needs_a_flag: bool) -> Iterator[Finding]:
                 break
             rest = command[at + 1 :] if _PROGRAM.fullmatch(word.text) else []
             if rest and (not needs_a_flag or any(word.text.startswith("-") for word in rest)):
-                yield from _check_command(word, rest)
+                before = (each.text.rpartition("/")[2] for each in command[:at])
+                yield from _check_command(word, rest, aliased=("shim", "exec") in pairwise(before))
 
 
-def _check_command(program: Word, words: list[Word]) -> Iterator[Finding]:
+def _check_command(program: Word, words: list[Word], aliased: bool) -> Iterator[Finding]:
     at = 0
     while at < len(words) and words[at].text.startswith(("-", "$")):
         flag, value = _split(words[at].text)
@@ -88,12 +89,13 @@ def _check_command(program: Word, words: list[Word]) -> Iterator[Finding]:
     if entry and entry.verdict is Verdict.REFUSED:
         yield from judge(program.line, f"`celery {command}`", entry)
         return
-    yield Finding(
-        program.line,
-        Status.ATTENTION,
-        f"This runs `{f'celery {command}'.strip()}`, which does not see shim's queue.",
-        "Change `celery` to `shim`. While the bridge is on, run workers of both kinds.",
-    )
+    if not aliased:
+        yield Finding(
+            program.line,
+            Status.ATTENTION,
+            f"This runs `{f'celery {command}'.strip()}`, which does not see shim's queue.",
+            "Change `celery` to `shim`. While the bridge is on, run workers of both kinds.",
+        )
     yield from _check_flags("", words[:at])
     yield from _check_flags(command, words[at + 1 :])
     if command in ("inspect", "control"):

@@ -53,6 +53,7 @@ class Module(File):
     creates_app: bool = False
     imports_celery: bool = False
     imports_compat: bool = False
+    calls_alias: bool = False
 
 
 def judge(line: int, subject: str, entry: Entry | None, values: list[object] | None = None) -> list[Finding]:

@@ -16,8 +16,8 @@ def suggest(modules: list[Module]) -> list[Step]:
     depth = _depths(waiting)
     waiting.sort(
         key=lambda module: (
-            not module.creates_app or _is_test(module),
-            _is_test(module),
+            not module.creates_app or is_test(module),
+            is_test(module),
             module.status.rank,
             depth[module.name],
             len(module.tasks),
@@ -31,7 +31,7 @@ def _has_yet_to_move(module: Module) -> bool:
     return module.imports_celery or (bool(module.tasks) and not module.imports_compat)
 
 
-def _is_test(module: Module) -> bool:
+def is_test(module: Module) -> bool:
     return any(
         part in ("test", "tests", "conftest") or part.startswith("test_") for part in module.name.split(".")
     )
@@ -57,10 +57,10 @@ def _depths(modules: list[Module]) -> dict[str, int]:
 
 
 def _reason(module: Module) -> str:
-    if module.creates_app and not _is_test(module):
+    if module.creates_app and not is_test(module):
         action = "swap first: it creates the app"
     elif module.imports_celery:
         action = "swap"
     else:
-        action = "nothing to swap: its tasks move with the app, or by `shim route`"
+        action = "nothing to swap: with the bridge, `shim route` moves its tasks"
     return action if module.status is Status.READY else f"{action} ({module.status})"

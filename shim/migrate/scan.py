@@ -7,6 +7,8 @@ from pathlib import Path
 
 from shim.migrate import commands, redis_keys, requirements, settings
 from shim.migrate.findings import File, Finding, Module, Status, TaskDefinition
+from shim.migrate.order import is_test
+from shim.migrate.references import COMPAT
 from shim.migrate.source import read_module
 
 _DEPLOYMENT_SUFFIXES = {
@@ -16,6 +18,7 @@ _DEPLOYMENT_SUFFIXES = {
 _DEPLOYMENT_NAMES = ("dockerfile", "containerfile", "procfile", ".env")
 _PROSE_NAMES = ("authors", "change", "history", "licen", "news", "readme")
 _LARGEST_DEPLOYMENT_FILE = 1_000_000  # Anything larger is data.
+_CALL_ALIAS = f"Call `{COMPAT}.alias()`"
 _COMMENT = re.compile(r"(^[ \t]*[#;]|[ \t]#).*", re.MULTILINE)
 
 
@@ -51,6 +54,18 @@ def _read_text(file: Path) -> File | None:
         findings += commands.check_text(text, needs_a_flag=lists_packages)
         findings += [*settings.check_text(text), *redis_keys.check_text(text)]
     return File(file, findings) if findings else None
+
+
+def heed_alias(files: list[File]) -> None:
+    """An add-on's one step is only a note once it is taken. If it comes too late, start-up says so."""
+    callers = (file for file in files if isinstance(file, Module) and file.calls_alias)
+    if caller := next((module for module in callers if not is_test(module)), None):
+        done = f"None: {caller.path} calls `{COMPAT}.alias()`."
+        for file in files:
+            file.findings = [
+                found._replace(status=Status.READY, fix=done) if found.fix.startswith(_CALL_ALIAS) else found
+                for found in file.findings
+            ]
 
 
 def find_clashes(modules: list[Module]) -> None:

@@ -39,6 +39,7 @@ def read_module(file: Path, top: Path) -> Module | None:
     module.imports_celery = any(inside(CELERY, path) is not None for path in paths)
     module.imports_compat = any(inside(COMPAT, path) is not None for path in paths)
     module.creates_app = _creates_app(syntax)
+    module.calls_alias = any(syntax.dotted(call.func) == f"{COMPAT}.alias" for call in syntax.all(ast.Call))
     module.tasks = tasks.definitions(syntax, module.name)
     module.findings = [
         *names.check(syntax),

@@ -41,6 +41,23 @@ def test_the_word_celery_is_not_a_command(scan):
     assert scan(files)["files"] == []
 
 
+def test_a_command_under_shim_exec_is_shims_and_its_flags_still_count(scan):
+    report = scan({"Procfile": "w: /srv/bin/shim exec -- celery -A shop worker -P eventlet"})
+    assert [item["status"] for item in report["findings"]] == ["blocked"]
+
+
+@pytest.mark.parametrize(
+    ("name", "status"), [("shop/settings.py", "ready"), ("tests/conftest.py", "needs attention")]
+)
+def test_add_ons_need_no_attention_once_the_project_calls_the_alias(scan, name, status):
+    files = {
+        "requirements.txt": "django-celery-beat\nsentry-sdk\n",
+        "shop/admin.py": "from django_celery_beat.models import PeriodicTask",
+        name: "from shim.compat import alias\nalias()\n",
+    }
+    assert [item["status"] for item in scan(files)["findings"]] == [status] * 3
+
+
 def test_refused_commands_block(scan):
     report = scan({"Procfile": "ui: celery -A shop flower\nprobe: celery -A shop inspect memdump"})
     assert [line for line, _ in found(report, "blocked")] == [1, 2]
