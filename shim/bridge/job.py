@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from traceback import TracebackException
 from typing import TYPE_CHECKING, Any
 
 from billiard.einfo import ExceptionInfo
@@ -10,7 +11,6 @@ from celery import signals, states
 from celery.app import trace
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded, TimeLimitExceeded, WorkerLostError
 from celery.utils.imports import symbol_by_name
-from celery.utils.saferepr import saferepr
 from kombu.message import Message
 
 from shim.compat.translate import policy, wire
@@ -100,7 +100,7 @@ class Job:
             return outcome.finished(state="retrying" if isinstance(error, Retry) else "succeeded")
         if isinstance(error, tuple(self.task.throws)):
             return outcome.finished(state="failed")
-        return outcome.dead(saferepr(error, maxlen=400))
+        return _dead(error)
 
     def revoke(self) -> Outcome:
         delivery = self.attempt.delivery
@@ -139,7 +139,12 @@ class Job:
         details = {"args": request.args, "kwargs": request.kwargs, "traceback": info.traceback, "einfo": info}
         signals.task_failure.send(sender=self.task, task_id=request.id, exception=error, **details)
         request.send_event("task-failed", exception=repr(error), traceback=None)
-        return outcome.dead(saferepr(error, maxlen=400))
+        return _dead(error)
+
+
+def _dead(error: BaseException) -> Outcome:
+    """With the reason that a standalone worker gives, so that one search finds the letters of both."""
+    return outcome.dead(f"{type(error).__name__}: {TracebackException(type(error), error, None)}")
 
 
 def _as_received(message: wire.Message, delivery: Delivery) -> Any:

@@ -15,7 +15,6 @@ from shim.compat.translate import wire
 from shim.core import handover, history, queries, tables
 from shim.core.delivery import Delivery
 from shim.core.errors import ShimError
-from shim.core.workflow import GATHER
 
 LOOKED_AT = 20_000
 """How many of a side's waiting jobs are counted by task. The counts by queue are always whole."""
@@ -91,7 +90,7 @@ def overview(app: Any) -> Overview:
         share = table.share(name) if queue in (None, *table.queues) else routes.Share(0, "unserved")
         row = TaskRow(name, share.percent, share.reason, shim.side(name, queue), celery.side(name, queue))
         is_used = any(side.waiting or side.succeeded or side.failed for side in (row.shim, row.celery))
-        if is_used or not (name.startswith("celery.") or name == GATHER):
+        if is_used or not routes.is_built_in(name):
             view.tasks.append(row)
     on_shim, on_celery = shim.by_queue or Counter(), celery.by_queue
     view.queues = [
@@ -185,17 +184,15 @@ def _next_steps(
     chord_members: int,
 ) -> list[str]:
     behind = {row.name for row in view.tasks if row.percent < 100}
-    behind |= {
-        name for name in table.tasks if table.share(name).percent < 100
-    }  # Celery's built-in tasks too.
+    behind |= {name for name in table.tasks if table.share(name).percent < 100}
     left = sum(row.celery or 0 for row in view.queues)
     bridged = [worker for worker in shim if worker.mode == "bridged"]
     if not bridged:
         return [f"Celery's queues hold {left} messages, which `shim drain` moves."] if left and shim else []
     if behind:
-        return [
-            f"Keep Celery's workers: {len(behind)} tasks still go there. `shim route '*' shim` moves all."
-        ]
+        own = sorted(name for name in behind if not routes.is_built_in(name))
+        which = f"{len(own)} tasks, such as {own[0]}" if own[1:] else own[0] if own else "its built-in tasks"
+        return [f"Keep Celery's workers for {which}. `shim route '*' shim` moves all."]
     steps = (
         ["Every task goes to shim, so Celery's workers may stop. Then run `shim drain --follow`."]
         if celery

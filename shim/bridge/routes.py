@@ -14,6 +14,7 @@ from shim.core import tables
 from shim.core.effects import check_text
 from shim.core.errors import BrokerError, ConfigError
 from shim.core.store import Steps, Store
+from shim.core.workflow import GATHER
 
 CACHE_LIFE = 1.0
 
@@ -71,6 +72,11 @@ class Routes:
             return percent == 100
         root = str(headers.get("root_id") or headers["id"])
         return zlib.crc32(root.encode(errors="replace")) % 100 < percent
+
+
+def is_built_in(name: str) -> bool:
+    """Such a task is routed like any other, but is not among those that an operator knows and counts."""
+    return name.startswith("celery.") or name == GATHER
 
 
 def matches(pattern: str, name: str) -> bool:

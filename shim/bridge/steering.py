@@ -19,6 +19,10 @@ class Change:
     """How many waiting and scheduled jobs went back to Celery."""
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def task_count(self) -> int:
+        return sum(not routes.is_built_in(name) for name in self.matched) or len(self.matched)
+
 
 def steer(app: Any, pattern: str, target: str) -> Change:
     """Route the tasks that match a glob to `shim`, `celery`, or a percentage such as `10%` to shim."""

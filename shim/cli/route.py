@@ -8,6 +8,7 @@ from shim.bridge import routes, steering
 from shim.bridge.overview import Overview, TaskRow, overview
 from shim.cli.migrating import load_with_tasks
 from shim.cli.showing import printable, table
+from shim.contrib.monitor.wording import counted
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -46,16 +47,12 @@ def main(argv: list[str], app_path: str | None) -> int:
         print(json.dumps(dataclasses.asdict(change), indent=2))
         return 0
     where = "has no route now" if percent is None else f"goes to {_target(percent)}"
-    print(f"{options.pattern} ({_count(len(change.matched), 'task')}) {where}.")
+    print(f"{options.pattern} ({counted(change.task_count, 'task')}) {where}.")
     if change.returned:
-        print(f"{_count(change.returned, 'waiting job')} went back to Celery.")
+        print(f"{counted(change.returned, 'waiting job')} went back to Celery.")
     for note in change.notes:
         print(note)
     return 0
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _target(percent: int) -> str:

@@ -153,7 +153,10 @@ class TestCalls(SideBySide):
 
     def test_a_failure_is_raised_as_itself_and_kept_as_a_dead_letter(self, fleet, key):
         assert fleet.outsider(f"raised(fail.apply_async(task_id='{key}'))") == "ValueError"
-        wait_until(lambda: key in [letter.id for letter in fleet.core().dead_letters_sync()])
+        letters = fleet.core().dead_letters_sync
+        assert wait_until(lambda: [each.reason for each in letters() if each.id == key]) == [
+            "ValueError: no stock"
+        ]
 
     def test_inspect_sees_the_workers_of_both_sides(self, fleet):
         replies = wait_until(

@@ -22,6 +22,10 @@ def test_module_by_module(site):
         if line in expected_after:
             task, side = expected_after.pop(line)
             assert shell.side_of(task) == side, line
+        if line == f"{ROUTE} '*' celery":
+            assert f"* ({len(site.overview()['tasks'])} tasks) goes to celery." in output
+        if line == f"{ROUTE} 'shop.billing.*'":
+            assert f"Keep Celery's workers for {len(site.overview()['tasks'])} tasks, such as" in output
         if line == ROUTE:
             shown.append(output)
         if line == f"{ROUTE} 'shop.emails.*' --forget":

@@ -53,6 +53,7 @@ from django_celery_beat.models import CrontabSchedule, PeriodicTask
 crontab = CrontabSchedule.objects.create(minute="0", hour="9", timezone="Asia/Tokyo")
 PeriodicTask.objects.create(name="morning", task="reports.build", crontab=crontab)
 PeriodicTask.objects.create(name="off", task="reports.build", crontab=crontab, enabled=False)
+assert schedules(Subject(app))[0].schedule.endswith("Asia/Tokyo")
 print([(each.name, each.source, (each.next_run + 30) % 86400 // 60) for each in schedules(Subject(app))])
 """
 

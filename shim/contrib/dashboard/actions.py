@@ -52,6 +52,4 @@ def route(subject: Subject, form: Form) -> str:
         change = steering.steer(subject.celery, pattern, target)
         where = f"goes to {target}" if target.isalpha() else f"sends {target} to shim"
     returned = [f"{counted(change.returned, 'waiting job')} went back to Celery."] if change.returned else []
-    return " ".join(
-        [f"{pattern} ({counted(len(change.matched), 'task')}) {where}.", *returned, *change.notes]
-    )
+    return " ".join([f"{pattern} ({counted(change.task_count, 'task')}) {where}.", *returned, *change.notes])

@@ -103,4 +103,4 @@ def _unix(moment: datetime | None) -> float | None:
 
 
 def _described(text: str) -> str:
-    return " ".join(text.strip("<>").split()).replace("freq: ", "every ", 1).removeprefix("crontab: ")
+    return " ".join(text.strip().strip("<>").split()).replace("freq: ", "every ", 1).removeprefix("crontab: ")
