@@ -181,3 +181,9 @@ def test_flask_tasks_run_in_the_app_context(new_project):
     """
     prelude = "import reports; client = reports.create_app().test_client()"
     assert project.evaluate(prelude, code) == {"state": "SUCCESS", "total": "5.50 EUR"}
+
+
+def test_beat_finds_the_projects_apps_when_python_does_not_add_the_folder(shop):
+    # -P starts it as the installed command starts.
+    beat = shop.start("-P", "-m", COMMAND, "-A", "shop", "beat", "-l", "info")
+    beat.wait_for("beat: Starting").kill()

@@ -32,8 +32,8 @@ class DjangoFixup:
     def install(self) -> "DjangoFixup":
         from django.core.signals import setting_changed
 
-        if os.getcwd() not in sys.path:  # Where manage.py would find the project.
-            sys.path.insert(0, os.getcwd())
+        # Where manage.py would find the project. If it is there already, that may be only while `-A` loads.
+        sys.path.insert(0, os.getcwd())
         if not self.app._custom_task_cls_used:
             self.app.task_cls = "shim.compat.contrib.django.task:DjangoTask"
         setting_changed.connect(self.on_setting_changed)
