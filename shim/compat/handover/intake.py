@@ -24,7 +24,9 @@ def serve(app: Any, upkeep: Upkeep, burst: bool = False) -> None:
     intake = Intake(app)
     while burst and not intake.step(upkeep.queues):  # Or its slots would find nothing to do, and end.
         pass
-    upkeep.add_duty(lambda: intake.step(upkeep.queues))
+    outage = upkeep.app.store.link.outage
+    # A worker that is leaving takes nothing in, and must not wait out an outage here too.
+    upkeep.add_duty(lambda: _LATEST if outage.hurried_at else intake.step(upkeep.queues))
 
 
 class Intake:

@@ -175,6 +175,8 @@ class WorkController(Options):
             _state._set_task_join_will_block(False)
         if state.serving is self:
             state.serving = None
+        if self.pool:  # The process may go on, and its sends deserve their full patience again.
+            self.app.native.store.link.outage.hurry(False)
 
     def every(self, duty: Callable[[], float]) -> None:
         """Call `duty` from the supervisor's loop. It returns the seconds until it wants to run again."""
