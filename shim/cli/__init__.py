@@ -76,7 +76,11 @@ def _run(options: argparse.Namespace, unknown: list[str]) -> int:
         os.chdir(options.workdir)
     export_flags(vars(options))
     name, *arguments = options.command or [""]
+    program = sys.argv[0]
+    if name in ("worker", "beat"):  # While they load, settings test `sys.argv[0].endswith("celery")`.
+        sys.argv[0] = os.path.join(program, "celery")
     if name in COMMANDS and not unknown and (name != "worker" or _is_native(options.app, arguments)):
+        sys.argv[0] = program
         return int(importlib.import_module(f"shim.cli.{name}").main(arguments, options.app))
     from shim.cli import celery_commands
 

@@ -135,3 +135,26 @@ def test_a_camera_and_a_dump_see_the_events(shop):
     shop.call("where")
     dump.wait_for("task succeeded: where(")
     camera.wait_for("SUCCESS")
+
+
+def test_a_worker_that_breaks_logs_one_record(spawn, tmp_path, redis_url):
+    (tmp_path / "broken.py").write_text(f"""
+from shim.compat import Celery, bootsteps
+app = Celery(broker={redis_url!r})
+class Step(bootsteps.StartStopStep):
+    def start(self, worker):
+        raise KeyError("gone")
+app.steps["worker"].add(Step)
+""")
+    worker = spawn("-m", "shim", "-A", "broken", "worker", "-c", "1", cwd=tmp_path)
+    assert worker.wait() == 1
+    assert "CRITICAL/MainProcess] Unrecoverable error: KeyError('gone')" in worker.output()
+    assert "WARNING" not in worker.output()
+
+
+@pytest.mark.parametrize("command", ["worker", "beat"])
+def test_settings_can_tell_that_they_are_loaded_by_a_worker_or_beat(spawn, tmp_path, command):
+    (tmp_path / "asks.py").write_text(
+        f"import sys; sys.exit(7 if sys.argv[0].endswith('celery') and {command!r} in sys.argv else 1)"
+    )
+    assert spawn("-m", "shim", "-A", "asks", command, cwd=tmp_path).wait() == 7

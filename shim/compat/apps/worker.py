@@ -68,6 +68,16 @@ class Worker(WorkController):
         if self.redirect_stdouts and not self._custom_logging:
             self.app.log.redirect_stdouts(self.redirect_stdouts_level)
 
+    def start(self) -> None:
+        streams = sys.stdout, sys.stderr
+        try:
+            super().start()
+        except Exception as error:
+            sys.stdout, sys.stderr = streams  # Or Python's report of it becomes a record for each piece.
+            if not isinstance(error, shim.ShimError):
+                logger.critical("Unrecoverable error: %r", error, exc_info=True)
+            raise
+
     def on_consumer_ready(self, consumer: Any) -> None:
         signals.worker_ready.send(sender=consumer)
         logger.info("%s ready.", self.hostname)
