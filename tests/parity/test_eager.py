@@ -181,3 +181,11 @@ def test_a_subclass_used_without_an_app():
 
 def test_a_task_pickles_as_its_name():
     assert pickle.loads(pickle.dumps(double)) is shared_app.tasks[double.name]
+
+
+def test_a_retry_that_is_returned_is_followed(task):
+    @task(bind=True)
+    def counts(self, n=0):
+        return self.retry(kwargs={"n": n + 1}, throw=False) if n < 2 else n
+
+    assert counts.delay().get() == 2

@@ -28,6 +28,12 @@ def add_builtin_tasks(app: Any) -> None:
 
         return canvas.chunks.apply_chunks(task, it, n, app=app)
 
+    def chord(*args: Any, header: Any, body: Any, kwargs: Any = None) -> Any:
+        """Beat sends a chord by this name, since an entry holds only a name and arguments."""
+        from shim.compat import canvas
+
+        return canvas.chord(header, body, app=app).apply_async(args, kwargs)
+
     def chord_unlock(task: Any, *args: Any, **kwargs: Any) -> Any:
         from shim.compat.handover import chords
 
@@ -36,5 +42,5 @@ def add_builtin_tasks(app: Any) -> None:
     # Only Celery sends this one, for chords that it began on a result backend that must be polled.
     polling = {"bind": True, "max_retries": None, "ignore_result": True}
     app.task(name="celery.chord_unlock", shared=False, lazy=False, **polling)(chord_unlock)
-    for function in (backend_cleanup, accumulate, map, starmap, chunks):
+    for function in (backend_cleanup, accumulate, map, starmap, chunks, chord):
         app.task(name=f"celery.{function.__name__}", shared=False, lazy=False)(function)

@@ -110,6 +110,8 @@ def task_from(app: Celery, fun: Any, name: str, options: dict[str, Any]) -> Task
 
 
 def wrap_body(task: Task, options: dict[str, Any]) -> None:
+    if isinstance(task.throws, type):  # `throws=(KeyError)` is no tuple, and works in Celery.
+        task.throws = (task.throws,)
     if inspect.iscoroutinefunction(task.run):
         from shim.compat.app.coroutines import block_when_traced
 

@@ -37,10 +37,11 @@ def apply(task: Task, args: Any, kwargs: Any, options: dict[str, Any]) -> EagerR
         CURRENT.reset(token)
 
     info = ending.info
+    value = ending.retval if info is None else info.retval
+    if isinstance(value, Retry) and value.sig is not None:  # Raised, or returned after `throw=False`.
+        return value.sig.apply(retries=request["retries"] + 1)  # type: ignore[no-any-return]
     if info is None:
-        return EagerResult(request["id"], ending.retval, states.SUCCESS, name=task.name)
-    if isinstance(info.retval, Retry) and info.retval.sig is not None:
-        return info.retval.sig.apply(retries=request["retries"] + 1)  # type: ignore[no-any-return]
+        return EagerResult(request["id"], value, states.SUCCESS, name=task.name)
     return EagerResult(
         request["id"], info.retval, info.state, traceback=ending.retval.traceback, name=task.name
     )

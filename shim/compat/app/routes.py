@@ -14,6 +14,9 @@ from shim.compat.utils.imports import symbol_by_name
 
 Route = dict[str, Any]
 
+# A router of the application's own may index a task's options by these, set or not.
+_ALWAYS_GIVEN = ("compression", "delivery_mode", "exchange", "priority", "routing_key", "serializer")
+
 
 class MapRoute:
     """Routes by exact name, and failing that by the first glob or regular expression that matches."""
@@ -83,6 +86,8 @@ class Router:
         router = maybe_evaluate(router)
         if hasattr(router, "route_for_task"):
             return router.route_for_task(task, args, kwargs)
+        if task_type is not None and options is not None and not isinstance(router, MapRoute):
+            options.update({name: None for name in _ALWAYS_GIVEN if name not in options})
         return router(task, args, kwargs, options, task=task_type)
 
 

@@ -203,10 +203,12 @@ class Scheduler:
         def send() -> None:
             try:
                 call = _evaluate_entry_args(entry.args), _evaluate_entry_kwargs(entry.kwargs)
+                headers = {**(entry.options.get("headers") or {}), "celery_beat_task": True}
+                options = {**entry.options, "headers": headers}
                 if task := self.app.tasks.get(entry.task):
-                    results.append(task.apply_async(*call, **entry.options))
+                    results.append(task.apply_async(*call, **options))
                 else:
-                    results.append(self.send_task(entry.task, *call, **entry.options))
+                    results.append(self.send_task(entry.task, *call, **options))
             except Exception as exc:
                 raise SchedulingError(f"Couldn't apply scheduled task {entry.name}: {exc}") from exc
 

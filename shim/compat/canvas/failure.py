@@ -90,7 +90,7 @@ def _request_for(task: Signature, **fields: Any) -> Context:
 
 def _runs_here(errback: Signature) -> bool:
     task = errback._known_task()
-    if task is None:
+    if task is None or errback.subtask_type:
         return False
     bound = inspect.ismethod(task.run)
     if errback.immutable:

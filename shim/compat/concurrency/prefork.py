@@ -51,7 +51,7 @@ class TaskPool(BasePool):
 
     @contextlib.contextmanager
     def slot_life(self, index: int) -> Iterator[None]:
-        _name_process(f"ForkPoolWorker-{self._forks}", index)
+        _name_process(self._forks, index)
         self._relay.disown_receivers()
         self.worker.on_child_started(index)
         process_initializer(self.app, self.worker.hostname)
@@ -73,11 +73,11 @@ class TaskPool(BasePool):
         }
 
 
-def _name_process(name: str, index: int) -> None:
+def _name_process(number: int, index: int) -> None:
     import multiprocessing  # `logging` takes %(processName)s from it.
 
-    current_process().name = multiprocessing.current_process().name = name
-    current_process().index = index
+    for process in (current_process(), multiprocessing.current_process()):
+        vars(process).update(_name=f"ForkPoolWorker-{number}", _identity=(number,), index=index)
 
 
 def process_initializer(app: Any, hostname: str) -> None:

@@ -3,8 +3,10 @@
 import logging
 import time
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
+from shim.compat.app.context import Context
 from shim.compat.exceptions import Ignore, Retry
 from shim.compat.translate import wire
 from shim.compat.utils.saferepr import saferepr
@@ -66,6 +68,11 @@ class Request:
     ) -> None:
         self.message, self.request_dict = message, request_dict
         self.task, self.app, self.hostname, self.eventer = task, app, hostname, eventer
+
+    # Private in Celery, yet subclasses and receivers of `task_received` read them.
+    _message: Any = cached_property(lambda self: self.message)
+    _request_dict: Any = cached_property(lambda self: self.request_dict)
+    _context: Any = cached_property(lambda self: Context(self.request_dict, called_directly=False))
 
     @property
     def name(self) -> str:
