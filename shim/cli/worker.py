@@ -70,6 +70,7 @@ def main(argv: list[str], app_path: str | None) -> int:
     settings = WorkerSettings(
         queues, options.concurrency, name, options.burst, options.lease, options.control
     )
+    settings.lease_seconds()  # A bad one is refused once, and not by each child.
     _set_up_logging(options.loglevel.upper())
     print(_banner(app, settings, options), flush=True)
     if options.pool == "prefork":

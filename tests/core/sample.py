@@ -29,7 +29,7 @@ def build(url, namespace, folder):
     @app.lifespan
     async def lifespan():
         if (folder / "broken lifespan").exists():
-            raise RuntimeError("The database is down.")
+            raise RuntimeError("The database is down." + (folder / "broken lifespan").read_text())
         if (folder / "slow lifespan").exists():
             note("opening", os.getpid())
             wait_at("go")

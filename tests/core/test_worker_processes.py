@@ -172,6 +172,7 @@ def test_one_worker_needs_no_supervisor(site):
     [
         ("-A tests.core.sample:app worker --brust", "Did you mean --burst?"),
         ("-A tests.core.sample:app worker -c 0", "not a whole number above 0"),
+        ("-A tests.core.sample:app worker --workers 2 --lease 0", "shim: lease must be more than 0"),
         ("-A tests.core.sample:nope worker", "has no 'nope'"),
         ("-A no.such.module worker", "Cannot import 'no.such.module'"),
         ("-A tests.support.waiting worker", "holds none"),
@@ -197,6 +198,13 @@ def test_a_worker_whose_lifespan_fails_is_never_ready_and_exits_with_the_cause(s
     assert worker.output().endswith("RuntimeError: The database is down.\n")
     assert "is ready" not in worker.output()
     assert site.app.workers_sync() == []
+
+
+def test_a_job_whose_child_cannot_enter_the_lifespan_names_the_cause(site):
+    site.worker()
+    (site.folder / "broken lifespan").write_text("\n\tRetry")
+    with pytest.raises(JobFailed, match=r"lifespan raised RuntimeError: The database is down\. +Retry"):
+        site.tasks.add.options(timeout=60).enqueue_sync(1, 1).result_sync(60)
 
 
 def test_a_worker_that_is_stopped_inside_its_lifespan_is_never_ready(site, pool):

@@ -161,9 +161,7 @@ class AsyncWorker:
             if self._host.is_cancelled():
                 ended = outcome.interrupted(Fate.STOPPED)
             else:
-                cause = (
-                    "its process died" if isinstance(error, Crashed) else f"{type(error).__name__} ended it"
-                )
+                cause = str(error) if isinstance(error, Crashed) else f"{type(error).__name__} ended it"
                 log.error("%r was cut short: %s", attempt, cause)
                 ended = outcome.interrupted(Fate.CRASHED, cause)
         finally:

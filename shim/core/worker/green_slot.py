@@ -100,7 +100,6 @@ class _Pacemaker:
         yield Command(("ZADD", Key("workers"), "XX", until, upkeep.id))
 
     def _on_interrupt(self, *_: Any) -> None:
-        current, slots = gevent.getcurrent(), self._supervisor.slots
-        self._supervisor.enforce_limits(
-            [s for s in slots if isinstance(s, GreenSlot) and s.greenlet is current]
-        )
+        for slot in list(self._supervisor.slots):
+            if isinstance(slot, GreenSlot) and slot.greenlet is gevent.getcurrent():
+                slot.enforce_limits()

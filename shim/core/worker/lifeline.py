@@ -6,6 +6,7 @@ import select
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
@@ -107,7 +108,11 @@ def live_and_exit(main: Callable[[], int]) -> NoReturn:
     except SystemExit as exit:
         code = exit.code if isinstance(exit.code, int) else int(exit.code is not None)
     except BaseException:
-        sys.excepthook(*sys.exc_info())
+        if sys.excepthook is sys.__excepthook__:
+            # One write, so that the tracebacks of several children do not mix.
+            sys.stderr.write(traceback.format_exc())
+        else:
+            sys.excepthook(*sys.exc_info())
     finally:
         try:
             _flush()

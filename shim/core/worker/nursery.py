@@ -102,6 +102,7 @@ class Nursery:
             lifeline.cut(self._helper_line)
             self._fork_helper()
         index, (ours, theirs), (their_line, line) = self._free.pop(), socket.socketpair(), lifeline.new()
+        self._boards[index].failure = ""
         with theirs:
             socket.send_fds(self._orders, [index.to_bytes(4)], [theirs.fileno(), their_line])
         os.close(their_line)
@@ -140,7 +141,11 @@ class Nursery:
                 self._discard(child)
         if answer:
             return answer[0]
-        raise Interrupted if attempt.aborted else TimedOut if timed_out else Crashed
+        if attempt.aborted or timed_out:
+            raise Interrupted if attempt.aborted else TimedOut
+        # On one line, since it goes into the job's record.
+        failure = "".join(each if each.isprintable() else " " for each in board.failure)
+        raise Crashed(f"the app's lifespan raised {failure}" if failure else "its process died")
 
     async def close(self) -> None:
         """Idle children get a moment to leave their lifespan."""

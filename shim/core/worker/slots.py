@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import math
 import os
 import signal
 import threading
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from shim.core.worker import lifeline
 from shim.core.worker.attempt import Interrupted
-from shim.core.worker.board import Board
+from shim.core.worker.board import Board, mark
 from shim.core.worker.slot_loop import Roused, SlotLoop
 from shim.core.worker.threads import raise_in
 
@@ -63,6 +64,31 @@ class Slot:
     def is_asleep(self) -> bool:
         """Whether it is blocked on Redis, in this process."""
         return self._loop.sleeping
+
+    def enforce_limits(self) -> float:
+        """Returns when its next deadline is."""
+        board = self.board
+        if 0 < board.soft_deadline <= time.monotonic():
+            with self.held():
+                if 0 < board.soft_deadline <= time.monotonic():
+                    board.soft_deadline = 0
+                    self.signal_job(signal.SIGUSR1)
+        if 0 < board.hard_deadline <= time.monotonic():
+            with self.held():
+                if 0 < board.hard_deadline <= time.monotonic():
+                    self.timed_out_at, board.hard_deadline = board.hard_limit, 0
+                    self.kill()
+                    self._alert()
+        return min(filter(None, (board.soft_deadline, board.hard_deadline)), default=math.inf)
+
+    def revoke(self, key: bytes, number: int) -> bool:
+        """Signal this job. False if it is not the one that is running."""
+        with self.held():
+            if is_running := bool(self.board.job == mark(key)):
+                self.board.signal = number
+                self.signal_job(number)
+        self._alert()
+        return is_running
 
     def kill(self) -> None:
         raise NotImplementedError

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 from shim.core.delivery import Fate
 from shim.core.errors import BrokerError, ShimError
 from shim.core.worker import lifeline
-from shim.core.worker.board import Board, mark
+from shim.core.worker.board import Board
 from shim.core.worker.patience import PAUSE, complain, hurry
 from shim.core.worker.settings import WorkerSettings
 from shim.core.worker.slot_loop import DRAINED, SlotLoop, SlotSettings
@@ -109,7 +109,7 @@ class Supervisor:
 
     def _supervise(self) -> None:
         while not self._is_over():
-            self._wait(min(self.upkeep.step(), self.enforce_limits(self.slots)))
+            self._wait(min(self.upkeep.step(), self._enforce_limits()))
             self._hurry_if_idle()
             self._collect()
             if self._burst and self._barren_deaths >= 3 * max(self.size, 1):
@@ -253,36 +253,16 @@ class Supervisor:
                 self._start_after = time.monotonic() + 1
         return Fate.CRASHED, cause
 
-    def enforce_limits(self, slots: list[Slot]) -> float:
+    def _enforce_limits(self) -> float:
         """Returns the seconds until the next deadline."""
-        soonest = float("inf")
-        for slot in slots:
-            board = slot.board
-            if 0 < board.soft_deadline <= time.monotonic():
-                with slot.held():
-                    if 0 < board.soft_deadline <= time.monotonic():
-                        board.soft_deadline = 0
-                        slot.signal_job(signal.SIGUSR1)
-            if 0 < board.hard_deadline <= time.monotonic():
-                with slot.held():
-                    if 0 < board.hard_deadline <= time.monotonic():
-                        slot.timed_out_at, board.hard_deadline = board.hard_limit, 0
-                        slot.kill()
-                        self.wake()
-            soonest = min([soonest, *filter(None, (board.soft_deadline, board.hard_deadline))])
+        soonest = min((slot.enforce_limits() for slot in self.slots), default=float("inf"))
         return max(soonest - time.monotonic(), 0.0)
 
     def _on_revoked(self, consumer: str, key: bytes, number: int) -> None:
         for slot in self.slots:
-            if slot.consumer == consumer and not slot.board.signal:
-                with slot.held():
-                    if slot.board.job == mark(key):
-                        slot.board.signal = number
-                        slot.signal_job(number)
-                    else:
-                        # Claimed but not yet begun, or ended but not yet settled.
-                        self.upkeep.renew_in(0.1)
-                self.wake()
+            if slot.consumer == consumer and not slot.board.signal and not slot.revoke(key, number):
+                # Claimed but not yet begun, or ended but not yet settled.
+                self.upkeep.renew_in(0.1)
 
     def _end(self) -> None:
         """Slots without a job get a moment to run their exit hooks."""
