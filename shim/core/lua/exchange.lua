@@ -37,41 +37,41 @@ if step < 1 then
   return reply(keys, (next_due()))
 end
 
-local function settle()
-  local released, finished, accepted = {}, {}, {}
-  for index, key in ipairs(ended) do
-    local claimed, verb = state[index + 2], ARGV[offsets[index] + 1]
-    if claimed and verb ~= 'finish' and match(verb, '^drop') then
-      -- Redis took this claim back itself, unless a failover has since undone that.
-      claimed, verb = verb == 'drop\t' .. match(claimed, '^%d+\t(%d+)') and claimed, 'lose\tlost'
-    end
-    if claimed and verb ~= 'note' then
-      released[#released + 1] = key
-      if string.find(claimed, ' ', 1, true) then deferred().free_slot(key, claimed) end
-      if verb == 'finish' then finished[#finished + 1] = key else deferred().set_back(key, verb, claimed) end
-    end
-    if claimed or verb == 'note' then accepted[#accepted + 1] = offsets[index] end
-  end
-  if released[1] then
-    call('HDEL', held, unpack(released))
-    if call('EXISTS', STOPS, RECORDED) > 0 then
-      call('HDEL', STOPS, unpack(released))
-      for _, key in ipairs(finished) do call('HDEL', RECORDED, key) end
-    end
-  end
-  -- Before the effects, so that a follow-up under the same id takes the plain key.
-  if finished[1] then forget(finished) end
-  for _, offset in ipairs(accepted) do apply(ARGV, offset + 3, offset + 2 + 2 * ARGV[offset + 2]) end
-end
+-- Most of the time none of these exists, which one command can tell.
+local unusual = call('EXISTS', STOPS, RECORDED, PAUSED) > 0
 
-settle()
+local released, finished, accepted = {}, {}, {}
+for index, key in ipairs(ended) do
+  local claimed, verb = state[index + 2], ARGV[offsets[index] + 1]
+  if claimed and verb ~= 'finish' and match(verb, '^drop') then
+    -- Redis took this claim back itself, unless a failover has since undone that.
+    claimed, verb = verb == 'drop\t' .. match(claimed, '^%d+\t(%d+)') and claimed, 'lose\tlost'
+  end
+  if claimed and verb ~= 'note' then
+    released[#released + 1] = key
+    if string.find(claimed, ' ', 1, true) then deferred().free_slot(key, claimed) end
+    if verb == 'finish' then finished[#finished + 1] = key else deferred().set_back(key, verb, claimed) end
+  end
+  if claimed or verb == 'note' then accepted[#accepted + 1] = offsets[index] end
+end
+if released[1] then
+  call('HDEL', held, unpack(released))
+  if unusual then
+    call('HDEL', STOPS, unpack(released))
+    for _, key in ipairs(finished) do call('HDEL', RECORDED, key) end
+  end
+end
+-- Before the effects, so that a follow-up under the same id takes the plain key.
+if finished[1] then forget(finished) end
+for _, offset in ipairs(accepted) do apply(ARGV, offset + 3, offset + 2 + 2 * ARGV[offset + 2]) end
+
 local due, first_due = next_due()
 if due and due <= now then
   deferred().promote()
   due, first_due = next_due()
 end
 flush()
-local keys = claim(serves, free)
+local keys = claim(serves, free, unusual)
 
 local fields, stamp = {TURN, turn .. '\n' .. table.concat(keys, '\n')}, now_text .. '\t' .. turn
 for index, key in ipairs(keys) do fields[2 * index + 1], fields[2 * index + 2] = key, stamp end

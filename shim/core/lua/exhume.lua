@@ -12,7 +12,7 @@ return repeatable(function()
     elseif job then
       start_afresh(job.id)
       if job.waits_on ~= '' then call('PERSIST', BARRIER .. job.waits_on) end
-      make_ready(insert(job.id, new_record(string.sub(job.record, job.rest))), job.queue, job.rank)
+      make_ready(insert(job.id, now_text .. UNTRIED .. string.sub(job.record, job.rest)), job.queue, job.rank)
       count = count + remove_letter(ARGV[at])
     end
   end

@@ -14,4 +14,4 @@ for _, queue in ipairs(call('ZRANGE', HEADS, 0, -1)) do
   end
   ready[#ready + 1] = {queue, call('ZCOUNT', key, RECOVERED * SPAN, '+inf'), now - oldest}
 end
-return {ready, call('HGETALL', WAITING), call('SMEMBERS', prefix .. 'paused')}
+return {ready, call('HGETALL', WAITING), call('SMEMBERS', PAUSED)}

@@ -2,56 +2,48 @@
 -- HEADS may promise more than a queue holds, never less, and is put right here.
 -- `serves` is the queue names, each between tabs. A word after the last tab makes the first listed win a tie.
 
--- Within bounds, so that no foreign score can keep `claim_from_many` from ending.
-local function rank_of(score)
-  return math.max(math.min(math.floor(tonumber(score) / SPAN), LAST_RANK), 0)
-end
+local function claim_from_many(serves, free, any_paused)
+  -- The helpers are in here, so that a consumer of one queue does not pay to define them.
+  -- A rank is kept within bounds, so that no foreign score can keep the loop below from ending.
+  local function rank_of(score)
+    return math.max(math.min(math.floor(tonumber(score) / SPAN), LAST_RANK), 0)
+  end
 
-local function is_paused(queue)
-  return call('SISMEMBER', prefix .. 'paused', queue) == 1
-end
+  local function is_paused(queue)
+    return any_paused and call('SISMEMBER', PAUSED, queue) == 1
+  end
 
-local function claim_from_one(queue, free)
-  local keys = {}
-  if is_paused(queue) then return keys end
-  local popped = call('ZPOPMIN', READY .. queue, free)
-  for at = 1, #popped, 2 do keys[#keys + 1] = popped[at] end
-  if #keys < tonumber(free) then call('ZREM', HEADS, queue) end
-  return keys
-end
+  local function best_queues(most)
+    local queues, rank, from, page = {}, nil, 0, most
+    while not rank do
+      local heads = call('ZRANGE', HEADS, from, from + page - 1, 'WITHSCORES')
+      if #heads == 0 then break end
+      for at = 1, #heads, 2 do
+        local queue, its_rank = heads[at], rank_of(heads[at + 1])
+        if #queues == most or (rank and its_rank > rank) then break end
+        if string.find(serves, '\t' .. queue .. '\t', 1, true) and not is_paused(queue) then
+          queues[#queues + 1], rank = queue, its_rank
+        end
+      end
+      from, page = from + page, math.min(8 * page, BATCH)
+    end
+    return queues, rank
+  end
 
-local function best_queues(serves, most)
-  local queues, rank, from, page = {}, nil, 0, most
-  while not rank do
-    local heads = call('ZRANGE', HEADS, from, from + page - 1, 'WITHSCORES')
-    if #heads == 0 then break end
-    for at = 1, #heads, 2 do
-      local queue, its_rank = heads[at], rank_of(heads[at + 1])
-      if #queues == most or (rank and its_rank > rank) then break end
-      if string.find(serves, '\t' .. queue .. '\t', 1, true) and not is_paused(queue) then
-        queues[#queues + 1], rank = queue, its_rank
+  local function first_best_queue()
+    local best, rank
+    for queue in string.gmatch(serves, '([^\t]+)\t') do
+      local head = call('ZSCORE', HEADS, queue)
+      if head and (not rank or rank_of(head) < rank) and not is_paused(queue) then
+        best, rank = queue, rank_of(head)
       end
     end
-    from, page = from + page, math.min(8 * page, BATCH)
+    return {best}, rank
   end
-  return queues, rank
-end
 
-local function first_best_queue(serves)
-  local best, rank
-  for queue in string.gmatch(serves, '([^\t]+)\t') do
-    local head = call('ZSCORE', HEADS, queue)
-    if head and (not rank or rank_of(head) < rank) and not is_paused(queue) then
-      best, rank = queue, rank_of(head)
-    end
-  end
-  return {best}, rank
-end
-
-local function claim_from_many(serves, free)
   local keys, choose = {}, string.sub(serves, -1) == '\t' and best_queues or first_best_queue
   while #keys < free do
-    local queues, rank = choose(serves, math.min(free - #keys, 4))
+    local queues, rank = choose(math.min(free - #keys, 4))
     if not rank then break end
     for index, queue in ipairs(queues) do
       local share, taken = math.ceil((free - #keys) / (#queues - index + 1)), 0
@@ -71,8 +63,13 @@ local function claim_from_many(serves, free)
   return keys
 end
 
-local function claim(serves, free)
-  if free == '0' then return {} end
-  local only = match(serves, '^\t([^\t]+)\t$')
-  return only and claim_from_one(only, free) or claim_from_many(serves, tonumber(free))
+local function claim(serves, free, any_paused)
+  local keys, only = {}, match(serves, '^\t([^\t]+)\t$')
+  if free == '0' then return keys end
+  if not only then return claim_from_many(serves, tonumber(free), any_paused) end
+  if any_paused and call('SISMEMBER', PAUSED, only) == 1 then return keys end
+  local popped = call('ZPOPMIN', READY .. only, free)
+  for at = 1, #popped, 2 do keys[#keys + 1] = popped[at] end
+  if #keys < tonumber(free) then call('ZREM', HEADS, only) end
+  return keys
 end

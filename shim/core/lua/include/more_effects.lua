@@ -97,7 +97,7 @@ function effect.append(fields, entry)
 end
 
 function effect.report(id, progress)
-  write(prefix .. 'progress:' .. id, progress, DAY, channels .. 'progress:' .. id)
+  write(prefix .. 'progress:' .. id, progress, DAY, channels .. 'progress:' .. id, '')
   effect.append('10000\t' .. DAY .. '\tprogress', progress)
 end
 

@@ -15,6 +15,7 @@ local HELD = prefix .. 'held:' -- hash for a consumer: its turn, its queues and 
 local STOPS = prefix .. 'stops' -- hash: running delivery that was revoked -> signal
 local RECORDED = prefix .. 'recorded' -- hash: delivery -> outcome that is not yet stored outside
 local REVOKED = prefix .. 'revoked' -- sorted set: id -> when its mark lapses
+local PAUSED = prefix .. 'paused' -- set: queues that no consumer claims from
 local BARRIER = prefix .. 'barrier:' -- hash: slot -> value, and the barrier's own fields
 local RESULT = prefix .. 'result:'
 
