@@ -64,7 +64,8 @@ class Envelope:
     """`fresh` clears the id's result and revoke mark. `unique` does too, unless the id is live."""
 
 
-class Put(NamedTuple):
+@dataclass(slots=True)
+class Put:
     envelope: Envelope
 
     def encode(self) -> tuple[str, bytes]:
@@ -108,7 +109,8 @@ def _life(ttl: float | None) -> str:
     return "" if ttl is None else str(milliseconds(ttl))
 
 
-class Result(NamedTuple):
+@dataclass(slots=True)
+class Result:
     """Store a job's result in the namespace and wake its waiters."""
 
     id: str
@@ -119,7 +121,8 @@ class Result(NamedTuple):
         return f"result\t{_life(self.ttl)}\t{self.id}", self.value
 
 
-class Write(NamedTuple):
+@dataclass(slots=True)
+class Write:
     """Set any key of the server and publish its value. A ttl of None keeps it, and 0 only publishes."""
 
     key: str

@@ -7,7 +7,8 @@ import asyncio
 import queue
 import time
 from collections.abc import AsyncIterator, Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import hiredis
 import redis
@@ -30,7 +31,8 @@ _PATROL, _STALL = 0.1, 1.0
 _MOST_FORGIVEN = 60.0
 
 
-class Packet(NamedTuple):
+@dataclass(slots=True)
+class Packet:
     data: bytes
     blocks: float = 0.0
     """Seconds for which Redis may hold the reply back."""

@@ -8,6 +8,7 @@ import os
 import re
 import weakref
 from collections.abc import Generator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from shim.core import scripts
@@ -23,7 +24,8 @@ T = TypeVar("T")
 Argument = str | bytes | int | float
 
 
-class Script(NamedTuple):
+@dataclass(slots=True)
+class Script:
     name: str
     args: Sequence[Argument] = ()
     numbered: bool = False
@@ -97,29 +99,33 @@ class Store:
             if isinstance(request, Command):
                 reply = yield Packet(pack_command(tuple(map(self._qualify, request.args))), request.blocks)
                 continue
-            if not self._greeted:
-                self.check_format((yield from self._call("hello", (FORMAT,))))
-                self._greeted = True
-            if not request.numbered:
-                reply = yield from self._call(request.name, request.args)
-                continue
-            try:
-                sender, number = self._senders.pop()
-            except IndexError:
-                sender, number = os.urandom(12).hex(), 1
-            # Workers never wait for replicas, so that they go on draining while one is down.
-            replicas = 0 if request.name == "report" else self.address.replicas
-            reply = yield from self._call(request.name, (sender, number, *request.args), replicas)
-            self._senders.append((sender, number + 1))
+            if not self._greeted and request.name != "hello":
+                yield from self._packets(self._greet())
+            args, replicas = request.args, 0
+            if request.numbered:
+                sender, number = self._next_call()
+                args = (sender, number, *args)
+                # Workers never wait for replicas, so that they go on draining while one is down.
+                replicas = 0 if request.name == "report" else self.address.replicas
+            sha, source = scripts.load(request.name)
+            wait = pack_command(("WAIT", replicas, 1000)) if replicas else b""
+            for call in ((b"EVALSHA", sha), (b"EVAL", source)):
+                reply = yield Packet(pack_command((*call, *self._keys, *args)) + wait, 0.0, replicas)
+                if reply is not NO_SCRIPT:
+                    break
+            if request.numbered:
+                self._senders.append((sender, number + 1))
 
-    def _call(self, name: str, args: Sequence[Argument], replicas: int = 0) -> Generator[Packet, Any, Any]:
-        sha, source = scripts.load(name)
-        wait = pack_command(("WAIT", replicas, 1000)) if replicas else b""
-        for command, script in (("EVALSHA", sha), ("EVAL", source)):
-            data = pack_command((command, script, *self._keys, *args))
-            reply = yield Packet(data + wait, 0.0, replicas)
-            if reply is not NO_SCRIPT:
-                return reply
+    def _greet(self) -> Steps[None]:
+        self.check_format((yield Script("hello", (FORMAT,))))
+        self._greeted = True
+
+    def _next_call(self) -> tuple[str, int]:
+        """A sender that has no call in flight, and its next number."""
+        try:
+            return self._senders.pop()
+        except IndexError:
+            return os.urandom(12).hex(), 1
 
     def _qualify(self, argument: Argument) -> Argument:
         if isinstance(argument, Key):

@@ -33,6 +33,8 @@ def batches(encoded: Iterable[Encoded], most_bytes: int = BATCH_BYTES) -> Iterat
 
 def enqueue(effects: Sequence[Effect]) -> Steps[bool]:
     """Apply all the effects or none, however many. False if a guard skipped them."""
+    if len(effects) == 1:
+        return _was_applied((yield Script("enqueue", effects[0].encode(), True)))
     args, stage = yield from fit([effect.encode() for effect in effects], check_room=True)
     applied = _was_applied((yield Script("enqueue", args, True)))
     if stage and applied:
@@ -57,8 +59,6 @@ def _was_applied(answer: bytes) -> bool:
 
 def fit(encoded: list[Encoded], *, check_room: bool = False) -> Steps[tuple[list[Argument], str]]:
     """Arguments for one script. Effects past the first batch are staged, for that script to commit."""
-    if len(encoded) == 1:
-        return list(encoded[0]), ""
     args, stage, held = next(batches(encoded, 2 * MAX_PAYLOAD), []), "", 0
     for batch in batches(encoded[len(args) // 2 :]):
         if check_room:

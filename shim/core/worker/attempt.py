@@ -84,6 +84,8 @@ class Attempt(TaskContext):
     latest: tuple[float, str | None, Any, int] | None = None
     """The newest progress, which the reporter sends."""
     reporting = False
+    disowned = False
+    """Redis has lost the claim, so the outcome no longer counts."""
     trace = ""
     """The traceback of a failed attempt, for the history."""
     summary: tuple[str, ...] | None = None

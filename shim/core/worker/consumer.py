@@ -2,7 +2,6 @@
 
 import logging
 import time
-import weakref
 from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -50,14 +49,13 @@ class Consumer:
         self._joined_at: int | None = None
         self._ended: deque[_Ended] = deque()
         self._sending: list[_Ended] = []
-        self._disowned: weakref.WeakSet[Attempt] = weakref.WeakSet()
         self._request: list[Argument] | None = None
         self._journal = Journal(id)
         self._retries_until = 0.0
 
     def settle(self, attempt: Attempt, outcome: Outcome) -> None:
         """Keep an outcome for the next exchange."""
-        if self._joined_at is None or attempt.turn <= self._joined_at or attempt in self._disowned:
+        if self._joined_at is None or attempt.turn <= self._joined_at or attempt.disowned:
             log.warning("The outcome of %r is dropped: the job was recovered while it ran", attempt)
             return
         try:
@@ -106,8 +104,9 @@ class Consumer:
             (each.delivery.key, each.turn, round(each.delivery.due * 1000)) for each in attempts
         )
         held = yield Script("reconcile", (self.id, self._turn - 1, *chain.from_iterable(claims)))
-        self._disowned.update(each for each in attempts if each.delivery.key not in held)
-        self._ended = deque(each for each in self._ended if each[-1] not in self._disowned)
+        for attempt in attempts:
+            attempt.disowned |= attempt.delivery.key not in held
+        self._ended = deque(each for each in self._ended if not (each[-1] and each[-1].disowned))
 
     def _next_request(self, free: int, last: bool) -> Steps[list[Argument]]:
         due_in = self._journal.due_in()
@@ -120,7 +119,7 @@ class Consumer:
         for key, verb, effects, size, _ in list(self._ended):
             if taken == BATCH or len(outcomes) > 6 * BATCH or total > BATCH_BYTES:
                 break
-            args, _ = yield from transitions.fit(effects)
+            args = effects[0] if len(effects) == 1 else (yield from transitions.fit(effects))[0]
             outcomes += (key, verb, len(args) // 2, *args)
             taken, total = taken + 1, total + size
         self._sending = [self._ended.popleft() for _ in range(taken)]
