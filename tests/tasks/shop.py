@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import gc
 import json
 import os
 import signal
@@ -66,6 +67,19 @@ def _declare(app):
     def echo(self, value=None):
         app.note(self.request.id, "ran")
         return value
+
+    kept = []
+
+    @task()
+    def keeps(self, value):
+        gc.disable()
+        kept.append(value)
+
+    @task()
+    def counts_other_holders(self):
+        lists = [holder for holder in gc.get_referrers(kept[-1]) if isinstance(holder, list)]
+        gc.enable()
+        return sum(holder is not kept for holder in lists)
 
     def hangs_once(self):
         if app.note(self.request.id, self.request.retries) == 1:

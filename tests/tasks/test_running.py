@@ -29,6 +29,11 @@ def test_an_async_body_runs_inside_the_base_class_and_is_retried(app):
     assert app.notes(result.id) == ["enter", "body", "exit"] * 2
 
 
+def test_arguments_are_freed_without_waiting_for_the_garbage_collector(app):
+    app.send_task("keeps", [{"large": []}]).get(timeout=WAIT)
+    assert app.send_task("counts_other_holders").get(timeout=WAIT) == 0
+
+
 def test_async_tasks_of_a_process_share_one_loop(app):
     first, second = (app.send_task("awaits").get(timeout=WAIT) for _ in range(2))
     assert first[1:] == second[1:]

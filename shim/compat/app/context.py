@@ -60,9 +60,11 @@ class Context:
     _blocking = False  # The tracer expects a value, so an `async def` body must be run to its end.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self.update(*args, **kwargs)
-        if "headers" not in self.__dict__:
-            self.headers = custom_headers(self.__dict__)
+        fields = self.__dict__ = dict(*args, **kwargs)
+        if self.timelimit:
+            self.time_limit, self.soft_time_limit = self.timelimit
+        if "headers" not in fields:
+            self.headers = custom_headers(fields)
 
     def update(self, *args: Any, **kwargs: Any) -> None:
         self.__dict__.update(*args, **kwargs)

@@ -47,12 +47,13 @@ class Job:
 
     def __init__(self, runner: Runner, delivery: Delivery, task: Task) -> None:
         self.runner, self.delivery, self.task = runner, delivery, task
-        self.message = wire.Message({"id": delivery.id, "task": delivery.name}, {}, b"", "", "")
+        message = None
         try:
-            self.message = wire.unpack(delivery.payload, delivery.id, delivery.name, delivery.queue)
-            body = self.message.decode(runner.accept)
+            message = wire.unpack(delivery.payload, delivery.id, delivery.name, delivery.queue)
+            body = message.decode(runner.accept)
         except Exception as error:
             self.unreadable, body = error, ([], {}, {})
+        self.message = message or wire.Message({"id": delivery.id, "task": delivery.name}, {}, b"", "", "")
         self.fields = self._fields(*body)
         _, self._tracer, request_class = runner.strategy(task)
         self.request = request_class(
@@ -96,10 +97,11 @@ class Job:
     def start(self, attempt: Attempt) -> None:
         self.attempt = attempt
         attempt.summary = summary(self.message.headers)
-        self.ledger = self.fields["_ledger"] = Settlement(attempt, self.request)
+        self.ledger = Settlement(attempt, self.request)
 
     def context(self) -> Context:
-        return Context(self.fields, called_directly=False)
+        """A job that is only looked at was never started, and has no ledger."""
+        return Context(self.fields, called_directly=False, _ledger=vars(self).get("ledger"))
 
     # The usual way
 
@@ -117,6 +119,8 @@ class Job:
         soft = soft or self.task.soft_time_limit or self.runner.soft_time_limit
         self.ledger.soft_limit = soft and float(soft)
         _guarded(request.on_accepted, os.getpid(), time.monotonic())
+        # In a copy: the ledger refers to `fields`, and a cycle would keep the arguments until a collection.
+        fields = {**fields, "_ledger": self.ledger}
         with attempt.host.hard_limit(hard and float(hard)):
             value, info, runtime, _ = self._tracer(fields["id"], fields["args"], fields["kwargs"], fields)
         if info is None:
