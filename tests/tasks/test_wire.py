@@ -1,11 +1,13 @@
 """The payload's format and its limits."""
 
+import multiprocessing
 import zlib
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kombu.exceptions import ContentDisallowed, DecodeError, EncodeError
+from kombu.utils import json
 
 from shim import PayloadError
 from shim.compat import Celery
@@ -64,6 +66,32 @@ def test_a_damaged_payload_is_only_ever_a_decode_error(app, at, cut, noise):
     except (DecodeError, ContentDisallowed):
         return
     assert (type(args), type(kwargs), type(embed)) == (list, dict, dict)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(plain | st.dictionaries(st.integers() | st.none(), st.floats()))
+def test_json_is_written_exactly_as_kombu_writes_it(value):
+    assert bodies.dumps(value, "json")[2] == json.dumps(value)
+
+
+def test_an_argument_that_contains_itself_is_refused(app):
+    loop = []
+    loop.append(loop)
+    with pytest.raises(PayloadError, match="Circular"):
+        sent(app, loop)
+
+
+def test_a_forked_sender_names_itself(app):
+    def origin():
+        return message_of(sent(app)).headers["origin"]
+
+    parent, forking = origin(), multiprocessing.get_context("fork")
+    answers = forking.SimpleQueue()
+    child = forking.Process(target=lambda: answers.put(origin()))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    assert answers.get() == f"gen{child.pid}@{parent.partition('@')[2]}"
 
 
 def nested(depth):

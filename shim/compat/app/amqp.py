@@ -154,51 +154,67 @@ class AMQP:
         countdown: Any = None,
         eta: Any = None,
         *,
-        now: datetime | None = None,
         create_sent_event: bool = False,
-        **options: Any,
+        shadow: str | None = None,
+        ignore_result: bool | None = False,
+        reply_to: str | None = None,
+        now: datetime | None = None,
+        expires: Any = None,
+        retries: int = 0,
+        time_limit: float | None = None,
+        soft_time_limit: float | None = None,
+        root_id: str | None = None,
+        parent_id: str | None = None,
+        group_id: str | None = None,
+        group_index: int | None = None,
+        callbacks: Any = None,
+        errbacks: Any = None,
+        chain: Any = None,
+        chord: Any = None,
+        origin: str | None = None,
+        argsrepr: str | None = None,
+        kwargsrepr: str | None = None,
+        replaced_task_nesting: int = 0,
+        stamped_headers: Any = None,
+        **stamps: Any,
     ) -> task_message:
-        args, kwargs, option = args or (), kwargs or {}, options.get
+        args, kwargs = args or (), kwargs or {}
         if not isinstance(args, (list, tuple)):
             raise TypeError("task args must be a list or tuple")
         if not isinstance(kwargs, dict):
             if not hasattr(kwargs, "keys"):
                 raise TypeError("task keyword arguments must be a mapping")
             kwargs = dict(kwargs)
-        argsrepr, kwargsrepr, stamped = option("argsrepr"), option("kwargsrepr"), option("stamped_headers")
         if countdown or eta:
             eta = _time_header("countdown", countdown, now) if countdown else _time_header("eta", eta, now)
-        expires, levels = option("expires"), self.defaults.repr_levels
+        levels = self.defaults.repr_levels
+        if argsrepr is None:
+            argsrepr = saferepr(args, self.argsrepr_maxsize, levels)
+        if kwargsrepr is None:
+            kwargsrepr = saferepr(kwargs, self.kwargsrepr_maxsize, levels) if kwargs else "{}"
         headers = {
             "lang": "py",
             "task": name,
             "id": task_id,
-            "shadow": option("shadow"),
+            "shadow": shadow,
             "eta": eta,
             "expires": None if expires is None else _time_header("expires", expires, now),
-            "group": option("group_id"),
-            "group_index": option("group_index"),
-            "retries": option("retries", 0),
-            "timelimit": [option("time_limit"), option("soft_time_limit")],
-            "root_id": option("root_id") or task_id,
-            "parent_id": option("parent_id"),
-            "argsrepr": saferepr(args, self.argsrepr_maxsize, levels) if argsrepr is None else argsrepr,
-            "kwargsrepr": saferepr(kwargs, self.kwargsrepr_maxsize, levels)
-            if kwargsrepr is None
-            else kwargsrepr,
-            "origin": option("origin") or anon_nodename(),
-            "ignore_result": option("ignore_result", False),
-            "replaced_task_nesting": option("replaced_task_nesting", 0),
-            "stamped_headers": stamped,
-            "stamps": {header: option(header) for header in stamped} if stamped else {},
+            "group": group_id,
+            "group_index": group_index,
+            "retries": retries,
+            "timelimit": [time_limit, soft_time_limit],
+            "root_id": root_id or task_id,
+            "parent_id": parent_id,
+            "argsrepr": argsrepr,
+            "kwargsrepr": kwargsrepr,
+            "origin": origin or anon_nodename(),
+            "ignore_result": ignore_result,
+            "replaced_task_nesting": replaced_task_nesting,
+            "stamped_headers": stamped_headers,
+            "stamps": {header: stamps.get(header) for header in stamped_headers} if stamped_headers else {},
         }
-        embed = {
-            "callbacks": option("callbacks"),
-            "errbacks": option("errbacks"),
-            "chain": option("chain"),
-            "chord": option("chord"),
-        }
-        properties = {"correlation_id": task_id, "reply_to": option("reply_to") or ""}
+        embed = {"callbacks": callbacks, "errbacks": errbacks, "chain": chain, "chord": chord}
+        properties = {"correlation_id": task_id, "reply_to": reply_to or ""}
         return task_message(
             headers, properties, (args, kwargs, embed), _sent_event(headers) if create_sent_event else None
         )

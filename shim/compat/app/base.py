@@ -246,22 +246,7 @@ class Celery(Configuring, Connections):
 
     # Calls and results
 
-    def send_task(
-        self,
-        name: str,
-        args: Sequence[Any] | None = None,
-        kwargs: Mapping[str, Any] | None = None,
-        countdown: float | None = None,
-        eta: Any = None,
-        task_id: str | None = None,
-        **options: Any,
-    ) -> result.AsyncResult[Any]:
-        """Send a call by name. It takes the options of `Task.apply_async`."""
-        if countdown is not None:
-            options["countdown"] = countdown
-        if eta is not None:
-            options["eta"] = eta
-        return sending.send(self, name, args, kwargs, task_id, options)  # type: ignore[no-any-return]
+    send_task = sending.send_task
 
     def signature(self, *args: Any, **kwargs: Any) -> compat.Signature:
         return compat.signature(*args, **{**kwargs, "app": self})

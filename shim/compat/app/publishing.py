@@ -23,44 +23,36 @@ _NOT_PROPERTIES = frozenset(
 
 
 def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any]) -> None:
-    app = amqp.app
+    app, defaults = amqp.app, amqp.defaults
     headers, properties, body, sent_event = message
     if options.get("headers"):
         headers.update(options["headers"])
     if not _NOT_PROPERTIES.issuperset(options):
         properties.update({key: value for key, value in options.items() if key not in _NOT_PROPERTIES})
-    queue, exchange, routing_key = _address(amqp, options)
+    queue, exchange, routing_key = _address(amqp, defaults, options)
     declared = [queue] if queue else []
-    in_protocol_1 = amqp.defaults.protocol == 1
-    about: dict[str, Any] = {
-        "sender": name,
-        "body": _protocol_1_body(message) if in_protocol_1 else body,
-        "headers": headers,
-        "exchange": exchange,
-        "routing_key": routing_key,
-    }
+    came_by = {"exchange": exchange, "routing_key": routing_key}
+    shown = _protocol_1_body(message) if defaults.protocol == 1 else body
 
     if signals.before_task_publish.receivers:
         policy = {**app.conf.task_publish_retry_policy, **(options.get("retry_policy") or {})}
-        signals.before_task_publish.send(
-            **about, properties=properties, declare=declared, retry_policy=policy
-        )
-        if in_protocol_1:
-            message = message._replace(body=(about["body"]["args"], about["body"]["kwargs"], body[2]))
+        details = {"properties": properties, "declare": declared, "retry_policy": policy, **came_by}
+        signals.before_task_publish.send(sender=name, body=shown, headers=headers, **details)
+        if defaults.protocol == 1:
+            message = message._replace(body=(shown["args"], shown["kwargs"], body[2]))
 
-    encoded = _encode(amqp.defaults, message, options, {"exchange": exchange, "routing_key": routing_key})
+    encoded = _encode(defaults, message, options, came_by)
     offset = app.priorities.offset(encoded.properties["priority"])
     targets = _targets(amqp, exchange, routing_key, declared) if exchange else (routing_key,)
     member_of, waits_on = options.get("member_of"), options.get("waits_on")
     puts = [Put(wire.envelope(encoded, target, offset, member_of, waits_on)) for target in targets]
     if kombu_publish.is_watched():
-        send = partial(outbox.emit, app, *puts)
-        kombu_publish.pass_through(send, body, headers=headers, exchange=exchange, routing_key=routing_key)
+        kombu_publish.pass_through(partial(outbox.emit, app, *puts), body, headers=headers, **came_by)
     else:
         outbox.emit(app, *puts)
 
     if signals.after_task_publish.receivers:
-        signals.after_task_publish.send(**about)
+        signals.after_task_publish.send(sender=name, body=shown, headers=headers, **came_by)
     if signals.task_sent.receivers:
         signals.task_sent.send(
             sender=name,
@@ -73,8 +65,7 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
         )
     if sent_event:
         with app.events.default_dispatcher() as dispatcher:
-            where = {"queue": queue and queue.name, "exchange": exchange, "routing_key": routing_key}
-            dispatcher.send("task-sent", **sent_event, **where)
+            dispatcher.send("task-sent", **sent_event, queue=queue and queue.name, **came_by)
 
 
 def _protocol_1_body(message: task_message) -> dict[str, Any]:
@@ -92,7 +83,7 @@ def _protocol_1_body(message: task_message) -> dict[str, Any]:
     }
 
 
-def _address(amqp: AMQP, options: dict[str, Any]) -> tuple[Any, str, str]:
+def _address(amqp: AMQP, defaults: Defaults, options: dict[str, Any]) -> tuple[Any, str, str]:
     """The queue, exchange and routing key. With no exchange, the routing key is the queue's name."""
     queue, exchange, routing_key = options.get("queue"), options.get("exchange"), options.get("routing_key")
     exchange = getattr(exchange, "name", exchange)
@@ -101,7 +92,7 @@ def _address(amqp: AMQP, options: dict[str, Any]) -> tuple[Any, str, str]:
     if queue is None:
         if exchange:
             return None, exchange, routing_key or amqp.queues.default_routing_key
-        queue = amqp.default_queue
+        queue = amqp.queues[defaults.queue]
     if exchange and routing_key:
         return queue, exchange, routing_key
     if not queue.exchange or (options.get("exchange_type") or queue.exchange.type) == "direct":

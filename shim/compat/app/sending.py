@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from shim.compat._state import get_current_worker_task
@@ -13,12 +14,8 @@ from shim.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
+    from shim.compat.result import AsyncResult
 
-_OWN_OPTIONS = frozenset(
-    """
-    task_type result_cls add_to_parent link link_error producer publisher connection router route_name
-    """.split()  # noqa: SIM905
-)
 # These go into the headers. Every other option goes on to `send_task_message`.
 _HEADER_OPTIONS = frozenset(
     """
@@ -28,29 +25,53 @@ _HEADER_OPTIONS = frozenset(
 )
 
 
-def send(app: Celery, name: str, args: Any, kwargs: Any, task_id: str | None, given: dict[str, Any]) -> Any:
+def send_task(
+    self: Celery,
+    name: str,
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    countdown: float | None = None,
+    eta: Any = None,
+    task_id: str | None = None,
+    producer: Any = None,
+    connection: Any = None,
+    router: Any = None,
+    result_cls: Any = None,
+    *,
+    link: Any = None,
+    link_error: Any = None,
+    task_type: Any = None,
+    publisher: Any = None,
+    route_name: str | None = None,
+    add_to_parent: bool = True,
+    **options: Any,
+) -> AsyncResult[Any]:
+    """Send a call by name. It takes the options of `Task.apply_async`."""
     halves.check()
-    amqp, parent = app.amqp, get_current_worker_task()
-    if given.get("task_type") is None:
-        given = _by_name(app, name, given)
-    options = {key: value for key, value in given.items() if key not in _OWN_OPTIONS}
-    defaults, option = amqp.defaults, given.get
-    producer = option("producer") or option("publisher")
-    if connection := option("connection") or (producer and producer.connection):
-        _check_broker(app, connection)
-    router = option("router") or defaults.router
+    amqp, parent = self.amqp, get_current_worker_task()
+    if task_type is None:
+        options = _by_name(self, name, options)
+    if countdown is not None:
+        options["countdown"] = countdown
+    if eta is not None:
+        options["eta"] = eta
+    producer = producer or publisher
+    if connection := connection or (producer and producer.connection):
+        _check_broker(self, connection)
+    defaults = amqp.defaults
+    router = router or defaults.router
     if "queue" in options or "exchange" in options or getattr(router, "routes", True):
-        options = router.route(options, option("route_name") or name, args, kwargs, option("task_type"))
+        options = router.route(options, route_name or name, args, kwargs, task_type)
     if parent:
-        _inherit(app, parent.request, options)
+        _inherit(self, parent.request, options)
 
     fields = {key: options.pop(key) for key in _HEADER_OPTIONS.intersection(options)}
     for stamp in fields.get("stamped_headers") or ():
         fields[stamp] = options.pop(stamp, None)
-    fields["reply_to"] = fields.get("reply_to") or app.thread_oid
-    if link := option("link"):
+    fields["reply_to"] = fields.get("reply_to") or self.thread_oid
+    if link:
         fields["callbacks"] = _listed(link)
-    if link_error := option("link_error"):
+    if link_error:
         fields["errbacks"] = _listed(link_error)
     task_id = task_id or uuid()
     message = amqp.create_task_message(
@@ -58,10 +79,10 @@ def send(app: Celery, name: str, args: Any, kwargs: Any, task_id: str | None, gi
     )
     amqp.send_task_message(producer, name, message, **options)
 
-    result = (option("result_cls") or app.AsyncResult)(task_id)
+    result: AsyncResult[Any] = (result_cls or self.AsyncResult)(task_id)
     if fields.get("ignore_result"):
         result.ignored = True
-    if parent and option("add_to_parent", True):
+    if parent and add_to_parent:
         parent.add_trail(result)
     return result
 
@@ -71,7 +92,7 @@ def _by_name(app: Celery, name: str, options: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(name, str) or not name:
         raise TypeError(f"send_task takes a task's name, not {name!r}.")
     if app.conf.task_always_eager:
-        warnings.warn(AlwaysEagerIgnored("task_always_eager has no effect on send_task"), stacklevel=4)
+        warnings.warn(AlwaysEagerIgnored("task_always_eager has no effect on send_task"), stacklevel=3)
     known = app._tasks.get(name)
     return {"ignore_result": None, **(known._get_exec_options() if known else {}), **options}
 

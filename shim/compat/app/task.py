@@ -147,7 +147,7 @@ class Task(TaskOptions, TaskHooks, Generic[P, R]):
             args, kwargs = _module("app.models").dump_arguments(self, args, kwargs)
         shadow = shadow or self.shadow_name(args, kwargs, options)
         options = {"ignore_result": self.ignore_result, **self._get_exec_options(), **options}
-        if app.conf.task_always_eager:
+        if app.conf.get("task_always_eager"):
             options.update(task_id=task_id, link=link, link_error=link_error)
             return _module("app.eager").apply_as_if_sent(self, args, kwargs, options)
         return app.send_task(

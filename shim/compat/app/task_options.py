@@ -17,7 +17,7 @@ class _BoundApp:
     """`Task.app`, on the class too. A class that has no app yet takes the current one."""
 
     def __get__(self, task: object, cls: type[TaskOptions]) -> Celery:
-        return cls._get_app()
+        return cls._app if cls.__bound__ else cls._get_app()
 
     def __set__(self, task: TaskOptions, app: Celery) -> None:
         type(task).bind(app)

@@ -1,7 +1,7 @@
 """A message's body: serialized and compressed through kombu's registries, within limits."""
 
 from collections.abc import Collection
-from json import JSONDecoder
+from json import JSONDecoder, encoder
 from typing import Any
 
 from kombu import serialization
@@ -14,18 +14,29 @@ MAX_BODY_BYTES = 128 * 1024 * 1024  # Before compression. What is stored must al
 MAX_JSON_DEPTH = 500  # Well inside Python's recursion limit, so that whatever is sent can be read.
 
 _registry: Any = serialization.registry
-_to_json = json.JSONEncoder().encode
+# As `json.dumps` has it: no indent, sorting or skipped keys, and NaN allowed.
+_JSON_STYLE = (
+    json.JSONEncoder().default,
+    encoder.encode_basestring_ascii,
+    None,
+    ": ",
+    ", ",
+    False,
+    False,
+    True,
+)
 _from_json = JSONDecoder(object_hook=json.object_hook).decode
 _from_plain_json = JSONDecoder().decode
 
 
 def dumps(value: Any, serializer: str | None) -> tuple[str, str, str | bytes]:
-    """kombu's `dumps`. Its JSON builds a new encoder for every value, so that one is built here once."""
+    """kombu's `dumps`. For its JSON, the layers around the C encoder would cost more than the encoding."""
     codec = _registry._encoders.get(serializer)
     if codec is None or codec.encoder is not json.dumps:
         return _registry.dumps(value, serializer)  # type: ignore[no-any-return]
     try:
-        return codec.content_type, codec.content_encoding, _to_json(value)
+        pieces = encoder.c_make_encoder({}, *_JSON_STYLE)(value, 0)  # type: ignore[attr-defined]
+        return codec.content_type, codec.content_encoding, "".join(pieces)
     except Exception as error:
         raise EncodeError(error) from error
 

@@ -20,7 +20,6 @@ from shim.core.effects import Envelope
 
 KIND = "celery"
 FORMAT = 1
-_ABSENT = object()
 _LAYOUT = (int, str, str, bytes, dict, dict)
 _KOMBU_JSON = 1  # The msgpack extension that carries a header of a type which only kombu's JSON knows.
 
@@ -68,7 +67,7 @@ _USUAL_HEADERS: dict[str, Any] = {
 
 
 def _usual_headers(id: str, name: str) -> dict[str, Any]:
-    return dict(_USUAL_HEADERS, task=name, id=id, root_id=id, timelimit=[None, None], stamps={})
+    return {**_USUAL_HEADERS, "task": name, "id": id, "root_id": id, "timelimit": [None, None], "stamps": {}}
 
 
 def _usual_properties(id: str, queue: str) -> dict[str, Any]:
@@ -81,7 +80,7 @@ def _usual_properties(id: str, queue: str) -> dict[str, Any]:
 
 
 def _unusual(given: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in given.items() if usual.get(key, _ABSENT) != value}
+    return {key: value for key, value in given.items() if key not in usual or usual[key] != value}
 
 
 def _as_extension(value: Any) -> Any:
@@ -115,8 +114,10 @@ def unpack(payload: bytes, id: str, name: str, queue: str) -> Message:
     if type(fields) is not list or tuple(map(type, fields)) != _LAYOUT or fields[0] != FORMAT:
         raise DecodeError(f"The payload is not a Celery message in format {FORMAT}.")
     _, content_type, encoding, body, headers, properties = fields
-    headers = _usual_headers(id, name) | headers
-    return Message(headers, _usual_properties(id, queue) | properties, body, content_type, encoding)
+    message = Message(_usual_headers(id, name), _usual_properties(id, queue), body, content_type, encoding)
+    message.headers.update(headers)
+    message.properties.update(properties)
+    return message
 
 
 def moment(value: str | datetime) -> datetime:
@@ -125,10 +126,8 @@ def moment(value: str | datetime) -> datetime:
     return when if when.tzinfo else when.replace(tzinfo=UTC)
 
 
-def _timing(value: str | datetime | None) -> tuple[float | None, float | None]:
+def _timing(value: str | datetime) -> tuple[float | None, float | None]:
     """Either the seconds from now, or the Unix time."""
-    if not value:
-        return None, None
     at = moment(value).timestamp()
     return (max(at - time.time(), 0), None) if isinstance(value, FromNow) else (None, at)
 
@@ -143,20 +142,10 @@ def envelope(
     """`priority` is the core's, from `priority.offset`."""
     headers = message.headers
     id, name = str(headers["id"]), headers["task"]
-    delay, at = _timing(headers.get("eta"))
-    expires_in, expires_at = _timing(headers.get("expires"))
-    payload = pack(message, id, name, queue)
-    return Envelope(
-        id,
-        name,
-        queue,
-        payload,
-        KIND,
-        priority,
-        delay,
-        at,
-        expires_in,
-        expires_at,
-        member_of=member_of,
-        waits_on=waits_on,
-    )
+    job = Envelope(id, name, queue, pack(message, id, name, queue), KIND, priority)
+    job.member_of, job.waits_on = member_of, waits_on
+    if eta := headers.get("eta"):
+        job.delay, job.at = _timing(eta)
+    if expires := headers.get("expires"):
+        job.expires_in, job.expires_at = _timing(expires)
+    return job

@@ -1,5 +1,6 @@
 """Worker names, of the form name@host."""
 
+import functools
 import os
 import socket
 from typing import Any
@@ -21,8 +22,12 @@ def nodename(name: str, hostname: str) -> str:
     return f"{name}@{hostname}"
 
 
+@functools.lru_cache(8)
 def anon_nodename(hostname: str | None = None, prefix: str = "gen") -> str:
     return nodename(f"{prefix}{os.getpid()}", hostname or gethostname())
+
+
+os.register_at_fork(after_in_child=anon_nodename.cache_clear)
 
 
 def nodesplit(name: str) -> tuple[None, str] | list[str]:
