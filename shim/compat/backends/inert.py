@@ -48,7 +48,7 @@ def assemble(cls: type[Exception], args: tuple[Any, ...]) -> Exception:
 
 
 def _is_builtin_error(cls: Any) -> bool:
-    return getattr(builtins, cls.__name__, None) is cls and issubclass(cls, BaseException)
+    return issubclass(cls, BaseException) and getattr(builtins, cls.__name__, None) is cls
 
 
 def _slots(cls: type) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def set_attributes(error: BaseException, attributes: dict[str, Any]) -> None:
             _DICT.__get__(error)[name] = value
 
 
-def from_arguments(cls: type[Exception], args: tuple[Any, ...]) -> Exception:
+def from_arguments(cls: Any, args: tuple[Any, ...]) -> Exception:
     """For a record without attributes, as Celery writes. Each parameter becomes the attribute of its name."""
     known: dict[str, Any] = {}
     expected: set[str] = set()

@@ -43,12 +43,12 @@ def describe(error: BaseException, encode: Encode) -> dict[str, Any]:
 def _outline(error: BaseException, encode: Encode) -> dict[str, Any]:
     return {
         "exc_type": type(error).__qualname__,
-        "exc_message": tuple(_storable(argument, encode) for argument in error.args),
+        "exc_message": tuple(storable(argument, encode) for argument in error.args),
         "exc_module": celery_name(type(error).__module__),
     }
 
 
-def _storable(value: object, encode: Encode) -> object:
+def storable(value: object, encode: Encode) -> object:
     try:
         encode(value)
     except Exception:
@@ -69,7 +69,7 @@ def _flattened(value: Any, encode: Encode, holders: Holders) -> Any:
         value = [_flattened(item, encode, holders) for item in value]
     elif isinstance(value, dict):
         value = {key: _flattened(item, encode, holders) for key, item in value.items()}
-    return _storable(value, encode)
+    return storable(value, encode)
 
 
 def rebuild(stored: Mapping[str, Any], holders: Holders = ()) -> Exception:

@@ -178,12 +178,12 @@ class group(Workflow):
         return all(part._is_void() for part in self._parts())
 
     def _unrolled(self) -> Signature:
-        first, *others = [*islice(self._parts(), 2)] or [None]
-        if first is None or others or first._is_blank():
+        first = list(islice(self._parts(), 2))
+        if len(first) != 1 or first[0]._is_blank():
             return self
         args, kwargs, options = self._call(None, None, {})
         options.pop("task_id", None)
-        return first.clone(args, kwargs).set(**options)
+        return first[0].clone(args, kwargs).set(**options)
 
     def _members(self) -> Iterator[Signature]:
         for member in self._parts():
