@@ -56,7 +56,7 @@ def words_read():
     """Every attribute, variable and string that the code reads, leaving out the files that only list them."""
     root = Path(shim.__file__).parent / "compat"
     words = {setting for _, setting in Task.from_config}
-    for file in root.rglob("*.py"):
+    for file in (*root.rglob("*.py"), root.parent / "launch.py"):
         if file.parent.name != "table" and file != root / "app/defaults.py":
             for node in ast.walk(ast.parse(file.read_text())):
                 match node:
