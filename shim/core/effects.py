@@ -28,7 +28,9 @@ class Effect(Protocol):
 def check_text(value: object, what: str) -> str:
     """Ids and names are stored between tabs."""
     if not isinstance(value, str) or not 0 < len(value) <= 1024 or _CONTROL.search(value):
-        raise ConfigError(f"{what} must be 1 to 1024 characters, without control characters: {value!r:.200}")
+        raise ConfigError(
+            f"{what} must be a string of 1 to 1024 characters, without control characters: {value!r:.200}"
+        )
     return value
 
 
