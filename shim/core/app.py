@@ -54,6 +54,8 @@ class App:
         priorities: Sequence[str] = DEFAULT_LANES,
         default_priority: str | None = None,
         *,
+        weights: Mapping[str, int] | None = None,
+        limits: Mapping[str, int] | None = None,
         default_queue: str = "default",
         key_prefix: str = "",
         connection_options: Mapping[str, Any] | None = None,
@@ -62,7 +64,7 @@ class App:
         self.store = Store(address, namespace, key_prefix)
         self.namespace = namespace
         self.default_queue = queue_name(default_queue, "default_queue")
-        self._start_empty(Lanes(priorities, default_priority))
+        self._start_empty(Lanes(priorities, default_priority, weights, limits))
 
     def _start_empty(self, lanes: Lanes) -> None:
         self.lanes = lanes

@@ -166,6 +166,7 @@ def test_the_newest_fixture_has_every_documented_key():
     patterns = {name: re.sub(r"→?[A-Z]+", ".+", name) for name in documented}
     assert {name for name in documented if not any(re.fullmatch(patterns[name], key) for key in stored)} == {
         "reply:TOKEN",  # Only its asker reads it.
+        "lanes:WORKER",  # Only its worker does.
         "foreign:KEY",  # Nothing reads these two.
         "shim-unreadable:QUEUE",
         "feed:history:medium",  # These come with volume. The feeds are laid out as the small one is.

@@ -5,7 +5,7 @@
 --        is due (-1 for nothing), the served queues if slots stay free, the claimed keys and their records.
 -- flags: allow-oom
 -- include: effects forget claim
--- defer: setbacks promote
+-- defer: setbacks promote lanes
 local consumer, turn, free, woken = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local held = HELD .. consumer
 
@@ -71,7 +71,7 @@ if due and due <= now then
   due, first_due = next_due()
 end
 flush()
-local keys = claim(serves, free, unusual)
+local keys, look_again = claim(consumer, serves, free, unusual)
 
 local fields, stamp = {TURN, turn .. '\n' .. table.concat(keys, '\n')}, now_text .. '\t' .. turn
 for index, key in ipairs(keys) do fields[2 * index + 1], fields[2 * index + 2] = key, stamp end
@@ -93,4 +93,4 @@ for queue in next, grown do
   if call('EXISTS', READY .. queue) == 0 then grown[queue] = nil end
 end
 announce()
-return reply(keys, due)
+return reply(keys, look_again and math.min(due or look_again, look_again) or due)

@@ -87,8 +87,8 @@ class Upkeep:
         """Publish `info` and the served queues, which all the worker's consumers then follow."""
         queues = self.queues if queues is None else queues
         serves = transitions.between_tabs(sorted(queues) if self._queue_order == "by name" else queues)
-        if self._queue_order != "in turn" and len(queues) > 1:
-            serves += "in order"
+        in_order = self._queue_order != "in turn" and len(queues) > 1
+        serves += self.app.lanes.plan(self.id) or ("in order" if in_order else "")
         tasks = sorted({*self.app.tasks, *self.info.get("tasks", ())})
         entry = {**self.info, "name": self.name, "lease": self.lease, "tasks": tasks}
         description = json.dumps({**entry, "commands": sorted(self.inbox.commands)})

@@ -1,6 +1,7 @@
 -- Chooses ready jobs: the best rank among the served queues first, and queues of equal rank in turn.
 -- HEADS may promise more than a queue holds, never less, and is put right here.
--- `serves` is the queue names, each between tabs. A word after the last tab makes the first listed win a tie.
+-- `serves` is the queue names, each between tabs. After the last tab, `in order` makes the first listed win a
+-- tie, and `lanes` leaves the choice to lanes.lua.
 
 local function claim_from_many(serves, free, any_paused)
   -- The helpers are in here, so that a consumer of one queue does not pay to define them.
@@ -63,10 +64,13 @@ local function claim_from_many(serves, free, any_paused)
   return keys
 end
 
-local function claim(serves, free, any_paused)
+local function claim(consumer, serves, free, any_paused)
   local keys, only = {}, match(serves, '^\t([^\t]+)\t$')
   if free == '0' then return keys end
-  if not only then return claim_from_many(serves, tonumber(free), any_paused) end
+  if not only then
+    if match(serves, '\tlanes [^\t]*$') then return deferred().claim_by_lanes(consumer, serves, tonumber(free)) end
+    return claim_from_many(serves, tonumber(free), any_paused)
+  end
   if any_paused and call('SISMEMBER', PAUSED, only) == 1 then return keys end
   local popped = call('ZPOPMIN', READY .. only, free)
   for at = 1, #popped, 2 do keys[#keys + 1] = popped[at] end

@@ -45,7 +45,7 @@ local function dismiss_worker(worker, fate)
   for _, consumer in ipairs(call('SMEMBERS', prefix .. 'crew:' .. worker)) do
     lost = lost + dismiss(consumer, fate)
   end
-  call('DEL', prefix .. 'crew:' .. worker)
+  call('DEL', prefix .. 'crew:' .. worker, prefix .. 'lanes:' .. worker)
   call('ZREM', prefix .. 'workers', worker)
   call('HDEL', prefix .. 'roster', worker)
   return lost
