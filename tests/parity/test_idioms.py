@@ -1,15 +1,19 @@
 """Habits of real applications that Celery's documentation does not teach."""
 
 import multiprocessing
+import sys
 import time
+from contextvars import ContextVar
 from uuid import uuid4
 
 import pytest
 from celery import beat, chord
 from celery.worker.request import Request
+from gevent.local import local
 
 from tests.parity.canvas_tasks import boom, same, tell
-from tests.parity.harness import WAIT, app, differs, make_app, note, notes, wait_for_control
+from tests.parity.harness import SHIM, WAIT, app, differs, make_app, note, notes, wait_for_control
+from tests.support.processes import Process
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("worker")
@@ -102,3 +106,23 @@ def test_what_unwinds_a_terminated_task():
     wait_until(lambda: "active" in str(app.control.inspect(limit=1).query_task(result.id)))
     result.revoke(terminate=True)
     assert notes(result.id, 2)[1] is differs(celery=True, shim=False)
+
+
+green = make_app("idioms on gevent")
+TENANT, LOCAL = ContextVar("tenant", default=None), local()
+
+
+@green.task(shared=False)
+def leaves_state():
+    found = [TENANT.get(), getattr(LOCAL, "tenant", None)]
+    TENANT.set("acme")
+    LOCAL.tenant = "acme"
+    return found
+
+
+def test_under_gevent_no_local_state_reaches_the_next_task():
+    # By the real command, which patches the standard library in time.
+    command = ["-m", "shim", "exec", "--", sys.executable, "-m", "shim"] if SHIM else ["-m", "celery"]
+    flags = ["-P", "gevent", "-c", "1", "--without-mingle", "--without-gossip"]
+    with Process(*command, "-A", f"{__name__}:green", "worker", *flags):
+        assert [leaves_state.delay().get(timeout=WAIT) for _ in range(2)] == [[None, None]] * 2
