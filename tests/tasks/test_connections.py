@@ -170,9 +170,26 @@ def test_a_broker_that_cannot_hold_the_queue_is_refused_at_the_first_send(broker
     assert "hunter2" not in str(caught.value)
 
 
-def test_a_connection_to_another_broker_is_refused():
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda app, connection: app.send_task("t", connection=connection),
+        lambda app, connection: app.control.purge(connection=connection),
+        lambda app, connection: app.control.revoke("id", connection=connection),
+        lambda app, connection: app.control.inspect(connection=connection).ping(),
+        lambda app, connection: app.events.Receiver(connection),
+        lambda app, connection: app.events.Dispatcher(connection),
+    ],
+)
+def test_a_connection_to_another_broker_is_refused(use, redis_server):
+    app = new_app(redis_server.url(1))
     with pytest.raises(ConfigError, match="not the app's broker"):
-        new_app("memory://").send_task("t", connection=Connection("filesystem://"))
+        use(app, Connection(redis_server.url(2)))
+
+
+def test_a_connection_may_spell_the_broker_otherwise(redis_server):
+    app = new_app(redis_server.url(0))
+    assert app.events.Receiver(Connection(redis_server.url(0).removesuffix("/0"))).app is app
 
 
 def test_an_outage_is_also_kombus_operational_error():

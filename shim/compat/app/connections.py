@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from kombu import Connection
+
 from shim.compat.app.measuring import MeasuringConnection
 from shim.compat.translate.connection import broker_url, core_url, is_redis
+from shim.core.errors import ConfigError
 
 
 class Connections:
@@ -45,6 +48,16 @@ class Connections:
     def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
         return self.connection(url, **options)
 
+    def _check_connection(self, connection: Any) -> None:
+        """Nothing of the queue's travels on kombu, so a connection that leads elsewhere is refused."""
+        if not isinstance(connection, Connection):
+            return
+        if _place(connection) not in map(_place, (self.connection_for_write(), self.connection_for_read())):
+            raise ConfigError(
+                f"This call was given a connection to {connection.as_uri()}, which is not the app's broker. "
+                "Make a second app with that broker, and use that."
+            )
+
     @property
     def pool(self) -> Any:
         from kombu import pools
@@ -73,3 +86,9 @@ class Connections:
 
     default_connection = connection_or_acquire
     default_producer = producer_or_acquire
+
+
+def _place(connection: Any) -> tuple[Any, ...]:
+    """The same for every spelling of one URL."""
+    found = connection.info()
+    return found["transport"], found["hostname"], found["port"], str(found["virtual_host"]).strip("/") or "0"

@@ -35,6 +35,7 @@ class EventDispatcher:
         groups: Iterable[str] | None = None,
     ) -> None:
         self.app = app_or_default(app or self.app)
+        self.app._check_connection(connection)
         self.hostname, self.enabled = hostname or anon_nodename(), enabled
         self.groups = set(groups or ())
         self.pid = os.getpid()

@@ -31,6 +31,7 @@ class EventReceiver:
         **queue_options: Any,
     ) -> None:
         self.app = app_or_default(app or self.app)
+        self.app._check_connection(channel)
         self.handlers = {} if handlers is None else handlers
         self.routing_key = routing_key
 

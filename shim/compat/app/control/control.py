@@ -45,6 +45,7 @@ class Control:
     ) -> Any:
         """Send a command. With `reply`, return `[{name: answer}]` as soon as every worker has answered."""
         check_remote_command(command)
+        self.app._check_connection(connection)
         if destination is not None and not isinstance(destination, list | tuple):
             raise ValueError(f"destination must be a list of names, such as [{destination!r}].")
         arguments = revoking.apply(self.app, command, {**(arguments or {}), **extra_kwargs})
@@ -80,6 +81,7 @@ class Control:
 
     def purge(self, connection: Any = None) -> int:
         """Discard the jobs that wait in the app's queues, scheduled ones too. Returns how many."""
+        self.app._check_connection(connection)
         return purging.purge(self.app, list(self.app.amqp.queues.consume_from))
 
     discard_all = purge

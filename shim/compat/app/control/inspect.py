@@ -47,6 +47,7 @@ class Inspect:
             command,
             arguments=kwargs,
             destination=[self.destination] if one else self.destination,
+            connection=self.connection,
             reply=True,
             timeout=self.timeout,
             limit=self.limit,
