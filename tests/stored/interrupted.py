@@ -10,7 +10,6 @@ from shim.compat.handover.lists import CeleryLists
 from shim.compat.handover.messages import Mover
 from shim.core import handover, transitions
 from shim.core.effects import Add
-from shim.core.store import Store
 
 # As Celery 5.7 left it in its Redis list, for `c.add(20, 1)`.
 FROM_CELERY = """{
@@ -26,19 +25,16 @@ class _Death(BaseException):
 
 @contextmanager
 def _dying_once_committed():
-    call = Store._call
+    enqueue = transitions.enqueue
 
-    def until_unstage(store, name, *args):
-        if name == "unstage":
-            raise _Death
-        return call(store, name, *args)
+    def until_committed(effects):
+        steps, reply = enqueue(effects), None
+        while (request := steps.send(reply)).name != "unstage":
+            reply = yield request
+        raise _Death
 
     # A small batch keeps the fixture small.
-    with (
-        mock.patch.object(transitions, "BATCH", 2),
-        mock.patch.object(Store, "_call", until_unstage),
-        suppress(_Death),
-    ):
+    with mock.patch.multiple(transitions, BATCH=2, enqueue=until_committed), suppress(_Death):
         yield
         raise AssertionError("Nothing was staged.")
 

@@ -22,7 +22,7 @@ from shim.core import transitions
 from shim.core.store import FORMAT, Key, command
 from tests.stored import copies
 from tests.stored.app import build
-from tests.stored.write import FAR_OFF, HELD, TYPED, in_django
+from tests.stored.write import FAR_OFF, HELD, TYPED, in_django, write
 from tests.support.processes import ROOT
 from tests.support.waiting import wait_until
 
@@ -158,11 +158,20 @@ def test_every_job_runs_to_its_end(app, redis_url, spawn):
     wait_until(lambda: len(detail(Subject(app), "c-twins").attempts) == 2)
 
 
+def test_a_fixture_that_is_written_now_has_every_documented_key(tmp_path):
+    write(tmp_path / "new.json")
+    assert_has_every_documented_key(tmp_path / "new.json")
+
+
 def test_the_newest_fixture_has_every_documented_key():
+    assert_has_every_documented_key(FIXTURES[-1])
+
+
+def assert_has_every_documented_key(fixture):
     page = (ROOT / "docs" / "storage.md").read_text().partition("## Channels")[0]
     cells = (line.split("|")[1] for line in page.splitlines() if line.startswith("| `"))
     documented = {name for cell in cells for name in re.findall(r"`([^`]+)`", cell)}
-    stored = [re.sub(r"^shim:\{\w+\}:", "", key) for key in json.loads(FIXTURES[-1].read_text())]
+    stored = [re.sub(r"^shim:\{\w+\}:", "", key) for key in json.loads(fixture.read_text())]
     patterns = {name: re.sub(r"→?[A-Z]+", ".+", name) for name in documented}
     assert {name for name in documented if not any(re.fullmatch(patterns[name], key) for key in stored)} == {
         "reply:TOKEN",  # Only its asker reads it.

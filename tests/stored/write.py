@@ -52,8 +52,6 @@ def send_native(app):
     members = [task("echo", "n-arrived").call(5), task("echo", "n-awaited", queue=HELD).call(6)]
     shim.gather(members).then(task("total", "n-blocked")).enqueue_sync()
     task("book", "n-booked").call(7).then(task("refuse", "n-doomed", queue=HELD)).enqueue_sync()
-    undone = task("reserve", "n-reserved").call(8).then(task("reserve", "n-reserved-too"))
-    undone.then(task("refuse", "n-rolling-back")).enqueue_sync()
 
 
 def send_celery(app):
@@ -90,6 +88,8 @@ def send_what_hangs(app):
     app.tasks["c.flaky"].apply_async(
         [False], task_id="c-recorded-failure", link_error=app.tasks["c.errback"].s()
     )
+    reserve, refuse = app.native.tasks["n.reserve"], app.native.tasks["n.refuse"]
+    reserve.call(8).then(reserve).then(refuse.options(job_id="n-rolling-back")).enqueue_sync()
     alone = app.native.tasks["n.alone"]
     alone.options(job_id="n-running").enqueue_sync()
     wait_until(lambda: app.native.store.run(queries.progress("n-running")))
@@ -142,9 +142,10 @@ def write(path):
             send_native(app.native)
             send_celery(app)
             record_schedules_and_routes(app)
-            wait_for(app.native, succeeded=8, retrying=2, failed=3)
+            wait_for(app.native, succeeded=6, retrying=2, failed=2)
             send_what_hangs(app)
             wait_for(app.native, running=7, throttled=1)
+            wait_until(lambda: b"\trollback\t" in b"".join(client.hvals("shim:{default}:jobs")))
             wait_until(lambda: client.hlen("shim:{default}:recorded") == 2)
         app.AsyncResult("c-stopped").revoke()
         interrupted.stage_workflows(app)
