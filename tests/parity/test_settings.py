@@ -229,6 +229,18 @@ def test_every_way_to_name_an_app(path, write):
     assert find_app(path).main == "found"
 
 
+def test_the_order_in_which_an_app_is_looked_for(write):
+    def made(name, main):
+        return f"from celery import Celery; {name} = Celery({main!r}, set_as_current=False)"
+
+    write({"site_b/__init__.py": made("other", "outer"), "site_b/celery.py": made("mine", "inner")})
+    write({"site_c/__init__.py": made("tasks", "attribute"), "site_c/tasks.py": made("app", "module")})
+    assert [find_app(path).main for path in ("site_b", "site_c.tasks")] == ["inner", "attribute"]
+    for path, error in (("site_none", ImportError), ("site_b:none", AttributeError)):
+        with pytest.raises(error):
+            find_app(path)
+
+
 def by_function(name, args, kwargs, options, task=None, **_):
     return {"queue": f"for-{args[0]}"} if name == "feed.fetch" else None
 
