@@ -28,11 +28,11 @@ class NoSuchApp(ConfigError):
     """`-A` leads to no app. Its subclasses are also what callers of Celery's `find_app` catch."""
 
 
-class _NoModule(NoSuchApp, ModuleNotFoundError):
+class _NotFound(NoSuchApp, ModuleNotFoundError):
     pass
 
 
-class _NoAttribute(NoSuchApp, AttributeError):
+class _NotAnApp(NoSuchApp, AttributeError):
     pass
 
 
@@ -51,16 +51,16 @@ def find_app(path: str) -> Any:
         name, attribute = parent, last
     found: Any = _import(name)
     if found is None:
-        raise _NoModule(
+        raise _NotFound(
             f"Cannot import {path!r} from {os.getcwd()}. Check -A, or run from the project's folder."
         )
     for part in filter(None, attribute.split(".")):
         if not hasattr(found, part):
-            raise _NoAttribute(f"{name} has no {attribute!r}. Check -A.")
+            raise _NotFound(f"{name} has no {attribute!r}. Check -A.")
         found = getattr(found, part)
     app = _app_in(found) if isinstance(found, ModuleType) else found
     if not isinstance(app, _app_classes()):
-        raise _NoAttribute(f"{path!r} is not an app, and holds none. Name one as module:attribute.")
+        raise _NotAnApp(f"{path!r} is not an app, and holds none. Name one as module:attribute.")
     return app
 
 

@@ -236,7 +236,7 @@ def test_the_order_in_which_an_app_is_looked_for(write):
     write({"site_b/__init__.py": made("other", "outer"), "site_b/celery.py": made("mine", "inner")})
     write({"site_c/__init__.py": made("tasks", "attribute"), "site_c/tasks.py": made("app", "module")})
     assert [find_app(path).main for path in ("site_b", "site_c.tasks")] == ["inner", "attribute"]
-    for path, error in (("site_none", ImportError), ("site_b:none", AttributeError)):
+    for path, error in (("site_none", ImportError), ("site_b:none", ImportError), ("json", AttributeError)):
         with pytest.raises(error):
             find_app(path)
 
