@@ -41,7 +41,7 @@ class Defaults(NamedTuple):
     version: int
 
 
-def _time_header(option: str, value: Any, now: datetime | None) -> str:
+def _time_header(option: str, value: Any, now: datetime | None, app: Celery) -> str:
     """An ISO time from a datetime, or from seconds counted from now."""
     try:
         if isinstance(value, date):
@@ -50,7 +50,7 @@ def _time_header(option: str, value: Any, now: datetime | None) -> str:
             wire.moment(value)
             return value
         later = value if isinstance(value, timedelta) else timedelta(seconds=float(value))
-        return wire.FromNow(((now or datetime.now(UTC)) + later).isoformat())
+        return wire.FromNow(((now or datetime.now(UTC)) + later).astimezone(app.timezone).isoformat())
     except (OverflowError, ValueError) as error:
         raise ValueError(f"{option} is out of range or not a time: {value!r}") from error
     except TypeError as error:
@@ -186,7 +186,7 @@ class AMQP:
                 raise TypeError("task keyword arguments must be a mapping")
             kwargs = dict(kwargs)
         if countdown or eta:
-            eta = _time_header("countdown", countdown, now) if countdown else _time_header("eta", eta, now)
+            eta = _time_header("countdown" if countdown else "eta", countdown or eta, now, self.app)
         levels = self.defaults.repr_levels
         if argsrepr is None:
             argsrepr = saferepr(args, self.argsrepr_maxsize, levels)
@@ -198,7 +198,7 @@ class AMQP:
             "id": task_id,
             "shadow": shadow,
             "eta": eta,
-            "expires": None if expires is None else _time_header("expires", expires, now),
+            "expires": None if expires is None else _time_header("expires", expires, now, self.app),
             "group": group_id,
             "group_index": group_index,
             "retries": retries,

@@ -84,7 +84,7 @@ class Task(TaskOptions, TaskHooks, Generic[P, R]):
 
     def push_request(self, *args: Any, **kwargs: Any) -> None:
         """A request that is already there lends its other fields."""
-        outer = self.request_stack.top
+        outer = self.request_stack.top or self._default_request
         fields = dict(*args, **kwargs)
         if outer is not None:
             fields = {

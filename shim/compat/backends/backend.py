@@ -123,6 +123,10 @@ class Backend(Encoding, Records, Retrying, SyncBackendMixin):
     ) -> None:
         if store_result:
             self.store_result(task_id, exc, state, traceback=traceback, request=request)
+        if call_errbacks and request and getattr(request, "errbacks", None):
+            from shim.compat.canvas import failure
+
+            failure.call_errbacks(self.app, request, exc, traceback)
 
     def mark_as_retry(
         self,

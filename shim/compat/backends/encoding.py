@@ -91,7 +91,8 @@ class Encoding:
         return self.meta_from_decoded(self.decode(payload))
 
     def meta_from_decoded(self, meta: Any) -> Meta:
-        if not isinstance(meta, dict) or not isinstance(meta.get("status"), str):
+        # `update_state` takes any state, and none at all.
+        if not isinstance(meta, dict) or not isinstance(meta.get("status", ()), str | int | float | None):
             raise DecodeError(f"What is stored is not a task's result: {meta!r:.100}")
         meta.setdefault("result", None)
         if meta["status"] in states.EXCEPTION_STATES:

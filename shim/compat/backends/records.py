@@ -4,17 +4,21 @@ from datetime import UTC, datetime
 from typing import Any
 
 from shim.compat import _state, states
+from shim.compat.backends.stored_errors import storable
 
 Meta = dict[str, Any]
 
 
 class Records:
     app: Any
+    _encode: Any
 
     def _get_result_meta(
         self, result: Any, state: str, traceback: str | None, request: Any, format_date: bool = True
     ) -> Meta:
-        done = datetime.now(UTC) if state in states.READY_STATES else None
+        done = (
+            datetime.now(self.app.timezone if format_date else UTC) if state in states.READY_STATES else None
+        )
         meta = {
             "status": state,
             "result": result,
@@ -27,7 +31,7 @@ class Records:
         if parent_id := getattr(request, "parent_id", None):
             meta["parent_id"] = parent_id
         if request and self.app.conf.get("result_extended"):
-            for field, value in _extended(request).items():
+            for field, value in _extended(request, self._encode).items():
                 meta.setdefault(field, value)  # A stamp may have any name.
         return meta
 
@@ -36,11 +40,12 @@ class Records:
         return [child.as_tuple() for child in getattr(request, "children", ())] if request else None
 
 
-def _extended(request: Any) -> Meta:
+def _extended(request: Any, encode: Any) -> Meta:
     fields = {
         "name": getattr(request, "task", None),
-        "args": getattr(request, "args", None),
-        "kwargs": getattr(request, "kwargs", None),
+        # They may have come through a serializer that holds more than the result's does.
+        "args": storable(getattr(request, "args", None), encode),
+        "kwargs": storable(getattr(request, "kwargs", None), encode),
         "worker": getattr(request, "hostname", None),
         "retries": getattr(request, "retries", None),
         "queue": (getattr(request, "delivery_info", None) or {}).get("routing_key"),

@@ -128,6 +128,7 @@ class Job:
         elif isinstance(info.retval, Reject):
             return self._reject(info.retval, value)
         else:
+            value.exception = info.retval  # Unwrapped, as Celery's main process receives it.
             _guarded(request.on_failure, value, return_ok=True)
         return self.ledger.outcome()
 

@@ -30,7 +30,9 @@ class Ending:
         elif self.state == states.RETRY:
             backend.mark_as_retry(request.id, self.value, self.traceback, request=request)
         elif self.state == states.FAILURE:
-            backend.mark_as_failure(request.id, self.value, self.traceback, request=request)
+            backend.mark_as_failure(
+                request.id, self.value, self.traceback, request=request, call_errbacks=False
+            )
         elif self.state == states.REVOKED:
             backend.mark_as_revoked(request.id, str(self.value), request=request)
         else:
