@@ -10,7 +10,6 @@ from shim.compat._state import get_current_worker_task
 from shim.compat.exceptions import AlwaysEagerIgnored
 from shim.compat.handover import halves
 from shim.compat.utils import uuid
-from shim.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -57,7 +56,7 @@ def send_task(
         options["eta"] = eta
     producer = producer or publisher
     if connection := connection or (producer and producer.connection):
-        _check_broker(self, connection)
+        self._check_connection(connection)
     defaults = amqp.defaults
     router = router or defaults.router
     if "queue" in options or "exchange" in options or getattr(router, "routes", True):
@@ -108,14 +107,3 @@ def _inherit(app: Celery, parent: Any, options: dict[str, Any]) -> None:
         parent._seat_passed_on = True
     if app.conf.task_inherit_parent_priority and options.get("priority") is None:
         options["priority"] = (parent.delivery_info or {}).get("priority")
-
-
-def _check_broker(app: Celery, connection: Any) -> None:
-    """Jobs never travel on a kombu connection, so one that leads elsewhere cannot be honoured."""
-    from kombu import Connection
-
-    if isinstance(connection, Connection) and connection.as_uri() != app.connection_for_write().as_uri():
-        raise ConfigError(
-            f"This call was given a connection to {connection.as_uri()}, which is not the app's broker. "
-            "Make a second app with that broker, and call its send_task."
-        )
