@@ -8,8 +8,13 @@ from tests.support.clusters import cluster
 from tests.support.processes import ROOT, Process
 from tests.support.servers import RedisServer
 
+# A developer's own settings must not send the tests to their broker, or change a default under test.
+for name in list(os.environ):
+    if name.startswith(("CELERY_", "SHIM_")) and not name.startswith("SHIM_TEST_"):
+        del os.environ[name]
+
 # Parity tests hold both Celery and shim.compat in one process, which an application may not.
-os.environ.setdefault("SHIM_ALLOW_CELERY", "tests")
+os.environ["SHIM_ALLOW_CELERY"] = "tests"
 
 # The longest files, longest first. They start first, so that none is left running alone at the end.
 LONGEST = (
