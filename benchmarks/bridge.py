@@ -78,7 +78,10 @@ def measure(path, calls):
         workers = [start(mode, "-m", program, *worker) for program, mode in path.workers]
         try:
             took = server.client(socket_timeout=None).blpop(["took"], 60 + calls / 50)
-            assert took, [each.output() for each in workers]
+            if not took:
+                ended = len(server.client().keys("celery-task-meta-*"))
+                logs = "\n".join(each.output() for each in workers)
+                raise SystemExit(f"No one process ran all {calls} calls. {ended} have a result.\n{logs}")
         finally:
             for each in workers:
                 each.kill()
