@@ -12,10 +12,13 @@ def throttled(site):
 def test_a_concurrency_limit_holds_across_workers_and_holds_up_no_other_task(site):
     site.worker()
     site.worker("--pool=prefork", "-c3")
-    jobs = site.app.enqueue_many_sync(site.tasks.limited.call(number) for number in range(12))
+    jobs = site.app.enqueue_many_sync(site.tasks.limited.call(number) for number in range(11))
+    wait_until(lambda: throttled(site) == 9 and len(site.notes("limited")) == 2)
+    # Any two of those may have started, so the one to abort is sent only now.
+    unwanted = site.tasks.limited.enqueue_sync(11)
     wait_until(lambda: throttled(site) == 10)
     assert site.tasks.add.enqueue_sync(1, 1).result_sync(60) == 2
-    assert jobs.pop().abort_sync()
+    assert unwanted.abort_sync()
     site.open("go")
     assert [job.result_sync(60) for job in jobs] == list(range(11))
     assert max(itertools.accumulate(1 if note == "+" else -1 for note in site.notes("limited"))) == 2
