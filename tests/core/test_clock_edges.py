@@ -1,5 +1,6 @@
 """Scripts count whole milliseconds. Neither a start nor an expiry may slip through that rounding."""
 
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -36,3 +37,18 @@ def test_a_backoff_is_never_cut_short(app):
         before = app.store.run(queries.now())
         app.store.run(consumer.exchange(0))
         assert stored(app, job).due >= before + 60
+
+
+@pytest.mark.parametrize(("backoff", "is_drained"), [(59, False), (3600, True)])
+def test_a_burst_stays_for_a_near_retry_however_late_that_reaches_redis(
+    app, monkeypatch, backoff, is_drained
+):
+    consumer = new_consumer(app, "worker", "consumer", ["default"])
+    app.ref("again").enqueue_sync()
+    (attempt,) = app.store.run(consumer.exchange(1))
+    long_ago = time.monotonic() - 600
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "monotonic", lambda: long_ago)
+        consumer.settle(attempt, outcome.retry(backoff))
+    assert app.store.run(consumer.exchange(1)) == []
+    assert app.store.run(consumer.is_drained()) is is_drained

@@ -1,7 +1,6 @@
 """One party to the exchange: an asyncio worker, or one slot of a pool. Both loops share it."""
 
 import logging
-import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -51,7 +50,9 @@ class Consumer:
         self._sending: list[_Ended] = []
         self._request: list[Argument] | None = None
         self._journal = Journal(id)
-        self._retries_until = 0.0
+        self._unsent_retries: dict[bytes, float] = {}
+        self._exchanged_at = self._retries_until = 0.0
+        """By Redis's clock, since a backoff starts only when its outcome gets there."""
 
     def settle(self, attempt: Attempt, outcome: Outcome) -> None:
         """Keep an outcome for the next exchange."""
@@ -67,7 +68,7 @@ class Consumer:
         if outcome.state:
             self._journal.add(attempt, outcome)
             if outcome.state == "retrying" and outcome.delay <= BURST_PATIENCE:
-                self._retries_until = max(self._retries_until, time.monotonic() + outcome.delay + 0.1)
+                self._unsent_retries[attempt.delivery.key] = outcome.delay
 
     @property
     def unsettled(self) -> bool:
@@ -83,8 +84,11 @@ class Consumer:
             self._request = yield from self._next_request(free, last)
         while (reply := (yield Script("exchange", self._request))) == 0:
             yield from self._reconcile()
-        self._request, self._sending = None, []
+        sent, self._request, self._sending = self._sending, None, []
         if reply is not None:
+            self._exchanged_at = reply[0] / 1000
+            if self._unsent_retries:
+                self._expect_retries(sent)
             attempts = self._claimed(*reply)
             # A repeated request may have asked for more than is wanted by now.
             while len(attempts) > free:
@@ -93,7 +97,13 @@ class Consumer:
         log.warning("%s no longer holds its jobs, which were recovered", self.id)
         self._joined_at, self.due_in = None, 0.0
         self._ended.clear()
+        self._unsent_retries.clear()
         return []
+
+    def _expect_retries(self, sent: list[_Ended]) -> None:
+        for key, *_ in sent:
+            if (delay := self._unsent_retries.pop(key, None)) is not None:
+                self._retries_until = max(self._retries_until, self._exchanged_at + delay + 0.1)
 
     def _reconcile(self) -> Steps[None]:
         """Keep the jobs that are still here, if Redis agrees. The others that it lists count as lost."""
@@ -155,7 +165,7 @@ class Consumer:
 
     def is_drained(self) -> Steps[bool]:
         """For a burst worker with nothing running: whether nothing is left that it should wait for."""
-        if self.due_in == 0 or (self.due_in and time.monotonic() < self._retries_until):
+        if self.due_in == 0 or (self.due_in and self._exchanged_at + self.due_in <= self._retries_until):
             return False
         # Reaping takes a lease, so a fleet of burst workers would otherwise never recover a dead one's jobs.
         for worker, lease_left, _ in (yield Script("roster")):
