@@ -226,6 +226,11 @@ class Settings(MutableMapping[str, Any]):
         table = self.table(with_defaults, censored)
         return "\n".join(f"{key}: {pretty(value, width=50)}" for key, value in table.items())
 
+    @property
+    def defaults(self) -> list[Mapping[str, Any]]:
+        """What lies under the assignments, in the order in which it is read."""
+        return [*self.finalize()._layers[1:], self._defaults]
+
 
 def _from_text(name: str, text: str) -> Any:
     option = defaults.OPTIONS[name]

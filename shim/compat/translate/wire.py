@@ -39,11 +39,14 @@ class Message:
     body: bytes
     content_type: str
     content_encoding: str
+    payload: Any = None
+    """The body, once `decode` has read it."""
 
     def decode(self, accept: Collection[str]) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
         """The arguments, the keyword arguments, and the callbacks, errbacks, chain and chord."""
         compression = self.headers.get("compression")
-        match bodies.decode(self.body, self.content_type, self.content_encoding, compression, accept):
+        self.payload = bodies.decode(self.body, self.content_type, self.content_encoding, compression, accept)
+        match self.payload:
             case [args, kwargs, embed] if isinstance(args, (list, tuple)) and isinstance(kwargs, dict):
                 return args, kwargs, embed if isinstance(embed, dict) else {}  # type: ignore[return-value]
         raise DecodeError("The body is not the [args, kwargs, embed] of Celery's protocol 2.")
