@@ -1,17 +1,33 @@
+import contextlib
+import fcntl
+import itertools
 import os
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 import redis
 
 from tests.support.waiting import wait_until
 
+# Below the ports that the kernel hands out by itself, and clear of those of well-known servers.
+_PORTS = range(16400, 25600)
+_serials = itertools.count(os.getpid() * 101)
+_claims = os.open(
+    Path(tempfile.gettempdir(), f"shim-test-ports-{os.getuid()}"), os.O_CREAT | os.O_WRONLY, 0o600
+)
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It stays this process's own, so no other runner takes it while its server is yet to start, or down."""
+    for serial in itertools.islice(_serials, len(_PORTS)):
+        port = _PORTS[serial % len(_PORTS)]
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            fcntl.lockf(_claims, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError(f"No port in {_PORTS} is free.")
 
 
 class RedisServer:
@@ -32,15 +48,6 @@ class RedisServer:
         return redis.Redis.from_url(self.url(db), **options)
 
     def start(self):
-        first = self.process is None
-        # Another runner may take the port before the server binds it. A restart must keep its address.
-        if not self._launch() and first and "already in use" in self._log.read_text():
-            self.port = free_port()
-            self._launch()
-        assert self.process.poll() is None, self._log.read_text()
-        return self
-
-    def _launch(self):
         binary = os.environ.get("SHIM_TEST_SERVER", "redis-server")
         defaults = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--databases", "1024"]
         log = self._log
@@ -50,7 +57,8 @@ class RedisServer:
             lambda: self.process.poll() is not None or "ready to accept" in log.read_text().lower(),
             message=log.read_text,
         )
-        return self.process.poll() is None
+        assert self.process.poll() is None, log.read_text()
+        return self
 
     def kill(self):
         self.process.kill()
