@@ -64,7 +64,8 @@ def test_jobs_workers_and_waiters_follow_a_sentinel_failover(pair, stack, tmp_pa
         client.set("last", "write")
         client.wait(1, 0)
         master.kill()
-        wait_until(lambda: replica.client().info()["role"] == "master")
+        sentinel.lose_patience()
+        sentinel.wait_until_it_names(replica)
 
     all_busy = threading.Barrier(len(KINDS), fail)
 
@@ -97,7 +98,7 @@ def test_senders_leave_a_replaced_master_that_still_takes_writes(pair, stack, tm
             return False
 
     wait_until(fails_over)
-    wait_until(lambda: replica.client().info()["role"] == "master")
+    sentinel.wait_until_it_names(replica)
     wait_until(lambda: replica.client().hexists(f"{app.store.prefix}jobs", app.send_sync("task").id))
     assert master.client().info()["role"] == "master"
 

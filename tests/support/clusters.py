@@ -5,6 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import redis
+
 from tests.support.servers import RedisServer, free_port
 from tests.support.waiting import wait_until
 
@@ -34,6 +36,11 @@ def replicate(replica, master):
     """`master` is a server, or a proxy to one."""
     replica.client().replicaof("127.0.0.1", master.port)
     wait_until(lambda: replica.client().info().get("master_link_status") == "up")
+    # A master may hold writes back for a second more, until the replica next reports.
+    with redis.Redis.from_url(master.url()) as client:
+        client.set("replicated", "")
+        client.delete("replicated")
+        wait_until(lambda: client.wait(1, 100))
 
 
 class Sentinel(RedisServer):
@@ -48,10 +55,22 @@ class Sentinel(RedisServer):
         settings.write_text(
             f"bind 127.0.0.1\nport {self.port}\nlogfile {log.name}\n"
             f"sentinel monitor main 127.0.0.1 {self._master.port} 1\n"
-            "sentinel down-after-milliseconds main 1500\nsentinel failover-timeout main 5000\n"
+            "sentinel down-after-milliseconds main 60000\nsentinel failover-timeout main 10000\n"
         )
         log.touch()
         binary = os.environ.get("SHIM_TEST_SERVER", "redis-server")
         self.process = subprocess.Popen([binary, settings, "--sentinel"], cwd=self.folder)
         wait_until(lambda: "+slave" in log.read_text(), message=log.read_text)
         return self
+
+    def lose_patience(self):
+        """Until now, it took no pause of the master for its death."""
+        self.client().execute_command("SENTINEL", "SET", "main", "down-after-milliseconds", 1500)
+
+    def wait_until_it_names(self, server):
+        """That is up to a second after the promotion, which also drops the server's clients."""
+        client, question = self.client(), ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main")
+        wait_until(
+            lambda: int(client.execute_command(*question)[1]) == server.port,
+            message=(self.folder / "sentinel.log").read_text,
+        )
