@@ -15,6 +15,16 @@ from types import SimpleNamespace
 from shim import App, current_task
 
 
+def can_run(pid):
+    """A dying process gives up its memory before it closes its sockets, and is a zombie only after both."""
+    import psutil
+
+    try:
+        return psutil.Process(pid).memory_info().vms > 0
+    except psutil.NoSuchProcess:
+        return False
+
+
 def build(url, namespace, folder):
     app, folder = App(url, namespace=namespace), Path(folder)
 
@@ -75,23 +85,22 @@ def build(url, namespace, folder):
         signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
         wait_at("go")
 
-    def note_attempts():
-        for earlier in (folder / "hung").read_text().split() if (folder / "hung").exists() else ():
-            state = subprocess.run(
-                ["ps", "-o", "stat=", "-p", earlier], capture_output=True, text=True
-            ).stdout
-            note("earlier attempt", "gone" if state.strip()[:1] in ("", "Z") else "alive")
-        note("hung", os.getpid())
-
     @app.task(timeout=1, retries=1, backoff=0)
     def hang():
-        note_attempts()
+        note("hung", os.getpid())
         return 10**10**10  # One C call that holds the GIL.
 
     @app.task(timeout=1, retries=1, backoff=0)
     async def hang_in_a_thread():
-        note_attempts()
+        note("hung", os.getpid())
         await asyncio.to_thread(time.sleep, 600)
+
+    # In a hook, which the timeout does not cover.
+    @hang.on_running
+    @hang_in_a_thread.on_running
+    def look_for_earlier_attempts(_):
+        for earlier in (folder / "hung").read_text().split() if (folder / "hung").exists() else ():
+            note("earlier attempt", "alive" if can_run(int(earlier)) else "gone")
 
     @app.task(timeout=2)
     def hang_with_a_subprocess():

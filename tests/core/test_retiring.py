@@ -5,7 +5,7 @@ import time
 from urllib.parse import urlencode
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from shim import App, BrokerError, ConfigError, IdleUnavailable, WorkerGone
@@ -70,7 +70,7 @@ def test_idle_counts_from_the_last_job_and_stop_lets_a_job_finish(site, pool):
     site.tasks.add.enqueue_sync(1, 1).result_sync(60)
     assert wait_until(lambda: worker.idle_sync(60)) <= time.monotonic() - before
 
-    job = site.tasks.plod.enqueue_sync(0.5)
+    job = site.tasks.plod.options(timeout=600).enqueue_sync(0.5)
     wait_until(lambda: job.status_sync() != "queued")
     worker.stop_sync(grace=60)
     assert (job.result_sync(0), process.wait()) == ("finished", 0)
@@ -88,6 +88,7 @@ def test_a_worker_without_the_capability_is_not_taken_for_dead(site):
             worker.idle_sync(timeout)
 
 
+@settings(deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow])
 @given(st.lists(st.tuples(st.integers(0, 1000), st.sampled_from(["start", "finish", "poll"]))))
 def test_the_idle_clock_gives_the_time_since_the_last_job_in_flight(events):
     now = last_busy = in_flight = 0

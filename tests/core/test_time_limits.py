@@ -2,11 +2,13 @@ import asyncio
 import os
 import threading
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from shim import JobFailed, current_task
+from shim.core.worker import attempt, watchdog
 from tests.support.waiting import wait_until
 
 
@@ -56,7 +58,8 @@ def test_a_changed_file_applies_with_no_restart(site):
         assert site.notes("attempts") == attempts
 
 
-async def test_an_async_attempt_has_ended_before_its_retry_starts(app):
+async def test_an_async_attempt_has_ended_before_its_retry_starts(app, monkeypatch):
+    monkeypatch.setattr(watchdog, "INSIST_AFTER", 600)
     events = []
 
     @app.task(timeout=0.05, retries=1, backoff=0)
@@ -97,7 +100,11 @@ def test_a_hung_task_is_killed_before_its_retry_and_its_neighbour_is_unharmed(si
 
 
 def test_an_async_task_is_cancelled_in_a_prefork_child_too(site):
-    site.worker("--pool=prefork", "-c1")
+    never_kills = (
+        "import sys, shim.cli, shim.core.worker.slot_host as host; "
+        "host._CANCEL_GRACE = 3600; sys.exit(shim.cli.main())"
+    )
+    site.worker("--pool=prefork", "-c1", program=("-c", never_kills))
     with pytest.raises(JobFailed, match="TimeoutError"):
         site.tasks.hold_async.options(timeout=0.2).enqueue_sync("never").result_sync(60)
     assert site.notes("unwound") == ["never"]
@@ -124,14 +131,21 @@ def test_unchanged_progress_restarts_a_sync_timeout(site, pool):
     assert job.result_sync(0) == "finished"
 
 
-async def test_unchanged_progress_restarts_an_async_timeout(app):
-    @app.task(timeout=1)
-    async def plod():
-        until = time.monotonic() + 1.5
-        while time.monotonic() < until:
-            current_task().progress(0)
-            await asyncio.sleep(0.01)
+async def test_unchanged_progress_restarts_an_async_timeout(app, monkeypatch):
+    # Only the task moves the clock, so no pause of the process counts as its silence.
+    clock = SimpleNamespace(now=time.monotonic(), monotonic=lambda: clock.now)
+    for module in (attempt, watchdog):
+        monkeypatch.setattr(module, "time", clock)
 
-    job = await plod.enqueue()
-    await app.run(burst=True)
-    assert await job.status() == "succeeded"
+    @app.task(timeout=0.05)
+    async def plod(reports):
+        for _ in range(4):
+            clock.now += 0.03
+            if reports:
+                current_task().progress(0)
+            await asyncio.sleep(0.06)  # The watchdog's timer is due sooner.
+
+    for reports, status in [(True, "succeeded"), (False, "failed")]:
+        job = await plod.enqueue(reports)
+        await app.run(burst=True)
+        assert await job.status() == status
