@@ -41,6 +41,14 @@ async def test_watchers_of_the_job_and_of_the_app_see_each_stage(any_app, work):
 
     watching = asyncio.create_task(watch_the_app())
     await work(any_app)
+    # It sees reports only from when Redis first answers it.
+    probe = any_app.task(name="probe")(lambda: current_task().progress(0))
+
+    async def is_watching():
+        await (await probe.enqueue()).result(60)
+        return everything
+
+    await eventually(is_watching)
     job, reports = await staged.enqueue(), []
     async for report in job.progress():
         reports.append((report.percent, report.message))
@@ -72,4 +80,4 @@ async def test_a_report_after_the_job_has_ended_keeps_no_thread_alive(app):
     await app.task(name="brief")(lambda: contexts.append(current_task())).enqueue()
     await app.run(burst=True)
     contexts[0].progress(50)
-    await eventually(lambda: all(thread.name != "shim-progress" for thread in threading.enumerate()), 10)
+    await eventually(lambda: all(thread.name != "shim-progress" for thread in threading.enumerate()))

@@ -1,5 +1,7 @@
 """Lost workers, unknown names, and a result backend that the settle script cannot write to."""
 
+import signal
+
 import pytest
 
 from shim.compat.exceptions import NotRegistered, WorkerLostError
@@ -32,6 +34,8 @@ def test_an_unknown_name_waits_for_a_worker_that_has_it(redis_url):
         old.wait_for("Received unregistered task of type 'new'")
         assert app.send_task("echo", [1]).get(timeout=WAIT) == 1
         assert result.state == "PENDING"
+        # While both run, chance decides which claims it each time that it is due.
+        old.signal(signal.SIGTERM)
         with app.worker(SHOP_NEW_RELEASE="1"):
             assert result.get(timeout=WAIT) == "from the new release"
 

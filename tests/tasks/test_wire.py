@@ -4,7 +4,7 @@ import multiprocessing
 import zlib
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from kombu.exceptions import ContentDisallowed, DecodeError, EncodeError
 from kombu.utils import json
@@ -15,6 +15,7 @@ from shim.compat.translate import bodies, outbox, wire
 from shim.core import effects
 
 JSON = {"application/json"}
+UNTIMED = settings(deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow])
 
 plain = st.recursive(
     st.none()
@@ -48,7 +49,7 @@ def test_a_plain_call_is_small(app):
     assert len(sent(app, 1, 2, origin="gen12345@web-1").payload) < 220
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(UNTIMED, max_examples=60)
 @given(plain, plain)
 def test_arguments_and_headers_come_back_as_they_went(app, argument, header):
     message = message_of(sent(app, argument, headers={"custom": header}))
@@ -56,7 +57,7 @@ def test_arguments_and_headers_come_back_as_they_went(app, argument, header):
     assert message.headers["custom"] == header
 
 
-@settings(max_examples=300, deadline=None, derandomize=True)
+@settings(UNTIMED, max_examples=300)
 @given(st.integers(0, 200), st.integers(0, 8), st.binary(max_size=8))
 def test_a_damaged_payload_is_only_ever_a_decode_error(app, at, cut, noise):
     job = sent(app, 1, task_id="id", origin="o", reply_to="r")
@@ -68,7 +69,7 @@ def test_a_damaged_payload_is_only_ever_a_decode_error(app, at, cut, noise):
     assert (type(args), type(kwargs), type(embed)) == (list, dict, dict)
 
 
-@settings(max_examples=100, deadline=None, derandomize=True)
+@settings(UNTIMED, max_examples=100)
 @given(plain | st.dictionaries(st.integers() | st.none(), st.floats()))
 def test_json_is_written_exactly_as_kombu_writes_it(value):
     assert bodies.dumps(value, "json")[2] == json.dumps(value)

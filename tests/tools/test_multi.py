@@ -63,12 +63,17 @@ def test_the_commands_of_celerys_systemd_unit(redis_url, tmp_path):
     def pids():
         return {file.stem: int(file.read_text()) for file in tmp_path.glob("run/*.pid") if file.read_text()}
 
+    def is_ready(name):
+        return " ready." in (tmp_path / f"log/{name}.log").read_text()
+
     (tmp_path / "shop.py").write_text(APP.format(url=redis_url))
-    flags = ["--pidfile=run/%n.pid", "--logfile=log/%n%I.log", "-c", "1", "-Q:w2", "second"]
+    flags = ["--pidfile=run/%n.pid", "--logfile=log/%n%I.log", "-l", "info", "-c", "1", "-Q:w2", "second"]
     try:
         run("-m", "shim", "-A", "shop", "multi", "start", "w1", "w2", *flags)
         first = pids()
         assert first.keys() == {"w1", "w2"}
+        # A worker writes its pidfile before it can handle a signal.
+        wait_until(lambda: all(map(is_ready, first)))
         run("-m", "shim", "multi", "restart", "w2", "-A", "shop", *flags)
         assert pids()["w1"] == first["w1"]
         assert pids()["w2"] != first["w2"]
