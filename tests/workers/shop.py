@@ -3,7 +3,10 @@
 import asyncio
 import atexit
 import contextlib
+import math
+import mmap
 import os
+import signal
 import threading
 import time
 
@@ -11,6 +14,9 @@ import redis
 
 from shim.compat import Celery, signals
 from shim.compat.exceptions import SoftTimeLimitExceeded
+from shim.core.worker.board import mark
+from shim.core.worker.slots import Slot
+from shim.core.worker.threads import INTERRUPT
 
 
 def make_app(url):
@@ -22,6 +28,25 @@ def make_app(url):
 if url := os.environ.get("SHOP_REDIS"):
     app = make_app(url)
     notes = redis.Redis.from_url(url)
+    holding = memoryview(mmap.mmap(-1, 8)).cast("d")
+
+    def enforce_once_holding(slot, enforce=Slot.enforce_limits):
+        """On a busy machine, a short limit could strike before the job is where its test wants it."""
+        board = slot.board
+        if board.job == holding[0]:
+            return enforce(slot)
+        return time.monotonic() + 0.02 if board.soft_deadline or board.hard_deadline else math.inf
+
+    Slot.enforce_limits = enforce_once_holding
+
+    @app.task(name="miss a signal", bind=True)
+    def miss_a_signal(self):
+        """Python sleeps through one that arrives just before the system call."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, [INTERRUPT])
+        holding[0] = mark(self.request.delivery.key)
+        signal.sigwait([INTERRUPT])
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [INTERRUPT])
+        time.sleep(600)
 
     @app.task(name="where")
     def where():
@@ -32,14 +57,15 @@ if url := os.environ.get("SHOP_REDIS"):
         """Until it is released, in a way that is more or less easy to interrupt."""
         notes.rpush(f"began:{self.request.id}", os.getpid())
         try:
-            if how == "spin":
-                while True:
-                    pass
-            if how == "sleep long":
-                time.sleep(600)
             while not notes.exists(f"release:{self.request.id}"):
                 with contextlib.suppress(*([BaseException] if how == "stubborn" else [])):
-                    while not notes.exists(f"release:{self.request.id}"):
+                    holding[0] = mark(self.request.delivery.key)
+                    if how == "spin":
+                        while True:
+                            pass
+                    if how == "sleep long":
+                        time.sleep(600)
+                    while how == "doze" or not notes.exists(f"release:{self.request.id}"):
                         time.sleep(0.02)
         except SoftTimeLimitExceeded:
             return "soft"
@@ -71,6 +97,16 @@ if url := os.environ.get("SHOP_REDIS"):
 
     signals.heartbeat_sent.connect(lambda **_: notes.incr("heartbeats"), weak=False)
     app.conf.beat_schedule = {"often": {"task": "where", "schedule": 0.2}}
+
+    if os.environ.get("QUIT_AGAIN"):
+        from shim.compat.apps import worker
+
+        def quit_again(text):
+            if "Soft shutdown" in text:
+                worker._say = print
+                signal.raise_signal(signal.SIGQUIT)
+
+        worker._say = quit_again
 
     if os.environ.get("WRAP_WORKLOOP"):
         from billiard.pool import Worker

@@ -57,11 +57,24 @@ def test_after_a_cold_shutdown_each_job_follows_its_own_policy(shop, pool):
 def test_each_ctrl_c_is_colder_than_the_last(shop):
     worker = shop.worker("-P", "solo", SOFT="600")
     shop.held("sleep long")
-    for said in ("Warm shutdown", "Soft shutdown"):
+
+    def ctrl_c():
+        # Python sleeps through a signal that arrives just before the system call.
+        wait_until(lambda: psutil.Process(worker.pid).status() == psutil.STATUS_SLEEPING)
         worker.signal(signal.SIGINT)
+
+    for said in ("Warm shutdown", "Soft shutdown"):
+        ctrl_c()
         worker.wait_for(said)
     assert len(shop.ask("active")) == 1
-    worker.signal(signal.SIGINT)
+    ctrl_c()
+    assert worker.wait() == 1
+
+
+def test_a_signal_on_the_heels_of_a_soft_shutdown_is_a_cold_one(shop):
+    worker = shop.worker(SOFT="600", QUIT_AGAIN="1")
+    shop.held()
+    worker.signal(signal.SIGQUIT)
     assert worker.wait() == 1
 
 

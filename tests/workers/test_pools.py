@@ -2,7 +2,7 @@
 
 import pytest
 
-from shim.compat.exceptions import TaskRevokedError, TimeLimitExceeded
+from shim.compat.exceptions import SoftTimeLimitExceeded, TaskRevokedError, TimeLimitExceeded
 from tests.support.waiting import wait_until
 from tests.workers.conftest import WAIT, open_shop
 
@@ -21,7 +21,7 @@ def test_a_hard_limit_fails_the_job_and_frees_the_slot(pool, how):
     assert pool.call("where")
 
 
-@pytest.mark.parametrize("how", ["sleep", "spin"])
+@pytest.mark.parametrize("how", ["doze", "spin"])
 def test_a_soft_limit_is_raised_in_the_job(pool, how):
     assert pool.call("hold", how, soft_time_limit=0.2) == "soft"
 
@@ -50,7 +50,7 @@ def test_terminate_ends_a_running_job(pool):
 def test_a_time_limit_set_by_remote_control_reaches_the_slots(pool):
     pool.ask("time_limit", task_name="hold", soft=0.1)
     try:
-        assert pool.call("hold") == "soft"
+        assert pool.call("hold", "doze") == "soft"
     finally:
         pool.ask("time_limit", task_name="hold")
 
@@ -79,6 +79,12 @@ def test_a_worker_with_no_queue_left_takes_nothing_until_it_gets_one(pool):
     assert result.state == "PENDING"
     pool.ask("add_consumer", queue="celery")
     assert result.get(timeout=WAIT)
+
+
+def test_a_solo_job_that_misses_its_interruption_gets_another(shop):
+    shop.worker("-P", "solo")
+    with pytest.raises(SoftTimeLimitExceeded):
+        shop.call("miss a signal", soft_time_limit=0.1)
 
 
 def test_a_greenlet_that_never_yields_keeps_the_lease(shop):

@@ -135,9 +135,9 @@ class Worker(WorkController):
         grace = 0.0 if self._cold else float(self.app.conf.worker_soft_shutdown_timeout or 0)
         exitcode = platforms.EX_OK if number == signal.SIGTERM else platforms.EX_FAILURE
         self.restart_wanted = False
+        self.shut_down(grace, exitcode)  # First, so that a signal sent on reading the message is a cold one.
         if grace:
             _say(f"worker: Soft shutdown, stopping the running tasks in {grace:g} seconds")
-        self.shut_down(grace, exitcode)
         self._announce(number, "Cold", exitcode)
 
     def _on_hangup(self, number: int, _: Any) -> None:

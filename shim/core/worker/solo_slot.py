@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from shim.core.worker.supervisor import Supervisor
 
 _STAND_IN_AFTER = 0.5
+_SIGNAL_AGAIN_AFTER = 1.0
 _EXIT_AFTER = 3.0
 
 
@@ -43,6 +44,7 @@ class SoloSlot(ThreadSlot):
             cls._evict()
 
         previous = signal.signal(INTERRUPT, cls._on_interrupt)
+        supervisor.upkeep.add_duty(cls._signal_if_pending)
         threading.Thread(target=oversee, name="shim-supervisor", daemon=True).start()
         while slot := cls._waiting.get():
             with contextlib.suppress(Interrupted):
@@ -76,9 +78,16 @@ class SoloSlot(ThreadSlot):
     def _throw(self, error: Callable[[], BaseException]) -> None:
         if SoloSlot._occupant is self:
             self._pending = error
-            signal.pthread_kill(threading.main_thread().ident or 0, INTERRUPT)
+            self._signal_if_pending()
         elif hasattr(self, "_thread"):
             super()._throw(error)
+
+    @classmethod
+    def _signal_if_pending(cls) -> float:
+        """It is repeated, since Python sleeps through a signal that arrives just before a system call."""
+        if (slot := SoloSlot._occupant) and slot._pending:
+            signal.pthread_kill(threading.main_thread().ident or 0, INTERRUPT)
+        return _SIGNAL_AGAIN_AFTER
 
     @classmethod
     def _on_interrupt(cls, *_: Any) -> None:
