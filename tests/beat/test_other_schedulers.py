@@ -84,7 +84,7 @@ app.conf.beat_schedule = {"nightly": {"task": "report", "schedule": crontab(0, 3
 scheduler = beat.PersistentScheduler(app, schedule_filename="celerybeat-schedule")
 entry = scheduler.schedule["nightly"]
 print(entry.total_run_count, entry.last_run_at.year)
-scheduler.schedule["nightly"] = entry.next(entry.last_run_at.replace(2000 + entry.total_run_count, 1, 1))
+scheduler.schedule["nightly"] = entry.next(entry.last_run_at.replace(2000 + entry.total_run_count, 7, 1))
 scheduler.close()
 """
 

@@ -35,9 +35,8 @@ def shim(spawn, redis_url, tmp_path):
 
 
 def stamps(worker):
-    return sorted(
-        float(line.split()[1]) for line in worker.output().splitlines() if line.startswith("stamp ")
-    )
+    whole_lines = worker.output().split("\n")[:-1]
+    return sorted(float(line.split()[1]) for line in whole_lines if line.startswith("stamp "))
 
 
 def has_ended(process):

@@ -18,5 +18,7 @@ def start_canvas_worker(new_redis_url):
 
 @pytest.fixture(scope="module")
 def worker(start_canvas_worker):
+    # The last module's worker was killed, perhaps in the middle of a workflow.
+    tasks.app.backend.client.flushdb()
     with start_canvas_worker("-c", "2") as process:
         yield process.wait_for("ready")

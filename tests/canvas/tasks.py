@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shim.compat import Celery, signature
 from shim.compat.exceptions import Retry
+from shim.compat.translate import outbox
 from tests.support.waiting import wait_until
 
 app = Celery("canvas", set_as_current=False)
@@ -77,9 +78,10 @@ def poison():
 @app.task(shared=False, bind=True)
 def adds_lazily(self, member, patience, send):
     app.conf.result_chord_expires = patience
-    added = self.add_to_chord(signature(member, app=app), lazy=True)
-    if send:
-        added.delay()
+    with outbox.batch(app):  # So that no pause between the two can use up a short patience.
+        added = self.add_to_chord(signature(member, app=app), lazy=True)
+        if send:
+            added.delay()
     return "adder"
 
 

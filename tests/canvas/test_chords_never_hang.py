@@ -2,13 +2,14 @@
 
 import os
 import signal
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from shim.compat import chord
-from shim.compat.canvas.holds import WATCH_NAME
+from shim.compat.canvas import holds
 from shim.compat.exceptions import ChordError
-from shim.core import history
+from shim.core import history, tables
 from tests.canvas.tasks import (
     adds_lazily,
     app,
@@ -82,7 +83,9 @@ def test_a_member_killed_by_its_time_limit(send, mark, calls):
 
 
 def test_a_member_that_expires(send, calls):
-    assert_fails(send(label.s(name="late").set(countdown=0.2, expires=0.1)), calls, "expired")
+    expires = datetime.now(UTC) + timedelta(seconds=0.1)
+    member = label.s(name="late").set(eta=expires + timedelta(seconds=0.1), expires=expires)
+    assert_fails(send(member), calls, "expired")
 
 
 def test_a_member_revoked_while_it_waits(send, calls):
@@ -136,7 +139,11 @@ def test_a_redelivered_member_counts_once(send, mark, calls):
 
 
 def watches(state):
-    return getattr(app.native.store.run(history.totals()).get(WATCH_NAME), state, 0)
+    return getattr(app.native.store.run(history.totals()).get(holds.WATCH_NAME), state, 0)
+
+
+def marks():
+    return set(app.native.store.run(tables.read(holds._TABLE)))
 
 
 def test_a_lazily_added_member_that_is_never_sent(send, calls):
@@ -145,9 +152,11 @@ def test_a_lazily_added_member_that_is_never_sent(send, calls):
 
 @pytest.mark.parametrize("as_chain", [False, True])
 def test_a_lazily_added_member_may_outlast_its_reservation(send, mark, as_chain):
-    member, ended = wait_for_file.si(str(mark)), watches("succeeded")
-    result = send(adds_lazily.s(label.s(name="first") | member if as_chain else member, 3, send=True))
-    wait_until(lambda: watches("succeeded") > ended)
+    member, ended, earlier = wait_for_file.si(str(mark)), watches("succeeded"), marks()
+    result = send(adds_lazily.s(label.s(name="first") | member if as_chain else member, 0.2, send=True))
+    result.parent[1].get(timeout=60)
+    # The count alone may rise for an earlier test's watch. This one's takes the mark away.
+    wait_until(lambda: marks() <= earlier and watches("succeeded") > ended)
     mark.touch()
     assert result.get(timeout=60) == [["other"], "adder", "waited"]
 
@@ -164,7 +173,7 @@ def header():
     wait_for_file(sys.argv[2])
     yield label.s(name="second")
 
-members.SLOW_SECONDS, holds.PERIOD = -1, 2
+members.SLOW_SECONDS, holds.PERIOD = -1, float(sys.argv[3])
 body = record.s(path=sys.argv[1]).on_error(record.si("errback", path=sys.argv[1]))
 chord(header(), body).apply_async(task_id=sys.argv[1])
 """
@@ -173,7 +182,8 @@ chord(header(), body).apply_async(task_id=sys.argv[1])
 @pytest.mark.parametrize("killed", [True, False])
 def test_a_sender_that_stalls_in_its_generator(calls, mark, killed):
     looks, result = watches("retrying"), app.AsyncResult(str(calls))
-    with Process("-c", SLOW_SENDER, calls, mark, env={"CANVAS_URL": app.conf.broker_url}) as sender:
+    period = 0.5 if killed else 4  # A live sender that pauses for a whole period is taken to have gone.
+    with Process("-c", SLOW_SENDER, calls, mark, period, env={"CANVAS_URL": app.conf.broker_url}) as sender:
         sender.wait_for("stalled")
         if killed:
             sender.kill()
