@@ -5,12 +5,13 @@ import contextlib
 import contextvars
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from shim import JobFailed, current_task
 from shim.core.worker import loop_host, watchdog
+from shim.core.worker.threads import Interruptible, raise_in
 from tests.support.waiting import eventually
 
 
@@ -94,6 +95,23 @@ async def test_threads_that_never_end_fail_their_jobs_and_starve_no_neighbour(ap
     with pytest.raises(JobFailed, match=r"TimeoutError.*thread runs on, so it is not retried"):
         await job.result(0)
     assert (attempts, await later.result(0)) == ([1], 7)
+
+
+def test_an_interruption_that_is_slow_to_come_cannot_hit_the_threads_next_call(monkeypatch):
+    begun, may_end = threading.Event(), threading.Event()
+    call = Interruptible(lambda: begun.set() or may_end.wait(), InterruptedError)
+
+    def raise_late(*args):
+        may_end.set()
+        assert not wait([running], timeout=0.1).done
+        raise_in(*args)
+
+    monkeypatch.setattr("shim.core.worker.threads.raise_in", raise_late)
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(call.run)
+        begun.wait()
+        call.interrupt()
+        assert isinstance(running.exception(), InterruptedError)
 
 
 async def test_to_thread_behaves_as_usual_under_a_timeout(app):

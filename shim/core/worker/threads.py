@@ -26,19 +26,23 @@ def raise_in(thread: int, error: type[BaseException]) -> None:
 class Interruptible:
     """A call in which another thread may raise `error`. That lands inside the call, and never after it."""
 
-    __slots__ = ("_armed", "_error", "_function", "_is_wanted", "_thread")
+    __slots__ = ("_armed", "_error", "_function", "_is_raised", "_is_wanted", "_thread")
 
     def __init__(self, function: Callable[[], Any], error: type[BaseException]) -> None:
         self._function = function
         self._error = error
         self._armed = threading.Lock()
         self._is_wanted = True
+        self._is_raised = False
         self._thread = 0
 
     def interrupt(self) -> None:
         self._is_wanted = False
         if self._thread and self._armed.acquire(blocking=False):
-            raise_in(self._thread, self._error)
+            try:
+                raise_in(self._thread, self._error)
+            finally:
+                self._is_raised = True
 
     def run(self) -> Any:
         try:
@@ -49,6 +53,8 @@ class Interruptible:
         finally:
             if not self._armed.acquire(blocking=False):
                 # The exception has been raised, or is about to be. Give it a place to land.
+                while not self._is_raised:
+                    threading.Event().wait(0.001)
                 for _ in range(10):
                     threading.Event().wait(0.001)
 
