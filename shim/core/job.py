@@ -10,8 +10,10 @@ from typing import Any, Generic, TypeVar
 from shim.core import codec, queries, results, transitions
 from shim.core.durations import Duration, seconds
 from shim.core.effects import Result
-from shim.core.errors import ResultTimeout
+from shim.core.errors import AccessDenied, BrokerError, ResultTimeout
+from shim.core.listener import OUTAGE_PATIENCE, Listener
 from shim.core.options import KEEP_RESULT
+from shim.core.outage import Refused
 from shim.core.progress import Progress
 from shim.core.store import Command, Key, Steps, Store
 from shim.core.subscription import Notice
@@ -20,6 +22,7 @@ R_co = TypeVar("R_co", covariant=True)
 
 # Only native jobs announce their end, so a progress feed that hears nothing for this long looks.
 _QUIET = 1.0
+_BETWEEN_LOOKS = 0.1
 
 
 class Status(StrEnum):
@@ -106,16 +109,24 @@ class Job(Generic[R_co]):
         with store.listener.awatch(self._channel("result"), key=f"{store.prefix}result:{self.id}") as inbox:
             while True:
                 notice = await _next(inbox, wait.pause())
-                if found := (notice and notice[1]) or await store.arun(wait.look()):
-                    return self._value(found)
+                try:
+                    if found := (notice and notice[1]) or await store.arun(wait.look()):
+                        return self._value(found)
+                except BrokerError as error:
+                    if not wait.outlasts(error, store.listener):
+                        raise
 
     def result_sync(self, timeout: Duration | None = None) -> R_co:
         wait, store = _Wait(self.id, timeout), self._store
         with store.listener.watch(self._channel("result"), key=f"{store.prefix}result:{self.id}") as receive:
             while True:
                 notice = receive(wait.pause())
-                if found := (notice and notice[1]) or store.run(wait.look()):
-                    return self._value(found)
+                try:
+                    if found := (notice and notice[1]) or store.run(wait.look()):
+                        return self._value(found)
+                except BrokerError as error:
+                    if not wait.outlasts(error, store.listener):
+                        raise
 
     def _value(self, result: bytes) -> R_co:
         value = results.value_of(self.id, result)
@@ -148,18 +159,31 @@ class _Wait:
         self._job_id = job_id
         self._patience = None if timeout is None else seconds(timeout, "timeout")
         self._deadline = None if self._patience is None else time.monotonic() + self._patience
-        self._looked = False
+        self._answered_at = self._failing_since = 0.0
 
     def pause(self) -> float | None:
+        if self._failing_since:
+            return _BETWEEN_LOOKS
         if self._deadline is not None:
             return self._deadline - time.monotonic()
         # It must not wait for ever on a job that does not exist, so it looks once.
-        return None if self._looked else 0
+        return None if self._answered_at else 0
+
+    def outlasts(self, error: BrokerError, listener: Listener) -> bool:
+        """Whether to look again. An outage ends a wait only if it was there at the start, or lasts."""
+        now = time.monotonic()
+        self._failing_since = self._failing_since or now
+        return (
+            not isinstance(error, AccessDenied | Refused)
+            and self._answered_at > listener.gave_up_at
+            and now - self._failing_since < OUTAGE_PATIENCE
+            and (self._deadline is None or now < self._deadline)
+        )
 
     def look(self) -> Steps[bytes | None]:
-        self._looked = True
         is_last = self._deadline is not None and time.monotonic() >= self._deadline
         result, states = yield from queries.status(self._job_id)
+        self._answered_at, self._failing_since = time.monotonic(), 0.0
         if not result and not states and (is_last or self._deadline is None):
             raise ResultTimeout(
                 f"Job {self._job_id} is unknown: it was never sent, or its result is no longer kept."

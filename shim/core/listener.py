@@ -15,7 +15,7 @@ from shim.core.link import Link
 from shim.core.outage import FAILURES
 from shim.core.subscription import MOST_NOTICES, QUIET, Notice, Subscription
 
-_OUTAGE_PATIENCE = 30.0
+OUTAGE_PATIENCE = 30.0
 _CHUNK = 1000
 
 Callback = Callable[[Notice], object]
@@ -29,6 +29,8 @@ class Listener:
     """
 
     def __init__(self, link: Link) -> None:
+        self.gave_up_at = 0.0
+        """When an outage last outlasted its patience."""
         self._link = link
         # Also keeps two threads out of the connection, which TLS cannot bear.
         self._lock = threading.RLock()
@@ -120,9 +122,9 @@ class Listener:
             else:
                 self._use(subscription)
                 down_since = time.monotonic()
-            if time.monotonic() - down_since > _OUTAGE_PATIENCE:
+            if time.monotonic() - down_since > OUTAGE_PATIENCE:
                 # Each waiter's own read then fails, and tells its caller why.
-                down_since = time.monotonic()
+                down_since = self.gave_up_at = time.monotonic()
                 self._have_all_look()
             time.sleep(0.1)
 

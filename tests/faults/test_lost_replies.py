@@ -1,14 +1,16 @@
 """Redis runs a script, and its reply never arrives."""
 
 import asyncio
+import itertools
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import shim
-from shim import App, JobFailed
-from shim.core import dead, handover, queries, scripts, tables, transitions
+from shim import App, BrokerError, JobFailed
+from shim.core import dead, handover, outage, queries, scripts, tables, transitions
 from shim.core.effects import Add
 from shim.core.store import Key, command
 from tests.faults.site import KINDS, Site, side_by_side
@@ -83,6 +85,7 @@ async def test_every_call_of_every_script_that_writes_may_lose_its_reply(server,
 
     held = await step.enqueue("held")
     await eventually(lambda: ("held", 1) in runs)
+    await eventually(lambda: "report" in map(script_of, proxy.dropped))
     [handle] = await app.workers()
     # As if a failover had lost this consumer's turns.
     await app.store.arun(command("HSET", Key(f"held:{handle.id}"), "\tturn", 1))
@@ -130,6 +133,28 @@ def test_a_job_whose_claim_was_unanswered_at_shutdown_is_handed_back_unharmed(se
         site.worker(1)
         assert site.result(job)
         assert site.starts() == {"job": 1}
+
+
+@pytest.mark.parametrize("how", ["sync", "async"])
+def test_a_waiter_outlasts_reads_that_fail_after_its_first(server, stack, monkeypatch, how):
+    monkeypatch.setattr(outage, "PATIENCE", 0)
+    proxy, reads = stack.enter_context(Proxy(server)), itertools.count()
+    job = App(server.url()).send_sync("task")
+
+    def wait(timeout):
+        handle = App(proxy.url()).job(job.id)
+        return handle.result_sync(timeout) if how == "sync" else asyncio.run(handle.result(timeout))
+
+    proxy.drops = lambda request: script_of(request) == "status" and next(reads) > 0
+    with ThreadPoolExecutor(1) as pool:
+        waiter = pool.submit(wait, 60)
+        wait_until(lambda: len(proxy.dropped) >= 2 or waiter.done())
+        job.abort_sync()
+        assert isinstance(waiter.exception(), JobFailed)
+
+    # One that finds Redis away from the start does not wait.
+    with pytest.raises(BrokerError, match="is unavailable"):
+        wait(None)
 
 
 async def test_a_lost_wake_up_does_not_delay_a_job(server, stack):
