@@ -81,6 +81,13 @@ class Site(contextlib.ExitStack):
     def result(self, job, timeout=WAIT):
         return job.result_sync(timeout) if self.is_native else job.get(timeout=timeout)
 
+    def start_waiting(self, pool, job):
+        """A future of the result. A native waiter has made its first read, which alone needs Redis there."""
+        outage = self.core.store.link.outage
+        before, waiter = outage.answered_at, pool.submit(self.result, job)
+        wait_until(lambda: not self.is_native or outage.answered_at > before)
+        return waiter
+
     def open(self, gate):
         (self.folder / gate).touch()
 

@@ -7,7 +7,7 @@ import uuid
 
 import msgpack
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from kombu.exceptions import ContentDisallowed, DecodeError
 
@@ -19,9 +19,10 @@ from shim.core.effects import Envelope, Put
 
 
 def fuzzed(*strategies):
-    return lambda test: seed(1)(
-        settings(max_examples=300, deadline=None, database=None)(given(*strategies)(test))
+    untimed = settings(
+        max_examples=300, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
     )
+    return lambda test: seed(1)(untimed(given(*strategies)(test)))
 
 
 def damaged(sound):

@@ -141,6 +141,8 @@ def test_a_new_task_name_waits_for_a_new_worker(for_each):
         old.wait_for(site.name("new"))
         assert site.result(site.send("work", "old")) == old.pid
         assert site.starts() == {"old": 1}
+        # While both run, chance decides which of them gets each try.
+        old.popen.terminate()
         new = site.worker(1, env={"SHOP_NEW_RELEASE": "1"})
         assert site.result(job) == new.pid
         assert site.letters() == []

@@ -13,6 +13,7 @@ from kombu.exceptions import OperationalError
 
 from shim import App, BrokerError
 from shim.compat.exceptions import WorkerLostError
+from shim.core import outage
 from tests.faults.site import KINDS, SHORT_LEASE, Site, side_by_side
 from tests.faults.stalls import StallFreeClock
 from tests.support.proxy import Proxy
@@ -43,7 +44,7 @@ def test_a_restart_under_load_loses_no_acknowledged_job(new_server):
         with ThreadPoolExecutor(2) as pool, contextlib.ExitStack() as finally_:
             finally_.callback(site.open, "gate")
             finally_.callback(enough.set)
-            waiter, producer = pool.submit(site.result, held), pool.submit(produce)
+            waiter, producer = site.start_waiting(pool, held), pool.submit(produce)
             site.wait_for_starts(30)
             all_busy.wait(60)
             wait_until(lambda: refused)
@@ -168,7 +169,7 @@ def test_a_waiter_outlasts_a_slow_load(new_server):
     client.mset({f"padding{number}": "x" * 20 for number in range(3000)})
     with Site("asyncio", server.url()) as site, ThreadPoolExecutor(1) as pool:
         job = site.send("work", "job")
-        waiter = pool.submit(site.result, job)
+        waiter = site.start_waiting(pool, job)
         wait_until(client.pubsub_channels)
         client.save()
         server.kill()
@@ -177,7 +178,9 @@ def test_a_waiter_outlasts_a_slow_load(new_server):
         assert waiter.result()
 
 
-async def test_a_payload_that_takes_longer_than_the_timeout_still_arrives(new_server, stack):
+async def test_a_payload_that_takes_longer_than_the_timeout_still_arrives(new_server, stack, monkeypatch):
+    # A pause of the proxy may cost a try. A timeout that bounded the whole transfer would cost every try.
+    monkeypatch.setattr(outage, "PATIENCE", 30)
     server = new_server()
     proxy = stack.enter_context(Proxy(server))
     proxy.bytes_per_second = 8e6

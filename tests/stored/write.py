@@ -28,6 +28,7 @@ FAR_OFF = datetime(2200, 1, 1, tzinfo=UTC)
 TYPED = (1, Decimal("9.99"), FAR_OFF)
 HELD = "held"
 """A queue that is paused."""
+SUCCESSES = ("n-succeeded", "n-arrived", "n-booked", "c-succeeded", "c-arrived", "c-inviter")
 
 # So that the fixture names neither the machine that wrote it nor its folders.
 _WORKER = """
@@ -121,8 +122,10 @@ def in_django(url, *functions, cwd=None):
         return process.output()
 
 
-def wait_for(app, **counts):
-    wait_until(lambda: all(len(search(app, Filter(state)).rows) >= counts[state] for state in counts))
+def wait_for(app, ids=(), **counts):
+    wait_until(
+        lambda: all(len(search(app, Filter(state, ids=ids)).rows) >= counts[state] for state in counts)
+    )
 
 
 def write(path):
@@ -142,7 +145,8 @@ def write(path):
             send_native(app.native)
             send_celery(app)
             record_schedules_and_routes(app)
-            wait_for(app.native, succeeded=6, retrying=2, failed=2)
+            wait_for(app.native, succeeded=6, ids=SUCCESSES)
+            wait_for(app.native, retrying=2, failed=2)
             send_what_hangs(app)
             wait_for(app.native, running=7, throttled=1)
             wait_until(lambda: b"\trollback\t" in b"".join(client.hvals("shim:{default}:jobs")))

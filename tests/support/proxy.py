@@ -62,13 +62,16 @@ class Proxy:
         self._relay(client, upstream, on_request)
 
     def _relay(self, source, target, inspect):
+        due = 0.0
         with contextlib.suppress(OSError):
             while data := source.recv(65536):
                 if not self._silent:
                     inspect(data)
                     target.sendall(data)
                 if self.bytes_per_second:
-                    time.sleep(len(data) / self.bytes_per_second)
+                    # It makes up for sleeps that overran, or a busy machine would get a fraction of the rate.
+                    due = max(due, time.monotonic() - 0.1) + len(data) / self.bytes_per_second
+                    time.sleep(max(due - time.monotonic(), 0))
         # The other direction's thread closes the target, so that neither reads from a reused descriptor.
         self._close(source, target)
         self._sockets.discard(source)
