@@ -49,6 +49,19 @@ def notes(key, count=0):
     return [json.loads(item) for item in _scratch.lrange(f"notes:{key}", 0, -1)]
 
 
+if not SHIM:
+    from celery.backends.redis import ResultConsumer
+
+    def subscribe_in_time(self, task_id, subscribe=ResultConsumer.consume_from):
+        """Celery reads a result without waiting for its subscription, and misses one stored in between.
+
+        Once Redis has answered a later request, it has also read the subscription.
+        """
+        subscribe(self, task_id)
+        self.backend.client.ping()
+
+    ResultConsumer.consume_from = subscribe_in_time
+
 app = make_app("parity")
 app.set_current()
 app.set_default()

@@ -38,11 +38,23 @@ def mark(self, key):
 
 @app.task(shared=False, bind=True)
 def hold(self, *args, **kwargs):
+    note(self.request.id, os.getpid())
+    wait_until(lambda: notes(f"release {self.request.id}"), WAIT)
+
+
+@app.task(shared=False, bind=True)
+def sleep(self):
+    """It does not poll, since an exception from a signal could be lost inside the Redis client."""
     try:
         note(self.request.id, os.getpid())
-        wait_until(lambda: notes(f"release {self.request.id}"), WAIT)
+        time.sleep(WAIT)
     except SoftTimeLimitExceeded:
         note(f"interrupted {self.request.id}", 1)
+
+
+@app.task(shared=False)
+def counted():
+    pass
 
 
 @app.task(shared=False)
@@ -156,9 +168,9 @@ def test_no_job_is_reserved_behind_busy_slots():
 
 
 def test_registered_stats_conf_and_queues():
-    before = inspect.stats()[NODE]["total"].get(mark.name, 0)
-    mark.delay("counted").get(timeout=WAIT)
-    wait_until(lambda: inspect.stats()[NODE]["total"].get(mark.name) == before + 1, WAIT)
+    for total in (1, 2):
+        counted.delay().get(timeout=WAIT)
+        wait_until(lambda total=total: inspect.stats()[NODE]["total"].get(counted.name) == total, WAIT)
     stats = inspect.stats()[NODE]
     assert stats["pool"]["implementation"] == "celery.concurrency.prefork:TaskPool"
     assert len(stats["pool"]["processes"]) == 2
@@ -240,7 +252,7 @@ def test_a_rate_limit_is_set_and_lifted():
 
 
 def test_sigusr1_is_the_soft_limit():
-    result = held()
+    result = held(sleep.s())
     app.control.revoke(result.id, terminate=True, signal="SIGUSR1")
     wait_until(lambda: notes(f"interrupted {result.id}"), WAIT)
 
@@ -333,12 +345,16 @@ def test_a_broadcast_reaches_every_worker_and_shutdown_only_the_one_named(start_
 
 
 def test_events_build_the_state_of_a_task():
+    def heard_a_heartbeat():
+        app.control.heartbeat([NODE])
+        return getattr(state.workers.get(NODE), "sw_ident", None)  # A task's event would only name it.
+
     state = app.events.State()
     with app.connection() as connection:
         receiver = app.events.Receiver(connection, handlers={"*": state.event})
         listening = threading.Thread(target=receiver.capture, kwargs={"wakeup": False}, daemon=True)
         listening.start()
-        wait_until(lambda: app.control.heartbeat([NODE]) or NODE in state.workers, WAIT)
+        wait_until(heard_a_heartbeat, WAIT)
         good, bad = mark.delay("seen"), fail.delay()
         wait_until(
             lambda: all(each.id in state.tasks and state.tasks[each.id].ready for each in (good, bad)), WAIT

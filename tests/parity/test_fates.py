@@ -33,15 +33,24 @@ class Mourned(Task):
         note(f"hook-{task_id}", type(exc).__name__)
 
 
+@signals.worker_process_init.connect
+def hold_back_soft_limits(**_):
+    """The clock starts before the body, so a slow child would get the signal outside its `try`."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+
+
 @app.task(bind=True, base=Mourned, Request=Timed)
 def sleeps(self, catch=False):
+    note(self.request.id, "started")
     try:
-        note(self.request.id, "started")
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
         time.sleep(WAIT)
     except SoftTimeLimitExceeded:
         if catch:
             return "cleaned up"
         raise
+    finally:
+        hold_back_soft_limits()
 
 
 @app.task(bind=True, acks_late=True, acks_on_timeout=False)

@@ -16,7 +16,7 @@ from celery.result import (
     result_from_tuple,
 )
 
-from tests.parity.harness import WAIT, app, differs, note, notes
+from tests.parity.harness import SHIM, WAIT, app, differs, note, notes
 from tests.support.waiting import wait_until
 
 
@@ -149,6 +149,8 @@ def test_on_message_sees_each_state(worker):
     result, seen = step_when_told.delay(), []
 
     def on_message(meta):
+        if not SHIM and meta["task_id"] != result.id:  # Celery also passes on unread news of earlier calls.
+            return
         if (meta["status"], meta["result"]) not in seen:
             seen.append((meta["status"], meta["result"]))
             note(result.id, "go on")

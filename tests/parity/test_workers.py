@@ -107,16 +107,20 @@ def start(start_worker, queue):
     return start
 
 
-def held(queue, *args, **options):
-    result = hold.apply_async(args, queue=queue, **options)
+def held(queue, *args):
+    result = hold.apply_async(args, queue=queue)
     notes(result.id, 1)
     return result
 
 
-def stats(queue):
+def ask(queue, question):
     node = f"{queue}@here"
     wait_for_control(app, node)
-    return app.control.inspect([node], timeout=WAIT, limit=1).stats()[node]
+    return getattr(app.control.inspect([node], timeout=WAIT, limit=1), question)()[node]
+
+
+def stats(queue):
+    return ask(queue, "stats")
 
 
 def test_signals_and_bootsteps_around_a_warm_shutdown(start, queue):
@@ -156,8 +160,10 @@ def test_signals_and_bootsteps_around_a_warm_shutdown(start, queue):
 
 
 def test_a_soft_shutdown_waits_and_then_stops_what_still_runs(start, queue):
-    worker = start("-c", "2", SOFT_SHUTDOWN="2")
+    worker = start("-c", "2", SOFT_SHUTDOWN="4")
     endless, brief = held(queue, 10 * WAIT), held(queue)
+    # Celery shuts down inside the signal's handler, which must not interrupt it as it accepts a job.
+    wait_until(lambda: len(ask(queue, "active")) == 2, WAIT)
     worker.signal(signal.SIGQUIT)
     note(f"release {brief.id}", 1)
     worker.wait()
@@ -188,7 +194,8 @@ def test_threads_run_side_by_side_and_keep_time_limits(start, queue):
     assert whereabouts.apply_async(queue=queue).get(timeout=WAIT)[:2] == [worker.pid, False]
     for job in jobs:
         note(f"release {job.id}", 1)
-    ending = held(queue, differs(celery=0.8, shim=WAIT), time_limit=0.4).get(timeout=WAIT, propagate=False)
+    limited = hold.apply_async([differs(celery=0.8, shim=WAIT)], queue=queue, time_limit=0.4)
+    ending = limited.get(timeout=WAIT, propagate=False)
     assert isinstance(ending, differs(celery=str, shim=TimeLimitExceeded))
 
 
@@ -196,7 +203,7 @@ def test_autoscale_follows_the_work(start, queue):
     start("--autoscale", "3,1", AUTOSCALE_KEEPALIVE="0.2")
     assert len(stats(queue)["pool"]["processes"]) == 1
     jobs = [held(queue) for _ in range(3)]
-    assert stats(queue)["autoscaler"] == {"max": 3, "min": 1, "current": 3, "qty": 3}
+    wait_until(lambda: stats(queue)["autoscaler"] == {"max": 3, "min": 1, "current": 3, "qty": 3}, WAIT)
     for job in jobs:
         note(f"release {job.id}", 1)
     wait_until(lambda: stats(queue)["autoscaler"]["current"] == 1, WAIT)
