@@ -27,11 +27,14 @@ class Side:
         address = Path(self.folder.name, "socket")
         env = {"PARITY_SERVE": str(address), "PYTEST_ADDOPTS": ""}
         self.process = Process("-m", "tests.parity.side", name, *files, cwd=ROOT, env=env)
-        wait_until(
-            lambda: address.exists() or self.process.popen.poll() is not None, 120, self.process.output
-        )
-        assert address.exists(), self.process.output()
-        self.connection = Client(str(address))
+        self.connection = wait_until(lambda: self.connect(address), 120, self.process.output)
+
+    def connect(self, address):
+        assert self.process.popen.poll() is None, self.process.output()
+        try:
+            return Client(str(address))
+        except (FileNotFoundError, ConnectionRefusedError):  # The file is there before anyone listens.
+            return None
 
     def run(self, test):
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import textwrap
 
@@ -66,8 +67,9 @@ class Project:
 
     def evaluate(self, prelude, code, **env):
         """Run code in the project, and return what it leaves in `answer`."""
-        script = f"{prelude}\n{textwrap.dedent(code)}\nimport json; print(json.dumps(answer))"
-        return json.loads(self.run("-c", script, **env).splitlines()[-1])
+        script = f"{prelude}\n{textwrap.dedent(code)}\nimport json; print('answer:', json.dumps(answer))"
+        # Not simply the last line: a finalizer may complain as the interpreter exits.
+        return json.loads(re.search("answer: (.*)", self.run("-c", script, **env))[1])
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,5 @@
 import copy
+import importlib
 import pickle
 import re
 import sys
@@ -28,6 +29,7 @@ def write(tmp_path, monkeypatch):
         for name, text in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
+        importlib.invalidate_caches()
 
     yield write
     for name, module in list(sys.modules.items()):

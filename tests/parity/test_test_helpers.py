@@ -100,7 +100,7 @@ def test_mocks():
     assert message.headers == {"id": "i", "task": "add", "shadow": None, "eta": "soon"}
     assert message.body == '[[1], {}, {"callbacks": null, "errbacks": null, "chain": null}]'
 
-    signature = app.signature("add", (1,), countdown=5, link=[app.signature("next")])
+    signature = app.signature("add", (1,), countdown=3600, link=[app.signature("next")])
     message = task_message_from_sig(app, signature)
     assert (message.headers["task"], message.payload[2]["callbacks"][0]["task"]) == ("add", "next")
     assert message.headers["eta"] > app.now().isoformat()
