@@ -100,6 +100,71 @@ def test_a_worker_without_room_passes_its_wake_up_on(new_app):
     assert full.slots[0].rest_for() <= 1
 
 
+def test_recovered_jobs_of_a_full_lane_hide_no_other_lanes(new_app):
+    app = new_app(limits={"low": 1})
+    send(app, low=1)
+    full = Worker(app)
+    (running,) = full.claim()
+    unlimited = new_app(namespace=app.namespace)
+    lost = [Worker(unlimited) for _ in range(4)]
+    for worker, (lane, count) in zip(lost, [*[("low", 150)] * 3, ("high", 1)], strict=True):
+        send(app, **{lane: count})
+        assert worker.names(count) == [lane] * count
+    for worker in lost:
+        worker.upkeep.recover("", Fate.LOST)
+    send(app, low=1)
+
+    started = full.names(5)
+    for _ in range(3):
+        assert full.slots[0].rest_for() == 0
+        started += full.names(5)
+    assert started == ["high"]
+    assert full.claim(5) == []
+    assert full.slots[0].due_in > 0
+    rest = []
+    while running:
+        full.slots[0].settle(running, outcome.finished())
+        (running,) = full.claim(5) or [None]
+        rest += [running.delivery.fate] if running else []
+    assert rest == [Fate.LOST] * 450 + [Fate.FRESH]
+
+
+def test_a_limit_holds_when_a_worker_that_was_given_up_returns(new_app):
+    app = new_app(limits={"low": 1})
+    worker = Worker(app)
+    worker.claim()
+    worker.upkeep.recover("", Fate.LOST)
+    send(app, low=5)
+    assert worker.names(5) == []
+    assert worker.names(5) == ["low"]
+
+
+def test_a_worker_that_leaves_wakes_only_its_queues_and_slots(new_app):
+    app = new_app(limits={"low": 1})
+    app.ref("later", delay=3600).enqueue_sync()
+    worker = Worker(app)
+    worker.claim()
+    worker.upkeep.recover("", Fate.LOST)
+    assert not worker.run(command("EXISTS", Key(f"wake:{app.lanes.plan(worker.upkeep.id)}")))
+    assert worker.run(command("EXISTS", Key("wake:default")))
+
+
+def test_a_replayed_exchange_still_looks_again_for_a_job_that_waits_for_room(new_app):
+    app = new_app(limits={"low": 1})
+    send(app, low=2)
+    worker = Worker(app, slots=2)
+    worker.claim()
+    steps = worker.slots[1].exchange(1)
+    worker.run(_once(next(steps)))
+    worker.run(_once(steps.send(1)))
+    assert worker.claim(slot=1) == []
+    assert worker.slots[1].rest_for() <= 1
+
+
+def _once(request):
+    return (yield request)
+
+
 @pytest.mark.parametrize("engine", ["redis", "memory"])
 async def test_light_jobs_flow_past_a_heavy_lane_at_its_limit(new_app, work, engine):
     options = {"priorities": ["light", "heavy"], "limits": {"heavy": 2}}

@@ -34,7 +34,8 @@ if step > 1 then return 0 end
 if step < 1 then
   local keys = {}
   for key in string.gmatch(last_claimed, '[^\n]+') do keys[#keys + 1] = key end
-  return reply(keys, (next_due()))
+  -- The lost reply may have said to look again for a job that waits for room in its lane.
+  return reply(keys, match(serves, '\tlanes [^\t]*$') and now or (next_due()))
 end
 
 -- Most of the time none of these exists, which one command can tell.

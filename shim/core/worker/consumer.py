@@ -77,7 +77,8 @@ class Consumer:
     def exchange(self, free: int, last: bool = False) -> Steps[list[Attempt]]:
         """Settle a batch of outcomes, and claim up to `free` jobs. `last` also empties the journal."""
         if self._joined_at is None:
-            serves = transitions.between_tabs(self.queues)
+            # With the plan, since a worker that was given up is off the roster until its next renewal.
+            serves = transitions.between_tabs(self.queues) + self._host.app.lanes.plan(self._worker)
             yield Script("join", (self._worker, self.id, self._turn, milliseconds(self._lease), serves))
             self._joined_at = self._turn
         if self._request is None:

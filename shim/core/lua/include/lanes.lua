@@ -3,6 +3,7 @@
 -- The worker's consumers share a hash. It has each lane's credit, and the deliveries that count against a limit.
 -- include: record ready
 local RECHECK = 1000
+local MOST_PASSED_OVER = 100
 
 local function read_lanes(plan, shared)
   local lanes = {}
@@ -83,11 +84,18 @@ local function claim_by_lanes(consumer, serves, free)
       call('HSET', shared, job.key, lane.number .. '\t' .. consumer)
     end
   end
+  local passed_over = 0
   while #keys < free and urgent[1] do
     local job = table.remove(urgent)
     local record = job.score >= RECOVERED * SPAN and load_job(job.key)
     local lane = record and lanes[math.max(math.min(record.rank - first_rank + 1, #lanes), 1)]
-    if lane and lane.room <= 0 then held_back[job.queue] = true else take(job, lane) end
+    if lane and lane.room <= 0 then
+      held_back[job.queue], passed_over = true, passed_over + 1
+      -- Any more would fill the page and hide other lanes' jobs, so they wait at the head of their own lane.
+      if passed_over > MOST_PASSED_OVER then call('ZADD', READY .. job.queue, record.rank * SPAN, job.key) end
+    else
+      take(job, lane)
+    end
   end
   while #keys < free do
     local lane = next_lane(lanes)
@@ -107,5 +115,5 @@ local function claim_by_lanes(consumer, serves, free)
   if call('SET', prefix .. 'once:\t' .. consumer, '', 'NX', 'PX', RECHECK) then
     for queue in next, held_back do grown[queue] = true end
   end
-  return keys, now + RECHECK
+  return keys, passed_over > MOST_PASSED_OVER and now or now + RECHECK
 end

@@ -27,7 +27,7 @@ local function dismiss(consumer, fate)
   for at = 1, #held, 2 do
     if held[at] == SERVES then
       -- It may have taken a marker that it will never act on.
-      for queue in string.gmatch(held[at + 1], '[^\t]+') do
+      for queue in string.gmatch(held[at + 1], '([^\t]+)\t') do
         if call('EXISTS', READY .. queue, SCHEDULED) > 0 then ring(queue) end
       end
       ring('\t' .. consumer)
