@@ -6,9 +6,9 @@ from kombu.exceptions import OperationalError
 
 from shim import App, BrokerError, ConfigError
 from shim.core import tables, transitions
-from shim.core.effects import Add
+from shim.core.effects import Add, Envelope, Put
 from shim.core.errors import AccessDenied
-from shim.core.store import Key, command
+from shim.core.store import Key, Script, command
 from tests.faults.site import Site
 from tests.support.proxy import Proxy
 
@@ -94,6 +94,17 @@ def test_a_user_with_only_the_namespaces_keys_and_channels_is_enough(new_server)
     with Site("prefork", restricted(new_server(), "~shim:*", "&shim:*")) as site:
         site.worker()
         assert site.result(site.fan_in([("a",), ("b",)], "callback")) == 2
+
+
+def test_a_send_that_was_refused_is_refused_again_if_the_reply_was_lost(new_server):
+    app = App(restricted(new_server(), "~shim:*", "&shim:*", "-zadd"))
+
+    def same_call():
+        yield Script("enqueue", ("sender", 1, *Put(Envelope("id", "task", "queue", b"", "native")).encode()))
+
+    for _ in range(2):
+        with pytest.raises(BrokerError):
+            app.store.run(same_call())
 
 
 async def test_a_worker_that_may_not_subscribe_says_so(new_server):

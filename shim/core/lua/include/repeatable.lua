@@ -5,7 +5,15 @@ local function repeatable(work)
   local key, number = prefix .. 'sent:' .. ARGV[1], ARGV[2]
   local before = call('SET', key, number .. ' applied', 'PX', '300000', 'GET')
   local last, answer = match(before or '0 ', '^(%d+) (.*)')
-  if tonumber(number) > tonumber(last) then last, answer = number, work() end
+  if tonumber(number) > tonumber(last) then
+    local ok, reply = pcall(work)
+    if not ok then
+      -- The error may be lost too, and a repeat must not hear that the call was applied.
+      call('SET', key, last .. ' ' .. answer, 'KEEPTTL')
+      error(reply, 0)
+    end
+    last, answer = number, reply
+  end
   if answer ~= 'applied' or last ~= number then call('SET', key, last .. ' ' .. answer, 'KEEPTTL') end
   return answer
 end
