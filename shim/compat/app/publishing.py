@@ -29,7 +29,7 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
         headers.update(options["headers"])
     if not _NOT_PROPERTIES.issuperset(options):
         properties.update({key: value for key, value in options.items() if key not in _NOT_PROPERTIES})
-    queue, exchange, routing_key = _address(amqp, defaults, options)
+    queue, exchange, routing_key = _address(amqp, options)
     declared = [queue] if queue else []
     came_by = {"exchange": exchange, "routing_key": routing_key}
     shown = _protocol_1_body(message) if defaults.protocol == 1 else body
@@ -83,7 +83,7 @@ def _protocol_1_body(message: task_message) -> dict[str, Any]:
     }
 
 
-def _address(amqp: AMQP, defaults: Defaults, options: dict[str, Any]) -> tuple[Any, str, str]:
+def _address(amqp: AMQP, options: dict[str, Any]) -> tuple[Any, str, str]:
     """The queue, exchange and routing key. With no exchange, the routing key is the queue's name."""
     queue, exchange, routing_key = options.get("queue"), options.get("exchange"), options.get("routing_key")
     exchange = getattr(exchange, "name", exchange)
@@ -92,7 +92,7 @@ def _address(amqp: AMQP, defaults: Defaults, options: dict[str, Any]) -> tuple[A
     if queue is None:
         if exchange:
             return None, exchange, routing_key or amqp.queues.default_routing_key
-        queue = amqp.queues[defaults.queue]
+        queue = amqp.default_queue
     if exchange and routing_key:
         return queue, exchange, routing_key
     if not queue.exchange or (options.get("exchange_type") or queue.exchange.type) == "direct":
