@@ -98,6 +98,11 @@ def revoked() -> Steps[list[str]]:
     return [job_id.decode() for job_id in ids]
 
 
+def is_revoked(job_id: str) -> Steps[bool]:
+    lapses = yield Command(("ZSCORE", Key("revoked"), job_id))
+    return lapses is not None and float(lapses) > (yield from now()) * 1000
+
+
 def barrier_values(barrier: str) -> Steps[dict[str, bytes]]:
     """What arrived in each slot. An empty value stands for a member that was purged or corrupt."""
     values: dict[str, bytes] = {}

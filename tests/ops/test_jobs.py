@@ -6,7 +6,7 @@ import redis
 from pydantic import SecretStr
 
 import shim
-from shim.compat import chord
+from shim.compat import Celery, chord
 from shim.contrib.monitor.search import Filter, search
 from shim.core import finding
 from tests.ops import shop
@@ -198,3 +198,10 @@ def test_a_large_call_is_listed_without_its_payload(idle_native, command, shown)
 def test_bad_input_is_explained(idle, command, argv, code, said):
     ran = command(idle, "jobs", *argv)
     assert ran.code == code and said in ran.err
+
+
+def test_an_aborted_job_is_shown_before_any_worker_or_backend_knows(redis_url, command):
+    app = Celery(broker=redis_url, set_as_current=False)
+    job_id = app.send_task("billing.charge", countdown=600).id
+    assert command(app, "jobs", job_id, "--abort").code == 0
+    assert command(app, "jobs", job_id, "--json").json["state"] == "aborted"

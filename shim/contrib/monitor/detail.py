@@ -67,6 +67,10 @@ def detail(subject: Subject, job_id: str, *, with_workflow: bool = True) -> Deta
     attempts.sort(key=lambda row: (row.began, row.attempt), reverse=True)
     known = [each for each in (live, letter, *attempts) if each]
     ending = _native_ending(app, job_id, known[0].name if known else None) or _celery_ending(subject, job_id)
+    has_ended = ending.state or letter or (attempts and attempts[0].state != "retrying")
+    if not live and not has_ended and app.store.run(queries.is_revoked(job_id)):
+        # Until a worker has run its failure path, the mark may be all that tells of it.
+        ending.state = "aborted"
     if not known and not ending.state:
         return None
 
