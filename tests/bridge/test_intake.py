@@ -15,6 +15,7 @@ def test_a_worker_takes_the_backlog_of_its_queues_and_what_comes_later(new_site)
     site.swap_all()
     send, old_worker = site.console(PURE), site.worker("celery", mode=PURE, queues="celery")
     assert send("charge.apply_async(['old'], task_id='old').get(60)") == "celery"
+    wait_until(lambda: not site.redis.exists("acme:unacked"))  # It is acknowledged after its result.
     send("charge.apply_async(['held'], countdown=3600, task_id='held').id")
     send("charge.apply_async(['revoked'], countdown=3600, task_id='revoked').revoke()")
     old_worker.wait_for("[held] received").wait_for("[revoked] received")

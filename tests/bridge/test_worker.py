@@ -141,6 +141,7 @@ def test_autoscale_follows_the_work_within_its_limits(new_site, pool, least, set
     wait_until(lambda: size() == idle_size)
     site.python("import shop, gated\nfor _ in range(5): gated.gated.delay()")
     assert site.sides("gated", 3) == ["shim"] * 3
+    wait_until(lambda: size() >= 3)  # The roster is written apart from the pool's growth.
     assert (size(), site.waiting_on_shim()) == (3, 2)
     site.books.rpush("gate", *range(5))
     site.sides("gated", 5)

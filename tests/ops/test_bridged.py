@@ -54,8 +54,13 @@ def site(new_redis_url):
 
 def test_a_job_that_ran_on_celerys_tracer(site):
     failed, later = site.send("delay(1, 'declined')", "apply_async((2,), countdown=600, argsrepr='(hidden)')")
-    page = wait_until(lambda: "Attempts" in (text := site.client.get(f"job?id={failed}").text) and text)
-    assert "raise CardDeclined" in page and ">Replay<" in page
+
+    def ended():
+        # A page that is read as the job ends may show its attempt while it still says that it runs.
+        page = site.client.get(f"job?id={failed}").text
+        return "Attempts" in page and ">Replay<" in page and page
+
+    assert "raise CardDeclined" in wait_until(ended)
     assert "(hidden)" in site.client.get(f"job?id={later}").text
     assert "badge aborted" in press(site.client, f"job?id={later}", "Abort").text
     assert "nightly report" in site.client.get("schedules").text

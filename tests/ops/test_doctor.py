@@ -37,6 +37,7 @@ def test_eviction(server, command, policy, limit, level):
 
 def test_a_server_that_is_nearly_full_or_will_not_say(server, command):
     client = server.client()
+    client.setrange("ballast", 20_000_000, "x")  # Or the buffers of clients that leave would be much of it.
     client.config_set("maxmemory-policy", "noeviction", "maxmemory", client.info()["used_memory"])
     assert "memory" in problems(command(App(server.url()), "doctor", "--json"))
     client.execute_command("ACL", "SETUSER", "app", "on", ">pw", "~*", "&*", "+@all", "-info", "-config")

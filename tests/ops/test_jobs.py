@@ -113,7 +113,8 @@ def test_a_chord_shows_its_whole_workflow_from_any_step(served, shown):
     from_the_end = wait_until(lambda: steps(result.id))
     names = ["billing.charge", "billing.charge", "celery.chord_unlock", "orders.total", "email.receipt"]
     assert [step["name"] for step in from_the_end] == names
-    assert [step["id"] for step in steps(from_the_end[0]["id"])] == [step["id"] for step in from_the_end]
+    from_the_start = wait_until(lambda: steps(from_the_end[0]["id"]))
+    assert [step["id"] for step in from_the_start] == [step["id"] for step in from_the_end]
 
 
 def test_waiting_workflows_show_the_steps_to_come(idle, idle_native, shown, command):
