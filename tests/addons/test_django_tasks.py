@@ -86,6 +86,9 @@ def test_an_abort_fails_the_task(site):
         assert site.call("abort", result_id)
     for result_id in (waiting, running):
         assert [kind for kind, _ in site.call("finished", result_id)["errors"]] == ["JobAborted"]
+    # Its body returns, which is no success.
+    site.wait_for(f"signals {running}", where=lambda note: note[1] == "FAILED")
+    assert sorted(note[1] for note in site.notes(f"signals {running}")) == ["FAILED", "READY", "RUNNING"]
 
 
 def test_tasks_run_by_priority_then_in_order(idle):

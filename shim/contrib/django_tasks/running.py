@@ -84,6 +84,8 @@ class _Job:
         return (base.TaskContext(task_result=result),) if self._task.takes_context else ()
 
     def succeed(self, value: Any) -> Any:
+        if self._attempt.aborted:  # It fails whatever it returns, and the failure hook tells of that.
+            return None
         self.record.succeed(normalize_json(value))
         self._announce(signals.task_finished)
         return self.record.value

@@ -1,5 +1,6 @@
 """Not named `tasks`, and imported by nothing that a worker loads."""
 
+import contextlib
 import os
 import signal
 
@@ -33,8 +34,9 @@ def wait(context, gate):
 
 @task
 def wait_for_an_abort():
-    note("waiting for an abort")
-    wait_until(lambda: current_task().aborted)
+    with contextlib.suppress(BaseException):  # So it returns, whether it is interrupted or sees it first.
+        note("waiting for an abort")
+        wait_until(lambda: current_task().aborted)
 
 
 @task
