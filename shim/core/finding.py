@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from shim.core import history
+from shim.core import fleet, history
 from shim.core.delivery import Delivery, decode
-from shim.core.store import Argument, Command, Key, Script, Steps, Store
+from shim.core.store import Argument, Command, Key, Script, Steps, Store, command
 
 Place = Literal["ready", "scheduled", "parked", "running", "dead"]
 
@@ -58,6 +58,28 @@ def jobs(store: Store, place: Place, name: str, needles: Needles, enough: int = 
         yield Page(int(looked_at), [each for each in found if each.delivery or place == "dead"], not mark)
         if not mark:
             return
+
+
+def withdrawn(store: Store, job_id: str) -> Delivery | None:
+    """A job that was revoked as it waited, until its failure path has run. Its id no longer leads to it."""
+
+    def queues() -> Steps[set[bytes]]:
+        """Not `queries.sizes`, which leaves out a queue that holds only such jobs."""
+        ready, _, paused = yield Script("sizes")
+        return {*(queue for queue, *_ in ready), *paused}
+
+    def places() -> Iterator[tuple[Place, str]]:
+        # In the order in which it moves. It waits at the front of its queue.
+        yield from (("ready", queue.decode()) for queue in store.run(queues()))
+        yield from (("running", worker.id) for worker in store.run(fleet.roster()))
+
+    for place, name in places():
+        for page in jobs(store, place, name, Needles([job_id.encode()]), 1):
+            for found in page.found:
+                if found.delivery and found.delivery.id == job_id:
+                    record = store.run(command("HGET", Key("jobs"), found.key))
+                    return decode(found.key, record) if record else None
+    return None
 
 
 def _found(place: Place, key: bytes, note: bytes, record: bytes) -> Found:

@@ -107,6 +107,15 @@ def test_a_waiting_task_is_ready_until_it_is_purged(idle):
     assert idle.call("error_of", "look", result_id).startswith("TaskResultDoesNotExist")
 
 
+@pytest.mark.parametrize("label", ["short", "long" * 25_000], ids=["short", "long"])
+def test_an_aborted_task_has_failed_before_any_worker_knows(idle, label):
+    result_id = idle.call("enqueue", "mark", [label], {}, {"queue_name": "bulk"})
+    assert idle.call("abort", result_id)
+    result = idle.call("look", result_id)
+    assert (result["status"], result["args"]) == ("FAILED", [label])
+    assert [kind for kind, _ in result["errors"]] == ["JobAborted"]
+
+
 def test_a_task_whose_process_dies_runs_again_but_not_for_ever(idle):
     once, always = idle.call("enqueue", "crash", [1]), idle.call("enqueue", "crash", [99])
     work(idle)

@@ -94,7 +94,8 @@ class ShimBackend(BaseTaskBackend):
         return result
 
     def get_result(self, result_id: str) -> "base.TaskResult[..., Any]":
-        found = self.app.store.run(record.current(str(result_id)))
+        store, job_id = self.app.store, str(result_id)
+        found = store.run(record.current(job_id)) or record.aborted(store, job_id)
         task = found and registry.find_task(found.name)
         if not found or not task:
             raise TaskResultDoesNotExist(result_id)

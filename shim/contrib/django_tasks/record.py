@@ -10,10 +10,11 @@ from typing import Any, TypedDict
 from django.utils import timezone
 
 from shim.contrib.django_tasks.framework import base
-from shim.core import codec, queries, results
+from shim.core import codec, finding, queries, results
+from shim.core.delivery import Delivery
 from shim.core.effects import Result
-from shim.core.errors import JobFailed
-from shim.core.store import Steps
+from shim.core.errors import JobAborted, JobFailed
+from shim.core.store import Steps, Store
 
 HEADER = "django"
 
@@ -99,10 +100,7 @@ def current(job_id: str) -> Steps[Record | None]:
     state, delivery = next(iter((yield from queries.deliveries(job_id))), ("", None))
     record = yield from stored(job_id)
     if delivery and not record and delivery.kind == "native":
-        (args, kwargs), extras = codec.unpack(delivery.payload)
-        record = Record(
-            job_id, delivery.name, args, kwargs, (extras or {}).get("headers", {}).get(HEADER, {})
-        )
+        record = _as_sent(delivery)
     if record is None:
         return None
     if delivery and state != "running":  # Not yet started, or back again: replayed, or its worker was lost.
@@ -110,3 +108,22 @@ def current(job_id: str) -> Steps[Record | None]:
     elif not delivery and not record.finished_at:
         record.fail(JobFailed(job_id, "Discarded", "The job was purged or set aside before it could finish."))
     return record
+
+
+def aborted(store: Store, job_id: str) -> Record | None:
+    """A job that was aborted as it waited has no record until a worker has run its failure path."""
+    result, _ = store.run(queries.status(job_id))
+    if not result or result[:1] != results.ABORTED:
+        return None
+    delivery = finding.withdrawn(store, job_id)
+    if not delivery or delivery.kind != "native":
+        return store.run(stored(job_id))
+    record = _as_sent(delivery)
+    record.fail(JobAborted(job_id, "JobAborted", "The job was aborted."))
+    return record
+
+
+def _as_sent(delivery: Delivery) -> Record:
+    (args, kwargs), extras = codec.unpack(delivery.payload)
+    sent = (extras or {}).get("headers", {}).get(HEADER, {})
+    return Record(delivery.id, delivery.name, args, kwargs, sent)
