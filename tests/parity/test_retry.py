@@ -7,6 +7,7 @@ from celery import Task, signals
 from celery.exceptions import MaxRetriesExceededError, Retry
 
 from tests.parity.harness import SHIM, WAIT, app, differs, note, notes
+from tests.support.celery_versions import needs
 
 pytestmark = pytest.mark.usefixtures("worker")
 
@@ -155,6 +156,28 @@ def test_a_retry_may_change_arguments_queue_and_options():
         eta.isoformat(),
         "g",
     )
+
+
+@app.task(bind=True)
+def changes_its_arguments(self, a, b=None, *rest, **more):
+    if not self.request.retries:
+        raise self.retry(countdown=0, **self.request.headers["again"])
+    return [a, b, rest, more]
+
+
+@needs("merged arguments in a retry")
+@pytest.mark.parametrize(
+    ("args", "kwargs", "again", "expected"),
+    [
+        ([], {"a": 1, "b": 2, "c": 3}, {"args": [7]}, [7, 2, [], {"c": 3}]),
+        ([], {"a": 1, "rest": 3}, {"args": [7, 8, 9]}, [7, 8, [9], {"rest": 3}]),
+        ([1, 2, 3], {"c": 4}, {"kwargs": {"a": 7, "d": 8}}, [7, 2, [3], {"d": 8}]),
+        ([1], {}, {"kwargs": {"b": 7}}, [1, 7, [], {}]),
+    ],
+)
+def test_new_arguments_win_over_inherited_ones(args, kwargs, again, expected):
+    result = changes_its_arguments.apply_async(args, kwargs, headers={"again": again})
+    assert result.get(timeout=WAIT) == expected
 
 
 def test_catching_retry_does_not_cancel_it():

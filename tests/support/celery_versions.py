@@ -62,6 +62,7 @@ _NEW_IN = {
         "get(timeout=0)",
         "intervals in elapsed time",
         "links in a chord's apply_async",
+        "merged arguments in a retry",
         "on_failure after a hard limit",
         "one id for the body of a chain sent twice",
         "pydantic models as arguments",

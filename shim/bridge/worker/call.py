@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from billiard.einfo import ExceptionInfo
@@ -18,6 +19,7 @@ from kombu.exceptions import ContentDisallowed, DecodeError
 from kombu.message import Message
 
 from shim.bridge import versions
+from shim.bridge.worker.limits import until_the_body_ends
 from shim.bridge.worker.results import WAIT, make_patient
 from shim.core.interface.queue import Delivery, Fate, Outcome, outcome, results, run_patiently
 from shim.interop import bodies, long_chains
@@ -107,7 +109,7 @@ class BridgedCall(ClaimedCall):
         request, tracer = self.request, self.runner.tracer(self.task)
         run_hook(request.on_accepted, os.getpid(), time.monotonic())
         try:
-            with self._within(hard_limit, soft_limit):
+            with self._within(tracer, hard_limit, soft_limit):
                 value, info, runtime, shown = tracer(
                     request.id, request.args, request.kwargs, request.request_dict
                 )
@@ -125,16 +127,14 @@ class BridgedCall(ClaimedCall):
         run_hook(request.on_failure, value, return_ok=True)
         return self._ended_with(info.retval)
 
-    def _within(self, hard_limit: float | None, soft_limit: float | None) -> AbstractContextManager[object]:
+    def _within(
+        self, tracer: Callable[..., object], hard_limit: float | None, soft_limit: float | None
+    ) -> AbstractContextManager[object]:
         host = self.attempt.host
         soft = SoftLimit(soft_limit, SoftTimeLimitExceeded, self.request).enforced(host)
         if not (hard_limit or soft_limit):
             return soft
-        with ExitStack() as limits:
-            limits.enter_context(host.hard_limit(hard_limit))
-            limits.enter_context(soft)
-            self._wait.time_limits = limits.pop_all()
-        return self._wait.time_limits
+        return until_the_body_ends(tracer, host.hard_limit(hard_limit), soft)
 
     def _ended_with(self, error: BaseException) -> Outcome:
         if any(self._requeues):

@@ -103,8 +103,12 @@ class StandaloneCall(ClaimedCall):
         run_hook(request.on_accepted, os.getpid(), time.monotonic())
         # The settlement refers to `self.fields`, and a cycle would keep the arguments until a collection.
         fields = {**self.fields, "_writer": self.settlement}
-        with attempt.host.hard_limit(hard_limit):
+        try:
+            if hard_limit:
+                self.settlement.limit(hard_limit)
             value, info, runtime, _ = self._tracer(fields["id"], fields["args"], fields["kwargs"], fields)
+        finally:
+            self.settlement.end_body()
         if info is None:
             run_hook(request.on_success, (0, value, runtime or 0.0))
         elif isinstance(info.retval, Reject):

@@ -82,14 +82,17 @@ class EndingWriter:
         """Surrounds the body."""
         return nullcontext()
 
+    def end_body(self) -> None:
+        """The body has returned or raised, or will not run."""
+
     def finish(self, coroutine: Coroutine[object, None, object]) -> object:
         """Runs an `async def` body to its end."""
         from shim.compat._tasks.coroutines import finish
 
         return finish(coroutine)
 
-    def following(self) -> AbstractContextManager[object]:
-        """Surrounds sends that take the call's place."""
+    def following(self, state: str) -> AbstractContextManager[object]:
+        """Surrounds sends that take the place of the call, which is about to end in `state`."""
         return nullcontext()
 
     def report(self, state: str | None, meta: object) -> None:

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Coroutine
-from contextlib import AbstractContextManager
+from collections.abc import Coroutine, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgpack
@@ -51,11 +51,21 @@ class Settlement(EndingWriter):
     _state = states.SUCCESS
     _dead_because = ""
     _write: Write | None = None
+    _hard_limit: ExitStack | None = None
     _fenced = _unstored = False
 
     def __init__(self, attempt: Attempt, app: Celery) -> None:
         self._attempt, self._app = attempt, app
         self._follow_ups: list[Effect] = []
+
+    def limit(self, seconds: float) -> None:
+        """Start the hard limit. It also covers the hooks before the body, and lasts until `end_body`."""
+        self._hard_limit = ExitStack()
+        self._hard_limit.enter_context(self._attempt.host.hard_limit(seconds))
+
+    def end_body(self) -> None:
+        if self._hard_limit:
+            self._hard_limit.close()
 
     def running(self) -> AbstractContextManager[None]:
         return self.soft_limit.enforced(self._attempt.host)
@@ -65,8 +75,18 @@ class Settlement(EndingWriter):
 
         return finish(coroutine, self._attempt.host.wait, self.soft_limit.raised)
 
-    def following(self) -> AbstractContextManager[object]:
-        return outbox.collecting(self._follow_ups, self._app)
+    @contextmanager
+    def following(self, state: str) -> Iterator[None]:
+        """The sends are saved at once, so that they go out even if the process does not live to settle."""
+        earlier = len(self._follow_ups)
+        try:
+            with outbox.collecting(self._follow_ups, self._app):
+                yield
+        finally:
+            if len(self._follow_ups) > earlier:
+                self._state = state
+                with self._attempt.host.limits_paused():
+                    self._save([], _Rest(None, False, False), [])
 
     def report(self, state: str | None, meta: object) -> None:
         latest = self._attempt.latest
@@ -76,6 +96,7 @@ class Settlement(EndingWriter):
         self._attempt.report(percent, state, dict(meta) if isinstance(meta, dict) else meta)
 
     def close(self, task: Task, request: Context, ending: Ending, watched: bool) -> None:
+        self.end_body()
         backend, continues = task.backend, ending.concerns_workflow(request)
         keep = ending.keep and not isinstance(backend, DisabledBackend)
         # Error callbacks that run here read the stored failure. Other sends are among the result's children.

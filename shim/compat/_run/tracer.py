@@ -151,12 +151,15 @@ class Tracer:
     def _body(self, request: Context) -> object:
         writer = request._writer or _AT_ONCE
         with writer.running():
-            if self.before_start:
-                self.before_start(request.id, request.args, request.kwargs)
-            body = self.task if self.overrides_call else self.task.run
-            retval = body(*request.args, **request.kwargs)
-            # A coroutine here is from an `async def` behind a plain decorator.
-            return writer.finish(retval) if type(retval) is CoroutineType else retval
+            try:
+                if self.before_start:
+                    self.before_start(request.id, request.args, request.kwargs)
+                body = self.task if self.overrides_call else self.task.run
+                retval = body(*request.args, **request.kwargs)
+                # A coroutine here is from an `async def` behind a plain decorator.
+                return writer.finish(retval) if type(retval) is CoroutineType else retval
+            finally:
+                writer.end_body()
 
     def _close(self, request: Context, ending: Ending, watched: bool = True) -> None:
         (request._writer or _AT_ONCE).close(self.task, request, ending, watched)

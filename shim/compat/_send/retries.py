@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
+from shim.compat import states
 from shim.compat.exceptions import Reject, Retry
 
 if TYPE_CHECKING:
@@ -15,9 +17,9 @@ if TYPE_CHECKING:
     from shim.compat.app.task import Task
 
 
-def following(request: Context) -> AbstractContextManager[object]:
+def following(request: Context, state: str) -> AbstractContextManager[object]:
     """In a worker, what the block sends is enqueued by the script that settles the job."""
-    return request._writer.following() if request._writer else nullcontext()
+    return request._writer.following(state) if request._writer else nullcontext()
 
 
 def options_to_resend(request: Context, queue: Queue | str | None, given: dict[str, Any]) -> dict[str, Any]:
@@ -32,6 +34,31 @@ def options_to_resend(request: Context, queue: Queue | str | None, given: dict[s
     elif came_by.get("routing_key") and "exchange" not in given:
         options["queue"] = came_by["routing_key"]
     return options | given
+
+
+def _merge_arguments(
+    task: Task, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None
+) -> tuple[Sequence[Any] | None, Mapping[str, Any] | None]:
+    """A retry that gives only `args` or only `kwargs` inherits the other. What it gives wins a clash."""
+    request = task.request
+    if args and kwargs is None and request.kwargs:
+        given = _positions(task, len(args))
+        return args, {name: value for name, value in request.kwargs.items() if name not in given}
+    if kwargs and args is None and request.args:
+        inherited, merged = _positions(task, len(request.args)), list(request.args)
+        for name in inherited.keys() & kwargs.keys():
+            merged[inherited[name]] = kwargs[name]
+        return tuple(merged), {name: value for name, value in kwargs.items() if name not in inherited}
+    return args, kwargs
+
+
+def _positions(task: Task, count: int) -> dict[str, int]:
+    """Where the parameters stand that `count` positional arguments fill, and that a keyword could too."""
+    try:
+        filled = list(inspect.signature(task.run).parameters.values())[:count]
+    except ValueError:  # Some built-ins have no signature.
+        return {}
+    return {each.name: index for index, each in enumerate(filled) if each.kind is each.POSITIONAL_OR_KEYWORD}
 
 
 def resend(
@@ -51,6 +78,7 @@ def resend(
     else:
         request._max_retries = max_retries
     retries = request.retries + 1
+    args, kwargs = _merge_arguments(task, args, kwargs)
     sig = task.signature_from_request(request, args, kwargs, **{"retries": retries, **options})
     if max_retries is not None and retries > max_retries:
         # This text is stored as the result, and error trackers group by it, so it is Celery's.
@@ -61,7 +89,7 @@ def resend(
         )
     if not request.is_eager:  # There, `apply` runs the signature once this call has ended.
         try:
-            with following(request):
+            with following(request, states.RETRY):
                 sig.apply_async()
         except Exception as error:
             raise Reject(error, requeue=False) from error

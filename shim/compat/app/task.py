@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overlo
 from kombu.exceptions import OperationalError
 
 from shim import compat
+from shim.compat import states
 from shim.compat._send.retries import following, options_to_resend, resend
 from shim.compat._tasks.call_scope import call_scope
 from shim.compat._tasks.context import Context
@@ -270,7 +271,7 @@ class Task(TaskOptions, TaskHooks, Generic[P, R]):
         """Put `sig` in this call's place. It takes over the id and the rest of the workflow."""
         from shim.compat.canvas._runtime.replace import replace
 
-        with following(self.request):
+        with following(self.request, states.IGNORED):
             return replace(self, sig)
 
     def on_replace(self, sig: Signature) -> Any:

@@ -75,6 +75,9 @@ class Host(Protocol):
     ) -> AbstractContextManager[None]:
         """From sync code inside `call`: past the limit, `error()` is raised inside the block."""
 
+    def limits_paused(self) -> AbstractContextManager[None]:
+        """From sync code inside `call`: the time that the block takes counts towards neither limit."""
+
     def restart_timeout(self, attempt: "Attempt") -> None: ...
 
 

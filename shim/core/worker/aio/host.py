@@ -110,6 +110,9 @@ class LoopHost:
     ) -> contextlib.AbstractContextManager[None]:
         return self.hard_limit(seconds)
 
+    def limits_paused(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
     def restart_timeout(self, attempt: Attempt) -> None:
         """The watchdog reads `attempt.active_at` for itself."""
 

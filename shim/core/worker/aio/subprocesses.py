@@ -20,9 +20,9 @@ from shim.core.api.context import CURRENT
 from shim.core.redis.reconnect import run_patiently
 from shim.core.worker import progress_writer
 from shim.core.worker.attempt import Attempt, Crashed, Interrupted, TimedOut
-from shim.core.worker.os import fork
+from shim.core.worker.os import descendants, fork
 from shim.core.worker.pool.host import SlotHost, finish
-from shim.core.worker.pool.shared_state import SlotState
+from shim.core.worker.pool.shared_state import UNWIND_GRACE, SlotState
 
 if TYPE_CHECKING:
     from shim.core.api.app import App
@@ -51,6 +51,7 @@ class _Child:
 class ChildPool:
     def __init__(self, app: "App", size: int) -> None:
         self._app = app
+        self._worker = os.getpid()
         self._states = [SlotState() for _ in range(size)]
         self._free = list(range(size))
         self._idle: list[_Child] = []
@@ -79,7 +80,10 @@ class ChildPool:
     def _serve(self, state: SlotState, channel: int, line: int) -> int:
         # The child leads its own group, so that a kill also takes the subprocesses that its task started.
         os.setpgid(0, 0)
+        descendants.mark(self._worker)
         _leave_stopping_to_the_worker()
+        fork.set_handler(signal.SIGTERM, partial(_unwind_if_timed_out, state))
+        state.pid = os.getpid()
         fork.hold(line, -os.getpid())
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.set_inheritable(channel, False)
@@ -88,7 +92,10 @@ class ChildPool:
             # The worker sees a death as the end of this socket, so a task's own forks must not hold it open.
             os.register_at_fork(after_in_child=lambda: os.dup2(line, channel))
             while requests.peek(1):
-                answer = pickle.dumps(_run_isolated(host, *pickle.load(requests)))
+                try:
+                    answer = pickle.dumps(_run_isolated(host, *pickle.load(requests)))
+                except Interrupted:
+                    return 1
                 parent.sendall(len(answer).to_bytes(8) + answer)
         return 0
 
@@ -103,7 +110,8 @@ class ChildPool:
             fork.cut(self._helper_line)
             self._fork_helper()
         index, (ours, theirs), (their_line, line) = self._free.pop(), socket.socketpair(), fork.new()
-        self._states[index].failure = ""
+        state = self._states[index]
+        state.failure, state.pid, state.timed_out = "", 0, 0
         with theirs:
             socket.send_fds(self._orders, [index.to_bytes(4)], [theirs.fileno(), their_line])
         os.close(their_line)
@@ -112,6 +120,7 @@ class ChildPool:
     def _discard(self, child: _Child) -> None:
         fork.cut(child.parent_pipe)
         child.writer.close()
+        descendants.end_of_child(int(self._states[child.index].pid))
         self._states[child.index].hard_deadline = 0
         self._free.append(child.index)
 
@@ -130,6 +139,11 @@ class ChildPool:
                 left = state.hard_deadline - time.monotonic() if state.hard_deadline else attempt.timeout
                 if attempt.aborted or (left is not None and left <= 0):
                     timed_out, left = not attempt.aborted, None
+                    if timed_out and not state.timed_out:
+                        state.timed_out = 1
+                        with contextlib.suppress(ProcessLookupError):
+                            os.kill(int(state.pid), signal.SIGTERM)
+                        await asyncio.wait([receiving], timeout=UNWIND_GRACE)
                     kill()
                 await asyncio.wait([receiving], timeout=left)
             answer = receiving.result()
@@ -169,6 +183,11 @@ class ChildPool:
 def _leave_stopping_to_the_worker() -> None:
     for number in fork.STOPS:
         fork.set_handler(number, lambda *_: None)
+
+
+def _unwind_if_timed_out(state: SlotState, *_: object) -> None:
+    if state.timed_out:
+        raise Interrupted
 
 
 def _run_isolated(

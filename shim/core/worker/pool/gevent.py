@@ -29,6 +29,7 @@ _NOT_RUNNING = cpython.LoopState()
 
 class GeventSlot(ThreadSlot):
     pool = "gevent"
+    owns_thread = False
 
     @classmethod
     def host(cls, supervisor: "Supervisor", supervise: Callable[[], None]) -> None:

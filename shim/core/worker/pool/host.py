@@ -13,7 +13,7 @@ from shim.core.redis.reconnect import run_patiently
 from shim.core.redis.store import Steps
 from shim.core.worker import lifespan
 from shim.core.worker.aio.timeout import Watchdog
-from shim.core.worker.attempt import Attempt
+from shim.core.worker.attempt import Attempt, Interrupted
 from shim.core.worker.os.threads import Threads
 from shim.core.worker.pool.shared_state import SlotState
 
@@ -36,6 +36,11 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("A runner suspended other than through its host.")
 
 
+def _new_runner() -> asyncio.Runner:
+    """With a factory, the loop does not become the thread's current one, which sync tasks use and close."""
+    return asyncio.Runner(loop_factory=asyncio.new_event_loop)
+
+
 class SlotHost:
     """`alert` wakes whoever enforces the deadlines in the slot's state."""
 
@@ -46,16 +51,20 @@ class SlotHost:
         """What a soft limit's signal raises at this moment."""
         self.job_lock = threading.RLock()
         """A slot passes it on leaving a soft limit or a job. Holding it keeps a thread where it is."""
+        self.body_started = 0.0
+        """When the latest body began, by `time.monotonic()`."""
         self._state = state
         self._alert = alert
-        self._runner = asyncio.Runner()
+        self._runner = _new_runner()
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._threads = Threads()
         self._grace = 0.0
 
     @contextlib.contextmanager
     def lifespan(self) -> Iterator[None]:
         """Within the app's lifespan, with one event loop for all the async code that the slot runs."""
-        with contextlib.closing(self._runner), contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._close_loop)
             stack.callback(self._threads.close)
             for middleware in self.app.middleware:
                 stack.callback(middleware.flush)
@@ -75,8 +84,14 @@ class SlotHost:
         stack.callback(lambda: self.wait(context.__aexit__(None, None, None)))
         return resources
 
+    def _close_loop(self) -> None:
+        if self._loop and not self._loop.is_closed():
+            self._runner.close()
+
     def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        loop = self._runner.get_loop()
+        if self._loop and self._loop.is_closed():  # An async task has handed it to sync code.
+            self._runner = _new_runner()
+        loop = self._loop = self._runner.get_loop()
         task = loop.create_task(coroutine)
         try:
             return loop.run_until_complete(task)
@@ -102,7 +117,7 @@ class SlotHost:
             return self.wait(Watchdog(attempt, self._threads, lambda _: math.inf).run(body))
 
     def _timed(self, attempt: Attempt, grace: float) -> contextlib.AbstractContextManager[None]:
-        self._grace = grace
+        self._grace, self.body_started = grace, attempt.started
         return self._hard_limit(attempt.timeout, grace) if attempt.timeout else _NO_LIMIT
 
     async def isolated(self, attempt: Attempt, work: Callable[..., Awaitable[T]], /, *args: Any) -> T:
@@ -126,12 +141,29 @@ class SlotHost:
         try:
             yield
         finally:
-            self._state.hard_deadline = 0
+            with self.job_lock:
+                self._state.hard_deadline = 0
+            if self._state.timed_out:  # The body may have swallowed the first one.
+                raise Interrupted
+
+    @contextlib.contextmanager
+    def limits_paused(self) -> Iterator[None]:
+        state = self._state
+        with self.job_lock:
+            soft, hard, paused_at = state.soft_deadline, state.hard_deadline, time.monotonic()
+            state.soft_deadline = state.hard_deadline = 0
+        try:
+            yield
+        finally:
+            if soft or hard:
+                pause = time.monotonic() - paused_at
+                state.soft_deadline, state.hard_deadline = soft and soft + pause, hard and hard + pause
+                self._alert()
 
     @contextlib.contextmanager
     def soft_limit(self, seconds: float | None, error: Callable[[], BaseException]) -> Iterator[None]:
         # The error is set even without a limit, since a revoke may send the same signal.
-        self.soft_error = error
+        self.soft_error, self.body_started = error, time.monotonic()
         try:
             if seconds:
                 self._state.soft_deadline = time.monotonic() + seconds

@@ -4,6 +4,9 @@ import ctypes
 import mmap
 import time
 
+UNWIND_GRACE = 0.5
+"""A process has this many seconds after a hard limit for its task's `finally` blocks, and is then killed."""
+
 _LONGEST_FAILURE = 1024
 
 
@@ -13,9 +16,13 @@ class SlotState(ctypes.Structure):
     soft_deadline: float
     """When the running job gets its soft limit's signal."""
     hard_deadline: float
-    """When the running job is killed."""
+    """When the running job is stopped."""
     hard_limit: float
     """The seconds that the hard deadline stands for."""
+    timed_out: float
+    """1 once the hard deadline has passed. The job may then only unwind."""
+    pid: float
+    """The slot's process, where the supervisor did not fork it itself."""
     job: float
     """The `mark` of the job that is running."""
     idle_since: float

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from shim.core.worker.attempt import Interrupted
-from shim.core.worker.os import cpython, fork
+from shim.core.worker.os import cpython, descendants, fork
 from shim.core.worker.os.threads import raise_in
 from shim.core.worker.pool.loop import SlotLoop, Woken
-from shim.core.worker.pool.shared_state import SlotState, mark
+from shim.core.worker.pool.shared_state import UNWIND_GRACE, SlotState, mark
 
 if TYPE_CHECKING:
     from shim.core.worker.pool.supervisor import Supervisor
@@ -36,7 +36,7 @@ class Slot:
         self.state = state
         self.started = time.monotonic()
         self.timed_out_at: float | None = None
-        """The hard limit for which it was killed."""
+        """The hard limit for which it was stopped."""
         self._loop = loop
         self._alert = alert
 
@@ -76,7 +76,8 @@ class Slot:
             with self.held():
                 if 0 < state.hard_deadline <= time.monotonic():
                     self.timed_out_at, state.hard_deadline = state.hard_limit, 0
-                    self.kill()
+                    state.timed_out = 1
+                    self.time_out()
                     self._alert()
         return min(filter(None, (state.soft_deadline, state.hard_deadline)), default=math.inf)
 
@@ -91,6 +92,10 @@ class Slot:
 
     def interrupt(self) -> None:
         """End its job in a way that lets the job clean up."""
+        self.kill()
+
+    def time_out(self) -> None:
+        """End a job that has met its hard limit. Call it while `held`."""
         self.kill()
 
     def kill(self) -> None:
@@ -108,11 +113,13 @@ class Slot:
 class ProcessSlot(Slot):
     pool = "prefork"
     _code: int | None = None
+    _kill_at = math.inf
 
     def start(self) -> None:
         self.pid, self._parent_pipe = fork.fork(self._live)
 
     def _live(self) -> int:
+        descendants.mark(os.getppid())
         # The terminal sends these to the whole group, and the supervisor decides what they mean.
         for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1):
             fork.set_handler(number, self._on_signal)
@@ -130,7 +137,7 @@ class ProcessSlot(Slot):
         if number == signal.SIGUSR1:
             if error := self._loop.host.soft_error:
                 raise error()
-        elif self.state.job and self.state.signal == number:
+        elif self.state.job and number == (signal.SIGTERM if self.state.timed_out else self.state.signal):
             raise Interrupted
         elif number == signal.SIGTERM:
             self.state.stop = 1
@@ -148,6 +155,21 @@ class ProcessSlot(Slot):
     def _ended(self, status: int) -> None:
         self._code = os.waitstatus_to_exitcode(status)
         fork.cut(self._parent_pipe)
+        # This comes before the job is recovered, so that a repeat does not run beside them.
+        descendants.end_of_child(self.pid)
+
+    def enforce_limits(self) -> float:
+        if self._kill_at <= time.monotonic():
+            self._kill_at = math.inf
+            with self.held():
+                # A job that caught a revoke's signal and returned has left the slot to the next one.
+                if self.state.timed_out or self.state.signal:
+                    self.kill()
+        return min(super().enforce_limits(), self._kill_at)
+
+    def time_out(self) -> None:
+        self._kill_at = min(self._kill_at, time.monotonic() + UNWIND_GRACE)
+        self._send(signal.SIGTERM)
 
     def _send(self, number: int) -> None:
         if self._code is None:
@@ -169,7 +191,7 @@ class ProcessSlot(Slot):
 
     def signal_job(self, number: int) -> None:
         if number == signal.SIGTERM:
-            self.state.hard_deadline = time.monotonic() + _TERM_GRACE
+            self._kill_at = min(self._kill_at, time.monotonic() + _TERM_GRACE)
         self._send(number)
 
     @contextlib.contextmanager
@@ -183,6 +205,7 @@ class ProcessSlot(Slot):
                 break
             if pid:
                 self._ended(status)
+                self._alert()
             time.sleep(0.001)
         try:
             yield
@@ -195,15 +218,21 @@ class ThreadSlot(Slot):
 
     pool = "threads"
     on_demand = True
+    owns_thread = True
+    """Whether all that its thread starts is its job's."""
     _woken = False
+    _native_id = 0
     _code: int | None = None
 
     def start(self) -> None:
         self._thread = threading.Thread(target=self._live, name=f"shim-slot-{self.index}", daemon=True)
         self._thread.start()
+        if self._thread.native_id == threading.get_native_id():  # gevent has made it a greenlet.
+            self.owns_thread = False
 
     def _live(self) -> None:
         code = 1
+        self._native_id = threading.get_native_id()
         try:
             with contextlib.suppress(Interrupted, SystemExit):
                 code = self._loop.run(self.index)
@@ -226,6 +255,9 @@ class ThreadSlot(Slot):
         self._code = -signal.SIGKILL
         if self.state.job:
             self._throw(Interrupted)
+            # This also frees a thread that waits for one of them, where no exception reaches it.
+            if self.owns_thread and (started := self._loop.host.body_started):
+                descendants.end_of_thread(self._native_id, time.monotonic() - started)
 
     def signal_job(self, number: int) -> None:
         if number != signal.SIGUSR1:
