@@ -106,7 +106,10 @@ def build(url, namespace, folder):
     def hang_with_a_subprocess():
         child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
         note("subprocess", child.pid)
-        child.wait()
+        try:
+            child.wait()
+        finally:
+            note("unwound", "subprocess")
 
     @app.task(timeout=6)  # A stall is silence too, so this must outlast any.
     def plod(seconds):

@@ -111,8 +111,8 @@ def test_an_async_task_is_cancelled_in_a_prefork_child_too(site):
     assert site.notes("unwound") == ["never"]
 
 
-def test_a_timeout_also_kills_the_tasks_subprocesses(site):
-    site.worker()
+def test_a_timeout_runs_finally_and_kills_the_tasks_subprocesses(site, pool):
+    site.worker(pool, "-c1")
     with pytest.raises(JobFailed, match="TimeoutError"):
         site.tasks.hang_with_a_subprocess.enqueue_sync().result_sync(60)
 
@@ -123,6 +123,7 @@ def test_a_timeout_also_kills_the_tasks_subprocesses(site):
             return True
 
     wait_until(is_gone)
+    assert site.notes("unwound") == ["subprocess"]
 
 
 def test_unchanged_progress_restarts_a_sync_timeout(site, pool):
