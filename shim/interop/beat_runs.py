@@ -10,12 +10,13 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from shim.core.errors import AccessDenied
+from shim.core.errors import AccessDenied, BrokerError
 from shim.core.interface.queue import Effect, Steps, Swap, patiently, tables, transitions
+from shim.interop import scopes
 
 if TYPE_CHECKING:
     from shim.interop.protocols import CeleryApp
@@ -23,9 +24,11 @@ if TYPE_CHECKING:
 logger = logging.getLogger("celery.beat")
 
 TABLE = "beat"
+CLAIMS = "beat-claims"
 # A database of entries keeps its own history, so its records only have to outlast the other beats' lag.
 _KEEP_UNDECLARED = 86400
 _RETRY_DELAY = 1.0
+_JITTER = 1.0  # Two estimates of one moment differ by less than this.
 
 T = TypeVar("T")
 
@@ -66,7 +69,7 @@ class Run:
     """Whether the entry is in `beat_schedule`, rather than in a scheduler's own database."""
     schedule: str
     next: float | None = None
-    """The dashboard reads this, because it cannot read every scheduler's database."""
+    """When it was next due, under the schedule of that time. It shows an edit, and the dashboard reads it."""
 
     def encode(self) -> str:
         return json.dumps(asdict(self))
@@ -101,6 +104,19 @@ def next_run(schedule: Schedule, last: float, now: float) -> float | None:
     return None
 
 
+def _is_crontab(schedule: Schedule) -> bool:
+    """Celery's, compat's and the add-ons' have no class in common."""
+    return hasattr(schedule, "day_of_week")
+
+
+def _next_tick(entry: Entry, last: float) -> float | None:
+    """When a crontab is due after `last`, which is now if it is overdue."""
+    with suppress(Exception):  # The scheduler reports a schedule that is broken.
+        due, pause = entry.schedule.is_due(datetime.fromtimestamp(last, _now(entry).tzinfo))
+        return _now(entry).timestamp() + (0 if due else pause)
+    return None
+
+
 def _report(error: Exception) -> None:
     if isinstance(error, AccessDenied):
         raise error
@@ -131,72 +147,126 @@ class BeatRuns:
 
     def owner(self) -> list[str]:
         """Apps that share a Redis may use the same names for their entries."""
-        return [self.app.main or "__main__", self.app.conf.task_default_queue]
+        names = [self.app.main or "__main__", self.app.conf.task_default_queue]
+        scope = scopes.control(self.app.conf)
+        return [*names, scope] if scope else names
 
-    def _field(self, entry: Entry) -> str:
+    def field(self, entry: Entry, owner: Sequence[str] = ()) -> str:
         queue = (entry.options or {}).get("queue")
-        return json.dumps([*self.owner(), entry.name, entry.task, getattr(queue, "name", queue)])
+        return json.dumps([*(owner or self.owner()), entry.name, entry.task, getattr(queue, "name", queue)])
 
-    def _ask(self, steps: Callable[[], Steps[T]]) -> T:
+    def ask(self, steps: Callable[[], Steps[T]]) -> T:
         """Wait out an outage: beat can do nothing else meanwhile, and giving up would skip a run."""
         return patiently(lambda: self.app.native.store.run(steps()), report=_report, pause=_RETRY_DELAY)
 
+    def apply(self, effects: Sequence[Effect]) -> bool:
+        """Like `ask`, but it repeats the one request, which Redis knows if it has already applied it."""
+        return self.app.native.store.run(
+            transitions.enqueue(effects),
+            lambda store, error, repeat: patiently(repeat, report=_report, pause=_RETRY_DELAY),
+        )
+
     def _run_of(self, entry: Entry, at: float, count: int) -> Run:
         declared = entry.name in self.declared
-        upcoming = None if declared else next_run(entry.schedule, at, _now(entry).timestamp())
+        if _is_crontab(entry.schedule):
+            upcoming = _next_tick(entry, at)
+        else:
+            upcoming = None if declared else next_run(entry.schedule, at, _now(entry).timestamp())
         return Run(at, count, declared, repr(entry.schedule), upcoming)
 
-    def catch_up(self, entries: Iterable[Entry], without_history: Collection[str]) -> None:
-        """Bring the entries' last runs up to date with what any beat has recorded."""
-        stored = self._ask(lambda: tables.read(TABLE))
+    def catch_up(
+        self, entries: Iterable[Entry], without_history: Collection[str], edited_within: float | None
+    ) -> None:
+        """Bring the entries' last runs up to date with what any beat has recorded.
+
+        `edited_within` is how long ago an entry may have been edited, or None as beat starts.
+        """
+        stored = self.ask(lambda: tables.read(TABLE))
         for entry in entries:
-            run = _decode(stored.get(self._field(entry)))
+            run = _decode(stored.get(self.field(entry)))
             if run is None and entry.name in self.declared:
-                run = self._record_start(entry)
-            if run and (run.is_newer_than(entry) or entry.name in without_history):
+                # The record may be from before the app had a scope, or before records named one.
+                run = self._record_start(entry, stored.get(self.field(entry, self.owner()[:2])))
+            if run is None:
+                continue
+            if run.is_newer_than(entry) or entry.name in without_history:
                 entry.last_run_at = run.time_for(entry)
                 if entry.name in self.declared:
                     entry.total_run_count = run.count
+            if _is_crontab(entry.schedule):
+                self._follow_edit(entry, run, edited_within)
 
-    def _record_start(self, entry: Entry) -> Run | None:
+    def _record_start(self, entry: Entry, inherited: str | None) -> Run | None:
         """Note when a new entry began, so that a restart before its first run does not put that run off."""
-        first = self._run_of(entry, _last_run(entry), entry.total_run_count).encode()
-        return _decode(self._ask(lambda: tables.setdefault(TABLE, self._field(entry), first)))
+        first = inherited or self._run_of(entry, _last_run(entry), entry.total_run_count).encode()
+        return _decode(self.ask(lambda: tables.setdefault(TABLE, self.field(entry), first)))
+
+    def _follow_edit(self, entry: Entry, run: Run, edited_within: float | None) -> None:
+        """A crontab that is due before its recorded time was edited, and owes nothing from before that."""
+        now, upcoming = _now(entry), _next_tick(entry, _last_run(entry))
+        if upcoming is None or (run.next is not None and run.next < now.timestamp() + _JITTER):
+            return
+        # A database may have been edited at any time while beat was down, but code changes with a deploy.
+        can_date_edit = edited_within is not None or self._is_in_code(entry)
+        if run.next is not None and upcoming <= _now(entry).timestamp() and can_date_edit:
+            edited_at = max(now.timestamp() - (edited_within or 0), _last_run(entry))
+            entry.last_run_at = datetime.fromtimestamp(edited_at, now.tzinfo)
+            upcoming = _next_tick(entry, edited_at) or upcoming
+        if abs(upcoming - (run.next or 0)) > _JITTER:
+            edited = replace(run, schedule=repr(entry.schedule), next=upcoming)
+            swap = Swap(TABLE, self.field(entry), run.encode(), edited.encode())
+            self.ask(lambda: transitions.enqueue([swap]))
+
+    def _is_in_code(self, entry: Entry) -> bool:
+        """A database's scheduler copies `beat_schedule` in as it starts, and declares nothing."""
+        return entry.name in self.declared or entry.name in (self.app.conf.beat_schedule or ())
 
     def latest(self, entry: Entry) -> Run | None:
-        return _decode(self._ask(lambda: tables.get(TABLE, self._field(entry))))
+        return _decode(self.ask(lambda: tables.get(TABLE, self.field(entry))))
 
     def covers(self, run: Run, entry: Entry) -> bool:
         """Whether `run` already is the run for which the entry seems due."""
-        mine, last_run_then = self._sent.get(self._field(entry), (None, None))
+        mine, last_run_then = self._sent.get(self.field(entry), (None, None))
         if run == mine and _last_run(entry) != last_run_then:
             return False  # The entry has moved on since, even if it noted a slightly earlier time.
         return run.is_newer_than(entry) and run.wait_after(entry) > 0
 
     def send(self, entry: Entry, previous: Run | None, effects: Sequence[Effect]) -> Run | None:
         """Apply the effects as the run after `previous`. None if another beat was first."""
-        field, last_run = self._field(entry), _last_run(entry)
+        field, last_run = self.field(entry), _last_run(entry)
+        count = previous.count if previous else 0
+        tried: list[Run] = []
 
         def attempt() -> Steps[Run | None]:
-            run = self._run_of(entry, _now(entry).timestamp(), previous.count + 1 if previous else 1)
-            swap = Swap(TABLE, field, previous.encode() if previous else "", run.encode())
-            return run if (yield from transitions.enqueue([swap, *effects])) else None
+            # A record also changes with no run, when a beat first meets the entry or sees it edited.
+            while (stored := _decode((yield from tables.get(TABLE, field)))) is None or stored.count == count:
+                tried.append(run := self._run_of(entry, _now(entry).timestamp(), count + 1))
+                swap = Swap(TABLE, field, stored.encode() if stored else "", run.encode())
+                if (yield from transitions.enqueue([swap, *effects])):
+                    return run
+                if ((yield from tables.get(TABLE, field)) or "") == swap.expected:
+                    raise BrokerError(f"Redis did not record the run of {entry.name}.")
+            return stored if stored in tried else None  # An outage may have swallowed the reply.
 
-        if run := self._ask(attempt):
+        if run := self.ask(attempt):
             self._sent[field] = (run, last_run)
         return run
 
     def forget_removed(self, entries: Iterable[Entry]) -> None:
         """Drop the records of entries that left `beat_schedule`, so that one put back starts afresh."""
-        kept, owner = set(map(self._field, entries)), self.owner()
-        self._forget(lambda field, run: run.declared and field not in kept and json.loads(field)[:2] == owner)
+        kept, owner = set(map(self.field, entries)), self.owner()
+        self._forget(
+            lambda field, run: run.declared and field not in kept and json.loads(field)[:-3] == owner
+        )
 
     def forget_old(self) -> None:
-        self._forget(lambda field, run: not run.declared and run.at < time.time() - _KEEP_UNDECLARED)
+        old = time.time() - _KEEP_UNDECLARED
+        self._forget(lambda field, run: not run.declared and max(run.at, run.next or 0) < old)
 
     def _forget(self, unwanted: Callable[[str, Run], bool]) -> None:
-        stored = self._ask(lambda: tables.read(TABLE))
+        stored = self.ask(lambda: tables.read(TABLE))
         fields = [field for field, text in stored.items() if unwanted(field, Run(**json.loads(text)))]
-        self._ask(lambda: tables.delete(TABLE, *fields))
+        self.ask(lambda: tables.delete(TABLE, *fields))
+        self.ask(lambda: tables.delete(CLAIMS, *fields, *(f"late {field}" for field in fields)))
         for field in fields:
             self._sent.pop(field, None)

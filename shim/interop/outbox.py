@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_collected: ContextVar[tuple[list[Effect], CeleryApp | None] | None] = ContextVar("shim.outbox", default=None)
+Sender = Callable[[Sequence[Effect]], None]
+_Destination = tuple[list[Effect] | Sender, "CeleryApp | None"]
+
+_collected: ContextVar[_Destination | None] = ContextVar("shim.outbox", default=None)
 
 
 @contextmanager
@@ -34,8 +37,18 @@ def collecting(effects: list[Effect] | None = None, app: CeleryApp | None = None
         _collected.reset(token)
 
 
+@contextmanager
+def handing_to(send: Sender, app: CeleryApp) -> Iterator[None]:
+    """Make `send` apply each send of this context to the app's queue, as it is made."""
+    token = _collected.set((send, app))
+    try:
+        yield
+    finally:
+        _collected.reset(token)
+
+
 def is_collecting() -> bool:
-    return _collected.get() is not None
+    return (collection := _collected.get()) is not None and isinstance(collection[0], list)
 
 
 def run(app: CeleryApp, steps: Steps[T]) -> T:
@@ -89,7 +102,10 @@ def emit(app: CeleryApp, *effects: Effect, guards: Sequence[Effect] = ()) -> Non
             effect.encode()
         except errors.PayloadError as error:
             raise PayloadError(*error.args) from error
-    collection[0].extend(effects)
+    if isinstance(collection[0], list):
+        collection[0].extend(effects)
+    else:
+        collection[0](effects)
 
 
 def _shares_queue(app: CeleryApp, collector: CeleryApp | None) -> bool:

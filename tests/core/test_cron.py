@@ -104,3 +104,17 @@ def test_the_fixture_fires_no_cron(app, shim_queue):
         tick.enqueue_sync()
         queue.run_sync()
     assert len(queue.enqueued) == 2
+
+
+def test_a_schedule_that_is_edited_to_a_time_just_past_waits_for_its_next(any_app):
+    task = any_app.cron("0 18 * * *", name="daily")(lambda: None)
+    midnight = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
+
+    def start(expression, hour):
+        Ticker(task, Schedule(expression, None, None)).fire_if_due(midnight + hour * 3600)
+        return any_app.queue_size_sync()
+
+    assert start("0 18 * * *", 1) == 0
+    assert [start("0 9 * * *", hour) for hour in (9.1, 9.2, 33.5)] == [0, 0, 1]
+    # The tick at 09:00 was owed when this edit came.
+    assert start("0 9,18 * * *", 57.5) == 2

@@ -8,7 +8,7 @@ import pytest
 from celery import beat, signals
 from celery.schedules import crontab, schedule
 
-from tests.parity.harness import COMMAND, app, core_differs, differs, make_app, note, notes, wait_for_control
+from tests.parity.harness import COMMAND, app, core_differs, make_app, note, notes, wait_for_control
 from tests.support.celery_versions import celery_has, needs
 from tests.support.processes import Process
 
@@ -104,7 +104,7 @@ def test_a_restart_without_the_file_skips_nothing(stage):
     stage.start("first container").close()
     stage.run(minutes=31)
     stage.start("second container")
-    assert len(stage.sent) == differs(celery=0, shim=1)
+    assert len(stage.sent) == core_differs(celery=0, shim=1)
 
 
 def test_an_entry_added_while_running(stage):

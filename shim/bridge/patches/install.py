@@ -14,14 +14,13 @@ from celery import beat, signals
 from celery.app import amqp, control
 
 from shim.bridge.ops import routes
-from shim.bridge.patches.beat import fire_once
+from shim.bridge.patches import beat as beat_patches
 from shim.bridge.patches.control import broadcast, purge
 from shim.bridge.patches.producer import create_task_sender
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import App
 from shim.interop import redis_url
 from shim.interop.backlog.mover import Mover
-from shim.interop.beat_runs import BeatRuns
 from shim.interop.priority import Priorities
 from shim.interop.protocols import CeleryApp
 from shim.launch import is_switched_on
@@ -37,7 +36,6 @@ class Bridge:
         self.app = app
         self.mover = Mover(app)
         self.priorities = Priorities(app)
-        self.beat_runs = BeatRuns(app)
         self.was_asked_for = False
 
     @cached_property
@@ -85,7 +83,9 @@ def _install() -> None:
     _wrap(control.Control, "broadcast", broadcast)
     _wrap(control.Control, "purge", purge)
     _wrap(control.Control, "discard_all", purge)
-    _wrap(beat.Scheduler, "apply_async", fire_once)
+    beat.Scheduler.__init__ = beat_patches.guarding_overrides(beat.Scheduler.__init__)
+    for name in ("merge_inplace", "populate_heap", "apply_async"):
+        _wrap(beat.Scheduler, name, getattr(beat_patches, name))
     signals.worker_init.connect(_add_forwarder)
 
 

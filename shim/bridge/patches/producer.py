@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from shim.bridge.ops import broker
+from shim.bridge.patches.beat import before_celerys_broker
 from shim.interop import publish
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class _RoutingProducer:
                 # An error here is the caller's. Falling back on Celery could run the call twice.
                 self._enqueue(body, options, exchange, queue)
                 return None
+        before_celerys_broker(self._producer, options)
         return self._producer.publish(body, **options)
 
     def _enqueue(self, body: "Body", options: dict[str, Any], exchange: str, queue: str) -> None:

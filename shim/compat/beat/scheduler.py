@@ -10,13 +10,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shim.compat.beat.entry import ScheduleEntry, _evaluate_entry_args, _evaluate_entry_kwargs
-from shim.compat.beat.once import OnceSender
 from shim.compat.exceptions import ImproperlyConfigured
 from shim.compat.schedules import crontab
 from shim.compat.utils.functional import lazy as lazy_call
 from shim.compat.utils.functional import maybe_evaluate
 from shim.compat.utils.log import get_logger
 from shim.compat.utils.time import maybe_make_aware
+from shim.interop.beat_once import OnceSender, guard_overrides
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -92,6 +92,7 @@ class Scheduler:
         self.data: dict[str, ScheduleEntry] = {} if schedule is None else maybe_evaluate(schedule)
         self.max_interval = max_interval or app.conf.beat_max_loop_interval or self.max_interval
         self.sync_every_tasks = app.conf.beat_sync_every if sync_every_tasks is None else sync_every_tasks
+        guard_overrides(self, Scheduler, self._once)
         if not lazy:
             self.setup_schedule()
 
@@ -173,7 +174,7 @@ class Scheduler:
 
     def populate_heap(self, **_: object) -> None:
         entries = list(self.schedule.values())
-        self._once.catch_up(entries, at_start=self._heap is None)
+        self._once.catch_up(entries, self._heap is None, self.max_interval)
         self._heap = sorted(map(self._first_event, entries))  # A sorted list is a heap.
 
     def _first_event(self, entry: ScheduleEntry) -> event_t:
@@ -248,21 +249,21 @@ class Scheduler:
 
     def _fire(self, entry: ScheduleEntry, send: Callable[[], None], advance: bool) -> ScheduleEntry:
         """Call `send` unless another beat has. The entry moves on afterwards, so a crash skips nothing."""
-        if self._firing:
-            send()
-            return self.reserve(entry) if advance else entry
+        is_outermost = not self._firing
         self._firing = True
         try:
-            run = self._once.send(entry, send)
+            run = self._once.send(entry, send).run
         except SchedulingError:
             if advance:  # The same run would only fail again.
                 self.reserve(entry)
             raise
         finally:
-            self._firing = False
+            self._firing = not is_outermost
         if advance:
             entry = self.reserve(entry)
             entry.last_run_at = run.time_for(entry) if run else entry.last_run_at
+        if not is_outermost:
+            return entry
         self._tasks_since_sync += 1
         if self.should_sync():
             self._do_sync()

@@ -40,10 +40,12 @@ def schedules(subject: Subject) -> list[Recurring]:
     """Soonest first."""
     run = subject.native.store.run
     now, fired = run(queries.now()), run(tables.read(cron.TABLE))
-    found = []
+    plans, found = run(tables.read(cron.NEXT_TABLE)), []
     for name, schedule in subject.native.schedules.items():
         last = float(fired[name]) if name in fired else None
-        found.append(Recurring(name, name, str(schedule), "cron", last, schedule.next_after(last or now)))
+        is_on_time = name in fired and cron.planned_after(fired[name], plans.get(name)) > now
+        upcoming = schedule.next_after(last if last and not is_on_time else now)
+        found.append(Recurring(name, name, str(schedule), "cron", last, upcoming))
     if subject.celery:
         found += _beat_entries(subject, now)
     return sorted(found, key=lambda each: (each.next_run is None, each.next_run, each.name))
@@ -72,6 +74,8 @@ def _beat_entries(subject: Subject, now: float) -> Iterator[Recurring]:
         _, run = recorded.pop(each.name, (None, None))
         last = max(run.at if run and run.count else 0, each.last_run or 0) or None
         upcoming = beat_runs.next_run(each.schedule, last or (run.at if run else each.since or now), now)
+        if upcoming and run and run.next and upcoming < now < run.next:  # It was edited to an earlier time.
+            upcoming = run.next
         yield Recurring(each.name, each.task, _described(repr(each.schedule)), each.source, last, upcoming)
     for name, (task, run) in recorded.items():
         if stored is None and not run.declared:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from shim.core.api.task import Task
 
 TABLE = "cron"
+NEXT_TABLE = "cron-next"
 
 
 class Schedule:
@@ -62,19 +63,33 @@ def _zone(tz: str | tzinfo | None) -> tzinfo:
         raise ConfigError(f"Unknown time zone {tz!r}. Use a name such as 'Europe/Berlin'.") from None
 
 
+def planned_after(last: str, plan: str | None) -> float:
+    """The tick that a worker last expected to follow the firing at `last`, or 0 if none noted one."""
+    since, _, due = (plan or "").partition(" ")
+    return float(due) if since == last else 0.0
+
+
 class Ticker:
     """Fires one task. The stored time is that of its last firing, so missed ticks become one."""
 
     def __init__(self, task: "Task[..., Any]", schedule: Schedule) -> None:
         self._task = task
         self._schedule = schedule
+        self._owes_since: float | None = None
 
     def fire_if_due(self, now: float) -> float:
         """Returns the seconds until the next tick."""
         app, name = self._task.app, self._task.name
         last = app.store.run(tables.setdefault(TABLE, name, repr(now)))
-        due = self._schedule.next_after(float(last))
+        if self._owes_since is None:
+            # If no tick was expected yet, any that the schedule has in the past came with an edit.
+            planned = planned_after(last, app.store.run(tables.get(NEXT_TABLE, name)))
+            self._owes_since = now if planned > now else 0.0
+        due = self._schedule.next_after(max(float(last), self._owes_since))
         if due <= now:
             app.producer.send_sync(self._task.call(), Swap(TABLE, name, last, repr(now)))
+            # Another worker may have been first.
+            last = app.store.run(tables.setdefault(TABLE, name, repr(now)))
             due = self._schedule.next_after(now)
+        app.store.run(tables.write(NEXT_TABLE, {name: f"{last} {due!r}"}))
         return due - now

@@ -279,7 +279,7 @@ class Once(NamedTuple):
 
 
 class Swap(NamedTuple):
-    """A guard: set a table's field if it holds `expected` ("" for nothing), else skip what follows."""
+    """A guard: set a table's field if it holds `expected`, else skip what follows. "" is no field."""
 
     table: str
     field: str

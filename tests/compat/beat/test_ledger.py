@@ -11,7 +11,7 @@ from shim.compat import Celery, beat, signals
 from shim.compat.exceptions import ImproperlyConfigured
 from shim.compat.schedules import BaseSchedule, crontab
 from shim.core.ops import queries, tables
-from shim.interop import beat_runs
+from shim.interop import beat_claim, beat_runs
 from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
 
@@ -90,18 +90,123 @@ def test_two_beats_fire_once_and_either_carries_on_alone(world, cls, plan):
     assert [world.run(*beats, minutes=61) for beats in turns] == [1, 2, 3, 4, 5, 6]
 
 
-def test_a_beat_that_loses_the_race_at_the_last_moment_sends_nothing(world):
-    slow, quick = world.beat(), world.beat()
+@pytest.fixture
+def quick_lapse(monkeypatch):
+    monkeypatch.setattr(beat_claim, "LAPSE", 0.25)
 
-    def overtake(**_):
-        signals.before_task_publish.disconnect(overtake)
-        rival = threading.Thread(target=quick.tick)
+
+def with_task(scheduler, apply_async):
+    """Give the entry a task whose `apply_async` is the application's. It gets the real one to call."""
+
+    class Custom(scheduler.app.Task):
+        def apply_async(self, *args, **options):
+            return apply_async(lambda: super(Custom, self).apply_async(*args, **options))
+
+    scheduler.app.task(name="report", base=Custom, shared=False)(lambda: None)
+    return scheduler
+
+
+@pytest.mark.parametrize("cls", [beat.Scheduler, OwnTick, NoHeap])
+def test_a_beat_runs_none_of_the_applications_code_while_another_sends_however_slowly(
+    world, cls, monkeypatch
+):
+    monkeypatch.setattr(beat_claim, "LAPSE", 1.0)
+    entered = []
+    other = with_task(world.beat(cls), lambda send: entered.append("other"))
+    rival = threading.Thread(target=other.tick)
+
+    def slowly(send):
+        rival.start()
+        rival.join(1.3 if cls is beat.Scheduler else 0.1)
+        entered.append("first")
+        return send()
+
+    assert world.run(with_task(world.beat(cls), slowly)) == 1
+    rival.join()
+    assert entered == ["first"]
+
+
+@pytest.mark.parametrize("takes_lock", [False, True])
+def test_a_beat_that_wakes_after_its_claim_lapsed_sends_only_if_no_other_did(
+    world, quick_lapse, monkeypatch, takes_lock
+):
+    monkeypatch.setattr(beat_claim, "_HOLD_AT_MOST", 0)
+    other = with_task(world.beat(), lambda send: None if takes_lock else send())
+    announced = []
+
+    def frozen(send):
+        rival = threading.Thread(target=other.tick)
         rival.start()
         rival.join()
+        return send()
 
-    signals.before_task_publish.connect(overtake)
-    assert world.run(slow) == 1
-    assert world.run(slow) == 2
+    def announce(**_):
+        announced.append(1)
+
+    signals.after_task_publish.connect(announce)
+    try:
+        assert world.run(with_task(world.beat(), frozen)) == 1
+    finally:
+        signals.after_task_publish.disconnect(announce)
+    assert len(announced) == 1
+
+
+def test_a_run_that_one_beat_fails_to_send_is_left_to_another(world):
+    failing, sound = with_task(world.beat(), lambda send: 1 / 0), world.beat()
+    assert [world.run(failing), world.run(sound, failing, minutes=0)] == [0, 1]
+
+
+def test_a_run_that_the_application_declines_is_not_offered_again(world):
+    declining, sound = with_task(world.beat(), lambda send: None), world.beat()
+    assert [world.run(declining, sound), world.run(sound)] == [0, 1]
+
+
+def test_a_job_is_in_the_queue_when_apply_async_returns(world):
+    def crash_afterwards(send):
+        send()
+        raise SystemExit
+
+    with pytest.raises(SystemExit):
+        world.run(with_task(world.beat(), crash_afterwards))
+    assert [world.run(minutes=0), world.run(world.beat(), minutes=1)] == [1, 1]
+
+
+@pytest.mark.parametrize("has_file", [False, True])
+def test_a_crontab_that_is_edited_to_a_time_just_past_waits_for_its_next(world, tmp_path, has_file):
+    def start(plan):
+        path = tmp_path / "file" if has_file else None
+        return world.beat(lambda app: beat.PersistentScheduler(app, schedule_filename=path), plan)
+
+    assert world.run(start(crontab(0, "1,18")), minutes=61) == 1
+    world.run(minutes=120)
+    assert [world.run(start(crontab(0, 3)), minutes=1) for _restart in range(2)] == [1, 1]
+    world.run(minutes=24 * 60)
+    assert world.run(start(crontab(0, 3)), minutes=0) == 2
+
+
+def test_an_edit_does_not_drop_a_run_that_was_owed_or_is_still_to_come(world):
+    world.beat(plan=crontab(0, 1))
+    world.run(minutes=61)
+    assert world.run(world.beat(plan=crontab(0, "1,18")), minutes=0) == 1
+    world.beat(plan=crontab(0, 2))
+    world.run(minutes=61)
+    assert world.run(world.beat(plan=crontab(0, 2)), minutes=0) == 2
+
+
+@pytest.mark.parametrize(("minute", "jobs"), [(10, 0), (28, 1)])
+def test_a_running_beat_fires_an_edit_only_if_its_time_may_have_come_since(world, minute, jobs):
+    scheduler = world.beat(plan=crontab(0, 18))
+    world.run(scheduler, minutes=30)
+    old = scheduler.schedule["hourly"]
+    scheduler.add(name="hourly", task="report", schedule=crontab(minute, 0), last_run_at=old.last_run_at)
+    assert world.run(scheduler, minutes=0) == jobs
+
+
+def test_apps_of_one_name_with_their_own_control_exchange_both_fire(world):
+    apps = world.app(), world.app()
+    apps[1].conf.control_exchange = "staging"
+    beats = [beat.Scheduler(app) for app in apps]
+    assert [world.run(*beats, minutes=minutes) for minutes in (0, 60)] == [0, 2]
 
 
 def test_a_second_beat_joins_an_intervals_rhythm(world):

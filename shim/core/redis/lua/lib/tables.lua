@@ -35,5 +35,5 @@ end
 function effect.swap(fields, new)
   local name, field, expected = match(fields, '^([^\t]*)\t([^\t]*)\t(.*)')
   if (call('HGET', TABLE .. name, field) or '') ~= expected then return false end
-  call('HSET', TABLE .. name, field, new)
+  if new == '' then call('HDEL', TABLE .. name, field) else call('HSET', TABLE .. name, field, new) end
 end
