@@ -2,7 +2,9 @@ import uuid
 
 import pytest
 
-pytest.register_assert_rewrite("tests.bridge.crossing", "tests.bridge.moving", "tests.bridge.rehearsal")
+pytest.register_assert_rewrite(
+    "tests.bridge.crossing", "tests.bridge.moving", "tests.bridge.rehearsal", "tests.bridge.stranding"
+)
 
 from tests.bridge.deployment import Site  # noqa: E402
 

@@ -56,6 +56,7 @@ class Site(contextlib.ExitStack):
             "SHOP_BOOKS": books_url,
             "SHOP_SETTINGS": json.dumps(settings),
             "SHIM_URL": "" if self.on_redis else self.redis_url,
+            "SHIM_ALLOW_DATA_LOSS": "1",
             "C_FORCE_ROOT": "1",
             "PYTHONDONTWRITEBYTECODE": "",
             "PYTHONPYCACHEPREFIX": _BYTECODE.name,

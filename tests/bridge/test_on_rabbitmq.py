@@ -7,11 +7,12 @@ from tests.bridge.crossing import TestCalls
 from tests.bridge.deployment import PURE, STANDALONE
 from tests.bridge.guide import Shell
 from tests.bridge.moving import TestMoving, TestRehearsal
+from tests.bridge.stranding import TestStranding
 from tests.interop.test_bindings import assert_routes_as
 from tests.support.celery_versions import needs
 from tests.support.rabbitmq import RabbitServer
 
-__all__ = ["TestCalls", "TestMoving", "TestRehearsal"]
+__all__ = ["TestCalls", "TestMoving", "TestRehearsal", "TestStranding"]
 
 QUORUM = """
 from kombu import Exchange, Queue
@@ -26,7 +27,7 @@ app.conf.broker_transport_options = {"confirm_publish": True}
 
 @pytest.fixture(scope="module")
 def new_broker_url(tmp_path_factory):
-    with RabbitServer(tmp_path_factory.mktemp("rabbitmq"), vhosts=15) as server:
+    with RabbitServer(tmp_path_factory.mktemp("rabbitmq"), vhosts=17) as server:
         yield server.new_url
 
 

@@ -10,9 +10,12 @@ import pytest
 from tests.bridge.deployment import PURE, STANDALONE, ready, stop
 from tests.bridge.guide import Shell
 from tests.bridge.moving import interrupted
+from tests.bridge.stranding import TestStranding
 from tests.support.celery_versions import needs
 from tests.support.sqs import SqsServer
 from tests.support.waiting import wait_until
+
+__all__ = ["TestStranding"]
 
 FIFO = "jobs.fifo"
 

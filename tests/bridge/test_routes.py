@@ -7,6 +7,7 @@ import pytest
 from shim import App, ConfigError
 from shim.bridge.ops import routes, set_route
 from shim.compat import Celery
+from shim.core.ops import tables
 from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
 
@@ -106,6 +107,23 @@ def test_the_cache_keeps_its_table_through_an_outage_and_then_catches_up(tmp_pat
         server.start()
         App(server.url()).store.run(routes.offer({"a": "unswapped"}, ["celery"]))
         wait_until(lambda: cache.get().share("a").percent == 0)
+
+
+def test_a_copy_restores_what_redis_lost_but_not_what_an_operator_changed(run, redis_url):
+    copy = routes.Copy(App(redis_url).store)
+    run(routes.put("a.*", 100))
+    copy.sync()
+    run(routes.remove("a.*"))
+    run(routes.put("a.b.*", 0))
+    copy.sync()
+    assert (copy.routes.patterns, copy.was_lost) == ({"a.b.*": 0}, False)
+
+    run(tables.delete("routes", *copy.routes.fields))
+    run(routes.offer({"a.b.d": "swapped"}, ["other"]))  # A new worker gets there first.
+    copy.sync()
+    table = run(routes.read())
+    assert (table.share("a.b.d"), table.share("typed").percent) == ((0, "a.b.*"), 100)
+    assert table.queues == {"celery", "other"}
 
 
 def test_what_operators_use_needs_no_celery():

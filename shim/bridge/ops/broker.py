@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
 
 from kombu.connection import Connection
 from kombu.exceptions import OperationalError
@@ -39,13 +40,31 @@ def size(broker: Connection, queue: str) -> int | None:
     if broker.transport.driver_type == "sqs":
         found = sqs.SqsQueues(broker).find(queue)
         return sum(found.size()) if found else None
+    shown = backlog(broker, queue)
+    return shown.waiting if shown else None
+
+
+class Backlog(NamedTuple):
+    waiting: int
+    has_consumer: bool
+    """Whether the broker shows a sign of one. On Redis, a worker of any queue counts."""
+
+
+def backlog(broker: Connection, queue: str) -> Backlog | None:
+    """It is None if there is no such queue."""
+    if broker.transport.driver_type == "sqs":
+        if not (found := sqs.SqsQueues(broker).find(queue)):
+            return None
+        waiting, hidden = found.size()
+        return Backlog(waiting, bool(hidden))
     with broker.channel() as channel:
         try:
-            return int(channel.queue_declare(queue, passive=True).message_count)
+            declared = channel.queue_declare(queue, passive=True)
         except broker.channel_errors as error:
             if str(getattr(error, "reply_code", None)) != "404":
                 raise
             return None
+    return Backlog(int(declared.message_count), bool(declared.consumer_count))
 
 
 def only_queue(app: CeleryApp, exchange: str, routing_key: str) -> str | None:

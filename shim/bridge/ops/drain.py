@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Protocol
@@ -11,12 +11,15 @@ from typing import Protocol
 from kombu.connection import Connection
 
 from shim.bridge.ops import broker
-from shim.interop import bindings
+from shim.interop import bindings, durability
 from shim.interop.backlog import sqs
 from shim.interop.backlog.mover import Mover, Unreadable, from_kombu, from_sqs
 from shim.interop.backlog.redis_lists import BATCH, CeleryLists
 from shim.interop.messages import Message
 from shim.interop.protocols import CeleryApp
+
+Wanted = Callable[[Mapping[str, object]], bool]
+"""It is given a call's headers."""
 
 _DELAY_LEVELS = 28
 _LOOK_FOR_QUEUES_EVERY = 3.0
@@ -35,6 +38,7 @@ class Drain(Protocol):
 
 
 def open_drain(app: CeleryApp, queues: Sequence[str], take_held: bool) -> Drain:
+    durability.require(app)
     if broker.is_redis(app):
         return RedisDrain(app, queues, take_held)
     return SqsDrain(app, queues) if sqs.is_sqs(app) else KombuDrain(app, queues)
@@ -68,8 +72,9 @@ class SqsDrain:
 
     held = 0
 
-    def __init__(self, app: CeleryApp, queues: Sequence[str]) -> None:
-        self._names, self._mover = queues, Mover(app)
+    def __init__(self, app: CeleryApp, queues: Sequence[str], is_wanted: Wanted | None = None) -> None:
+        self._names, self._mover, self._is_wanted = queues, Mover(app), is_wanted
+        self._left: set[str] = set()
         self._connection = app.connection_for_write()
         self._existing: dict[str, sqs.SqsQueue] = {}
         self._look_at = 0.0
@@ -103,6 +108,11 @@ class SqsDrain:
         for message in messages:
             try:
                 incoming = from_sqs(message)
+                if self._is_wanted and not self._is_wanted(incoming.message.headers):
+                    if message["MessageId"] not in self._left:  # It shows again when its lease ends.
+                        self._left.add(message["MessageId"])
+                        counts["left"] += 1
+                    continue
                 counts["moved" if self._mover.take(incoming, name) else "repeated"] += 1
             except Unreadable as error:
                 unreadable.append(message)
@@ -130,8 +140,8 @@ class KombuDrain:
 
     held = 0
 
-    def __init__(self, app: CeleryApp, queues: Sequence[str]) -> None:
-        self._app, self._queues, self._mover = app, queues, Mover(app)
+    def __init__(self, app: CeleryApp, queues: Sequence[str], is_wanted: Wanted | None = None) -> None:
+        self._app, self._queues, self._mover, self._is_wanted = app, queues, Mover(app), is_wanted
         self._stack = ExitStack()
         self._connection: Connection | None = None
         self._existing: list[str] = []
@@ -156,8 +166,9 @@ class KombuDrain:
 
     def _sources(self, connection: Connection) -> list[str]:
         """The queues that exist. RabbitMQ logs each question about a missing one, so those are few."""
-        is_amqp = connection.transport.driver_type == "amqp"
-        if is_amqp and not self._look_at and broker.size(connection, "celery_delayed_0") is not None:
+        # A search leaves the delay queues alone, since they hold other queues' calls too.
+        with_delays = connection.transport.driver_type == "amqp" and not self._is_wanted
+        if with_delays and not self._look_at and broker.size(connection, "celery_delayed_0") is not None:
             # With quorum queues, a message with an ETA waits in the broker, passing down through these.
             self._existing += [f"celery_delayed_{level}" for level in reversed(range(_DELAY_LEVELS))]
         if time.monotonic() >= self._look_at:
@@ -174,6 +185,9 @@ class KombuDrain:
             message = channel.message_to_python(raw)
             try:
                 incoming = from_kombu(message)
+                if self._is_wanted and not self._is_wanted(incoming.message.headers):
+                    counts["left"] += 1  # It returns to its place when this ends.
+                    continue
                 queues = [source] if source in self._queues else self._destinations(incoming.message)
                 for queue in queues:
                     if queue != source:  # A retry must not go through the delay exchanges again.

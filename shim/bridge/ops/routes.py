@@ -8,18 +8,20 @@ import time
 import zlib
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from shim.core.errors import BrokerError, ConfigError
-from shim.core.interface.queue import GATHER, Steps, Store, check_text, patiently, tables
+from shim.core.interface.queue import GATHER, Steps, Store, check_text, patiently, queries, tables
 from shim.interop import outbox
 
 CACHE_LIFE = 1.0
 
 Kind = Literal["swapped", "unswapped", "native"]
 
-# It holds `route<TAB>pattern` -> percent, `task<TAB>name` -> Kind, `queue<TAB>name`, and a change's stamp.
-_TABLE, _STAMP = "routes", "stamp"
+# It holds `route<TAB>pattern` -> percent, `task<TAB>name` -> Kind, `queue<TAB>name`, a change's stamp, and
+# the time of an operator's last change.
+_TABLE, _STAMP, _ROUTED_AT = "routes", "stamp", "routed_at"
 
 log = logging.getLogger("shim.bridge")
 
@@ -39,7 +41,9 @@ class Routes:
         for field, value in fields.items():
             section, _, name = field.partition("\t")
             sections.get(section, {})[name] = value
+        self.fields = fields
         self.stamp = fields.get(_STAMP)
+        self.routed_at = float(fields.get(_ROUTED_AT, 0))
         self.tasks = sections["task"]
         self.queues = set(sections["queue"])
         by_specificity = sorted(sections["route"], key=_specificity)
@@ -62,6 +66,24 @@ class Routes:
             if matches(pattern, name):
                 return Share(percent, pattern)
         return Share(100, "swapped") if self.tasks[name] == "swapped" else Share(0, "default")
+
+    def with_patterns(self, patterns: Mapping[str, int]) -> "Routes":
+        """The table as it would be with these routes in place of the operator's."""
+        kept = {field: value for field, value in self.fields.items() if not field.startswith("route\t")}
+        return Routes(kept | {f"route\t{pattern}": str(percent) for pattern, percent in patterns.items()})
+
+    def with_offer(self, tasks: Mapping[str, Kind]) -> "Routes":
+        return Routes({**self.fields, **{f"task\t{name}": kind for name, kind in tasks.items()}})
+
+    def raised_since(self, before: "Routes") -> list[str]:
+        """The tasks of which more calls go to shim than did."""
+        return [name for name in self.tasks if self.share(name).percent > before.share(name).percent]
+
+    @cached_property
+    def need_celery(self) -> bool:
+        """Whether any of the application's tasks has a share on Celery. An empty table sends all there."""
+        shares = [self.share(name).percent for name in self.tasks if not is_built_in(name)]
+        return min(shares, default=0) < 100
 
     def goes_to_shim(self, headers: Mapping[str, object], queue: str | None) -> bool:
         """The root id decides, so that a call's retries and the workflow that it starts stay on one side."""
@@ -107,18 +129,36 @@ def _write(fields: Mapping[str, str]) -> Steps[None]:
 
 
 def put(pattern: str, percent: int) -> Steps[None]:
-    yield from _write({f"route\t{check_text(pattern, 'A pattern')}": str(percent)})
+    field = f"route\t{check_text(pattern, 'A pattern')}"
+    yield from _write({field: str(percent), _ROUTED_AT: str((yield from queries.now()))})
 
 
 def remove(pattern: str) -> Steps[None]:
     yield from tables.delete(_TABLE, f"route\t{pattern}")
-    yield from _write({})
+    yield from _write({_ROUTED_AT: str((yield from queries.now()))})
 
 
 def offer(tasks: Mapping[str, Kind], queues: Iterable[str]) -> Steps[None]:
     """Record what a shim worker serves. Its swapped tasks move, unless an operator's route says otherwise."""
     served = {f"queue\t{queue}": "" for queue in queues}
     yield from _write({f"task\t{name}": kind for name, kind in tasks.items()} | served)
+
+
+def restore(known: Routes, stored: Routes) -> Steps[bool]:
+    """Put back what Redis has lost since `known` was read, and return whether there was any.
+
+    Tasks and queues are only ever added. Of two sets of an operator's routes, the later one holds.
+    """
+    served = (field for field in known.fields if field.startswith(("task\t", "queue\t")))
+    lost = {field: known.fields[field] for field in served if field not in stored.fields}
+    if known.routed_at > stored.routed_at or (known.patterns and not stored.started):
+        undone = stored.patterns.keys() - known.patterns.keys()
+        yield from tables.delete(_TABLE, *(f"route\t{pattern}" for pattern in undone))
+        lost |= {f"route\t{pattern}": str(percent) for pattern, percent in known.patterns.items()}
+        lost[_ROUTED_AT] = str(known.routed_at)
+    if lost:
+        yield from _write(lost)
+    return bool(lost)
 
 
 class Cache:
@@ -150,3 +190,26 @@ class Cache:
         if self._store.run(tables.get(_TABLE, _STAMP)) != self._routes.stamp:
             self._routes = self._store.run(read())
         self._stale_at = asked_at + CACHE_LIFE
+
+
+class Copy:
+    """A worker's copy of the table, from which Redis gets it back after losing writes.
+
+    A sender's cache may be hours old, so only workers, which look all the time, keep one.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.routes = Routes({})
+        self.was_lost = False
+        """Whether the last `sync` found that Redis had lost part of the table."""
+
+    def sync(self) -> None:
+        run, self.was_lost = self._store.run, False
+        if run(tables.get(_TABLE, _STAMP)) == self.routes.stamp:
+            return
+        stored = run(read())
+        self.was_lost = run(restore(self.routes, stored))
+        if self.was_lost:
+            log.warning("Redis had lost routes, as after a restart with no persistence. They are restored.")
+        self.routes = run(read()) if self.was_lost else stored

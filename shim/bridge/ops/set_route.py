@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 from shim.bridge.ops import broker, presence, rollback, routes
 from shim.core.errors import ConfigError
+from shim.interop import durability
 from shim.interop.bindings import is_broadcast
 from shim.interop.protocols import CeleryApp
 
@@ -31,12 +32,14 @@ def apply(app: CeleryApp, pattern: str, target: str) -> Change:
     run = app.native.store.run
     before, workers = run(routes.read()), run(presence.shim_workers())
     change = Change(_matching(app, pattern, before))
+    new: dict[str, routes.Kind] = {
+        name: "unswapped" for worker in workers for name in worker.tasks if name not in before.tasks
+    }
     # A rollback is never refused: the workers that it leaves may be the very trouble.
     if percent > min(before.share(name).percent for name in change.matched) or percent == 100:
         change.notes += _check_served(app, pattern, change.matched, workers)
-        new: dict[str, routes.Kind] = {
-            name: "unswapped" for worker in workers for name in worker.tasks if name not in before.tasks
-        }
+        if before.with_offer(new).with_patterns(before.patterns | {pattern: percent}).raised_since(before):
+            durability.require(app)
         queues = {queue for worker in workers for queue in worker.queues if not is_broadcast(queue)}
         run(routes.offer(new, queues))
     run(routes.put(pattern, percent))
@@ -57,6 +60,9 @@ def forget(app: CeleryApp, pattern: str) -> Change:
         raise ConfigError(
             f"There is no route {pattern!r}. There are: {_some(list(before.patterns)) or 'none'}."
         )
+    others = {other: percent for other, percent in before.patterns.items() if other != pattern}
+    if before.with_patterns(others).raised_since(before):
+        durability.require(app)
     run(routes.remove(pattern))
     change = Change([name for name in sorted(before.tasks) if routes.matches(pattern, name)])
     _roll_back(app, pattern, change, before, run(routes.read()))

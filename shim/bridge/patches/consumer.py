@@ -6,7 +6,7 @@ This serves producers that have never heard of shim, and those that send through
 import functools
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +18,7 @@ from kombu.asynchronous.timer import Entry
 from kombu.message import Message
 
 from shim.bridge.patches.heartbeat import Housekeeper, count_endings
+from shim.bridge.patches.turns import CeleryTurns
 from shim.core.errors import BrokerError
 from shim.interop import bindings, kombu_private, revoke
 from shim.interop.backlog.mover import Incoming, Mover, Unreadable, from_kombu
@@ -38,6 +39,7 @@ class Forwarding(bootsteps.StartStopStep):  # type: ignore[misc]
         self._routes = consumer.app.shim_bridge.routes
         self._mover: Mover = consumer.app.shim_bridge.mover
         self._housekeeper = Housekeeper(consumer)
+        self._turns = CeleryTurns(consumer)
         self._unsent: deque[tuple[Message, Incoming, str]] = deque()
         self._retry: Entry | None = None
         create_handler = consumer.create_task_handler
@@ -47,11 +49,13 @@ class Forwarding(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, consumer: Consumer) -> None:
         self._housekeeper.start()
+        self._turns.start()
 
     def stop(self, consumer: Consumer) -> None:
         """The connection is closing or lost, and the broker will deliver again what it had no word of."""
         self._unsent.clear()
         self._housekeeper.connection_ended()
+        self._turns.connection_ended()
         if self._retry:
             self._retry.cancel()
 
@@ -74,7 +78,7 @@ class Forwarding(bootsteps.StartStopStep):  # type: ignore[misc]
         headers = incoming.message.headers
         if queue is None or headers["id"] in state.revoked:
             return False
-        if not incoming.returned and self._routes.get().goes_to_shim(headers, queue):
+        if not incoming.returned and self._goes_to_shim(headers, queue):
             with suppress(BrokerError):  # This only checks that the core can hold it.
                 self._mover.job(incoming.message, queue)
             self._unsent.append((message, incoming, queue))
@@ -86,6 +90,12 @@ class Forwarding(bootsteps.StartStopStep):  # type: ignore[misc]
             message.ack()
             return True
         return False
+
+    def _goes_to_shim(self, headers: Mapping[str, object], queue: str) -> bool:
+        table, app = self._routes.get(), self._consumer.app
+        if not table.started:  # Redis is away or has lost the table, and Celery would discard a native call.
+            return headers["task"] in app.native.tasks
+        return bool(table.goes_to_shim(headers, queue))
 
     def _is_repeat(self, message: Message, incoming: Incoming, queue: str) -> bool:
         try:

@@ -1,8 +1,10 @@
-"""Remote control across the two sides: each command goes to shim's workers, and then to Celery's."""
+"""Remote control across the two sides: each command goes to shim's workers and to Celery's."""
 
 from __future__ import annotations
 
 import logging
+import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from shim.interop.protocols import CeleryApp
 
 _AMONG_CELERYS_WORKERS = ("election", "hello")
+_HEAD_START = 0.5
 
 log = logging.getLogger("shim.bridge")
 
@@ -48,9 +51,10 @@ def broadcast(
     # Celery uses a pattern only together with a matcher.
     audience = Audience(destination, matcher and pattern, matcher)
     wanted = limit or len(destination or ()) or None
-    answers: list[Answer] = []
 
-    def send_to_celery(reply: bool, limit: int | None) -> list[Answer] | None:
+    def send_to_celery(
+        reply: bool, limit: int | None, timeout: float | None = timeout
+    ) -> list[Answer] | None:
         return send(
             command,
             arguments,
@@ -72,21 +76,63 @@ def broadcast(
     except Exception:  # The job may still run, so the caller must learn of it.
         send_to_celery(False, None)
         raise
-    try:
-        addressed = WorkerCommand(app, command, for_shim, audience)
-        if reply:
-            answers = addressed.ask(timeout, limit, lambda: _runner(app))
-        else:
-            addressed.tell()
-    except BrokerError as error:
-        log.warning("%s shim's workers did not get %s.", error, command)
+    if not reply:
+        try:
+            WorkerCommand(app, command, for_shim, audience).tell()
+        except BrokerError as error:
+            log.warning("%s shim's workers did not get %s.", error, command)
+        return send_to_celery(False, None)
+
+    started = time.monotonic()
+    question = _Question(app, command, for_shim, audience, timeout, limit)
+    question.start()
+    # Celery waits out the whole timeout for an answer that does not come, so it expects only the rest.
+    question.join(min((timeout or 1.0) / 2, _HEAD_START) if wanted else 0)
+    rest = wanted and wanted - (question.addressed if destination else len(question.answers))
+    left = timeout and max(started + timeout - time.monotonic(), timeout / 2)
+    replies = send_to_celery(rest is None or rest > 0, rest, left) or []
+    answers = [] if limit and len(replies) >= limit else question.result()
+    answers = answers[: limit - len(replies)] if limit else answers
     if callback:
         for answer in answers:
             callback(answer)
-    # Celery waits out the whole timeout for an answer that does not come, so it expects only the rest.
-    rest = wanted and wanted - len(answers)
-    replies = send_to_celery(reply and (rest is None or rest > 0), rest)
-    return [*(replies or ()), *answers] if reply else None
+    return [*replies, *answers]
+
+
+class _Question(threading.Thread):
+    """It asks shim's workers while the caller asks Celery's, so that the two share one timeout."""
+
+    def __init__(
+        self,
+        app: Celery,
+        command: str,
+        arguments: Mapping[str, object],
+        audience: Audience,
+        timeout: float | None,
+        limit: int | None,
+    ) -> None:
+        super().__init__(name="shim-control", daemon=True)
+        self._app, self._command, self._arguments, self._audience = app, command, arguments, audience
+        self._timeout, self._limit = timeout, limit
+        self._error: Exception | None = None
+        self.addressed = 0
+        self.answers: list[Answer] = []
+
+    def run(self) -> None:
+        try:
+            command = WorkerCommand(self._app, self._command, self._arguments, self._audience)
+            self.addressed = len(command.names)
+            self.answers = command.ask(self._timeout, self._limit, lambda: _runner(self._app))
+        except BrokerError as error:
+            log.warning("%s shim's workers did not get %s.", error, self._command)
+        except Exception as error:
+            self._error = error
+
+    def result(self) -> list[Answer]:
+        self.join()
+        if self._error:
+            raise self._error
+        return self.answers
 
 
 def purge(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from celery import signals
 
-from shim.bridge.ops import presence, rollback
+from shim.bridge.ops import presence, rollback, routes
 from shim.core.errors import BrokerError
 from shim.core.interface.queue import Add, transitions
 
@@ -58,6 +58,7 @@ class Housekeeper:
         )
 
     def _run(self) -> None:
+        copy = None
         while not self._ended.is_set():
             # An AMQP acknowledgement has no reply. A connection that outlives it by a round has delivered it.
             settled, self._acknowledged, self._just_acknowledged = (
@@ -67,6 +68,8 @@ class Housekeeper:
             )
             try:
                 self._app.native.store.run(presence.renew(self._describe()))
+                copy = copy or routes.Copy(self._app.native.store)
+                copy.sync()
                 self._app.shim_bridge.mover.acknowledged(settled)
                 rollback.finish_interrupted(self._app, older_than=_ABANDONED_AFTER)
             except Exception as error:

@@ -13,12 +13,16 @@ from celery.utils.time import rate
 
 from shim.bridge.worker.call import LEFT_TO_STANDALONE, BridgedCall
 from shim.bridge.worker.results import WAIT, BackendWait
+from shim.core.interface.queue import Outcome
 from shim.interop.runner import CeleryRunner
 
 if TYPE_CHECKING:
     from shim.bridge.protocols import BridgedApp
-    from shim.core.interface.queue import Delivery, Outcome
+    from shim.bridge.worker.turns import ShimTurns
+    from shim.core.interface.queue import Delivery
     from shim.core.interface.runner import Attempt
+
+_NOT_YET = Outcome("unclaim", "", "")
 
 
 class StandaloneOnly:
@@ -30,6 +34,8 @@ class StandaloneOnly:
 
 class BridgedRunner(CeleryRunner[BridgedCall]):
     app: BridgedApp
+    turns: ShimTurns | None = None
+    """A worker that has a single slot sets it."""
 
     def __init__(self, app: BridgedApp) -> None:
         super().__init__(app, default_nodename(None))
@@ -64,6 +70,12 @@ class BridgedRunner(CeleryRunner[BridgedCall]):
     async def run(self, attempt: Attempt) -> Outcome | None:
         if attempt.delivery.member_of:  # Celery's tracer cannot arrive at a standalone chord's barrier.
             return LEFT_TO_STANDALONE
+        if self.turns is None:
+            return await self._run_patiently(attempt)
+        with self.turns.turn(attempt.delivery.queue, attempt.consumer.rpartition("/")[0]) as is_ours:
+            return await self._run_patiently(attempt) if is_ours else _NOT_YET
+
+    async def _run_patiently(self, attempt: Attempt) -> Outcome | None:
         token = WAIT.set(BackendWait(attempt.delivery.id))
         try:
             return await super().run(attempt)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,9 +24,11 @@ from shim.bridge.worker.autoscale import autoscaler_class
 from shim.bridge.worker.consumer import BridgedConsumer, applications_steps, consumer_class
 from shim.bridge.worker.library import COMMANDS, LIBRARY, POOLS
 from shim.bridge.worker.runner import BridgedRunner, StandaloneOnly
+from shim.bridge.worker.strays import Strays
+from shim.bridge.worker.turns import ShimTurns
 from shim.core.errors import ConfigError
-from shim.core.interface.queue import GATHER, Steps, run_patiently, transitions
-from shim.interop import bindings, messages
+from shim.core.interface.queue import GATHER, patiently, run_patiently, transitions
+from shim.interop import bindings, durability, messages
 from shim.interop.worker.live_view import LiveView
 from shim.interop.worker.program import WorkerProgram
 from shim.interop.worker.steps import StepSequence
@@ -33,6 +37,8 @@ from shim.launch import start_again
 
 if TYPE_CHECKING:
     from celery import Celery
+
+log = logging.getLogger("shim.bridge")
 
 
 class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
@@ -110,10 +116,15 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
         return [queue for queue in super().served_queues() if not bindings.is_broadcast(queue)]
 
     def roster_info(self) -> dict[str, object]:
-        return {**super().roster_info(), "mode": "bridged"}
+        return {**super().roster_info(), "mode": "bridged", "takes_turns": self._has_one_slot()}
+
+    def _has_one_slot(self) -> bool:
+        return self.concurrency == 1 or not self.pool_kind.resizable
 
     def create_runner(self) -> BridgedRunner:
         runner = BridgedRunner(self.app)
+        if self._has_one_slot():
+            runner.turns = ShimTurns(self.app.native.store)
         self.app.native.runners.update({messages.KIND: runner, "chord": StandaloneOnly()})
         return runner
 
@@ -148,17 +159,31 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
 
     def on_joined(self) -> None:
         broker.declare_bound_queues(self.app, self.served_queues())
-        run_patiently(self.app.native.store, self._offer)
+        patiently(self._offer)
         _ = self.app.shim_bridge.priorities.direction  # It is stored now, while broker_url is still Celery's.
+        if not self.burst:
+            self._take_strays()
         self.on_consumer_ready(self.consumer)
+
+    def _take_strays(self) -> None:
+        upkeep, ended = self.pool.supervisor.upkeep, threading.Event()
+        strays = Strays(self.app, upkeep.id, lambda: upkeep.queues)
+        patiently(strays.sync)
+
+        def run() -> None:
+            while not (ended.wait(strays.step()) or self.stopping):
+                pass
+
+        threading.Thread(target=run, name="shim-strays", daemon=True).start()
+        self.exit_stack.callback(ended.set)
 
     def register(self) -> None:
         super().register()
         if self._offered is not None and self._offered != self.served_queues():
             broker.declare_bound_queues(self.app, self.served_queues())
-            self.app.native.store.run(self._offer())
+            self._offer()
 
-    def _offer(self) -> Steps[None]:
+    def _offer(self) -> None:
         """Tell the routes which tasks and queues shim now has a worker for."""
         tasks, queues = self.app.tasks, self.served_queues()
         kinds: dict[str, routes.Kind] = {name: "native" for name in self.app.native.tasks if name != GATHER}
@@ -167,5 +192,17 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
         }
         for name, task in tasks.items():
             kinds[name] = "swapped" if swapped[type(task).__module__] else "unswapped"
-        yield from routes.offer(kinds, queues)
+        self.app.native.store.run(routes.offer(kinds | self._held_back(kinds), queues))
         self._offered = queues
+
+    def _held_back(self, kinds: dict[str, routes.Kind]) -> dict[str, routes.Kind]:
+        """The swapped tasks that may not move. The worker still starts, for those that moved before."""
+        before = self.app.native.store.run(routes.read())
+        after = before.with_offer(kinds)
+        moving = [name for name in after.raised_since(before) if after.share(name).reason == "swapped"]
+        if not (moving and (refusal := durability.refusal(self.app))):
+            return {}
+        log.error(
+            "Swapped tasks stay on Celery, such as %s. %s Then restart this worker.", moving[0], refusal
+        )
+        return dict.fromkeys(moving, "unswapped")

@@ -17,6 +17,8 @@ from shim.compat.worker.autoscale import WorkerComponent
 from shim.compat.worker.components import Beat
 from shim.compat.worker.consumer import Consumer
 from shim.compat.worker.control import Panel
+from shim.core.interface.queue import patiently
+from shim.interop import durability
 from shim.interop.backlog import intake
 from shim.interop.messages import KIND
 from shim.interop.worker.timer import timer_duty
@@ -116,4 +118,7 @@ class WorkController(WorkerOptions):
         self.exit_stack.enter_context(state.reporting_on(self))
 
     def on_joined(self) -> None:
+        # Senders no longer use the old broker, so a worker that refused to start would only add an outage.
+        if refusal := patiently(durability.refusal, self.app):
+            durability.log.warning("%s", refusal)
         self.on_consumer_ready(self.consumer)

@@ -16,6 +16,10 @@ def take(redis: ForeignKeys, holding: str, lists: Sequence[str], batch: int) -> 
     return list(redis.evaluate(_script("take"), [holding, *lists], batch))
 
 
+def pick(redis: ForeignKeys, holding: str, source: str, messages: Sequence[bytes]) -> None:
+    redis.evaluate(_script("pick"), [holding, source], *messages)
+
+
 def remove(redis: ForeignKeys, holding: str, messages: Sequence[bytes]) -> None:
     redis.evaluate(_script("remove"), [holding], *messages)
 

@@ -8,7 +8,7 @@ import json
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -101,6 +101,22 @@ class CeleryLists:
         batches = (self._take_from(source, queue) for source in self._sources(queue))
         return next(filter(None, batches), Counter())
 
+    def take_some(self, queue: str, is_wanted: Callable[[Mapping[str, object]], bool]) -> Counter[str]:
+        """Move every call whose headers are wanted. The other messages stay, and are counted as `left`."""
+        counts: Counter[str] = Counter()
+        for holding, lists in self._sources(queue):
+            while batch := self._take_from(_Source(holding, []), queue):
+                counts += batch
+            for key in filter(self._redis.is_list, lists):
+                left = 0
+                while page := self._redis.list_range(key, -left - BATCH, BATCH):
+                    if wanted := [stored for stored in reversed(page) if _is_call(stored, is_wanted)]:
+                        list_scripts.pick(self._redis, holding, key, wanted)
+                        counts += self._take_from(_Source(holding, []), queue)
+                    left += len(page) - len(wanted)
+                counts["left"] += left
+        return counts
+
     def _take_from(self, source: _Source, queue: str) -> Counter[str]:
         counts: Counter[str] = Counter()
         marks = []
@@ -166,6 +182,10 @@ class CeleryLists:
                 self._hold(self._holding_list(queue), tag, json.dumps(message))
         return left
 
+    def has_worker(self) -> bool:
+        """Whether a Celery worker of any queue may be connected."""
+        return self._has_listener() or live_workers.has_consumer(self._redis, self._db, self._unacked)
+
     def may_recover(self) -> bool:
         return self._redis.exists(self._unacked) and not self._has_listener()
 
@@ -193,6 +213,13 @@ class CeleryLists:
         channel = f"{self._prefix}{prefix.format(db=self._db)}{exchange}.pidbox"
         # A Cluster's node counts only its own subscribers, and Celery's workers are on that of their keys.
         return live_workers.has_listener(self._redis, channel, beside=self._unacked)
+
+
+def _is_call(stored: bytes, is_wanted: Callable[[Mapping[str, object]], bool]) -> bool:
+    try:
+        return is_wanted(from_redis(stored).message.headers)
+    except Unreadable:
+        return False
 
 
 def _only_queue(exchange: str, routing_key: str, bindings_of: Callable[[str], list[Binding]]) -> str | None:

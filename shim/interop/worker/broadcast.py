@@ -67,6 +67,10 @@ class WorkerCommand:
             if COMMAND in member.info["commands"] and audience.includes(member.name)
         }
 
+    @property
+    def names(self) -> set[str]:
+        return {member.name for member in self._members.values()}
+
     def _message(self) -> dict[str, str]:
         return {"method": self._name, "arguments": json.dumps(self._arguments)}
 

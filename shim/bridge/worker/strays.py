@@ -1,0 +1,137 @@
+"""A bridged worker takes the calls that are routed to shim, but wait in Celery's broker with no worker.
+
+A sender that cannot read the routes sends there, as does one without the bridge. Celery's workers forward
+such calls, so this acts only on the queues that none of them serves.
+"""
+
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from shim.bridge.ops import broker, presence, routes
+from shim.bridge.ops.backlogs import Backlogs
+from shim.core.errors import BrokerError
+from shim.core.interface.queue import BATCH, transfer
+from shim.interop import durability, redis_url
+from shim.interop.protocols import CeleryApp
+
+_SYNC_EVERY = routes.CACHE_LIFE / 2
+_LOOK_EVERY = 2.0
+_LOOK_ELSEWHERE_EVERY = 5.0  # A look at RabbitMQ opens a connection, and SQS bills for one.
+_AFTER_ERROR = 10.0
+_SENDERS_RECOVER_IN = 2.5
+_ONE_SEARCH_IN = 10.0
+_ABANDONED_AFTER = 30.0
+
+log = logging.getLogger("celery.worker")
+
+
+@dataclass
+class _Queue:
+    left: int = 0
+    """How many messages the last search left for Celery."""
+    search_at: float = math.inf
+    """It is set after an outage, when senders had no routes."""
+    unattended_since: float = math.inf
+    is_abandoned: bool = False
+    """Celery has shown no sign for so long that tasks with no route are taken too."""
+
+
+class Strays:
+    def __init__(self, app: CeleryApp, worker: str, served: Callable[[], Sequence[str]]) -> None:
+        self._app, self._worker, self._served = app, worker, served
+        self._copy = routes.Copy(app.native.store)
+        self._queues: dict[str, _Queue] = defaultdict(_Queue)
+        self._synced_at = self._look_at = -math.inf
+        self._was_away = self._is_failing = False
+
+    @cached_property
+    def _backlogs(self) -> Backlogs:
+        return Backlogs(self._app)
+
+    def step(self) -> float:
+        """Return the seconds until the next step."""
+        try:
+            self.sync()
+        except BrokerError:  # The worker reports its own Redis's outage.
+            self._was_away = True
+            return _SYNC_EVERY
+        has_broker = redis_url.scheme(redis_url.broker_url(self._app.conf)) not in ("", "memory")
+        if has_broker and time.monotonic() >= self._look_at:
+            self._look_at = self._look() + time.monotonic()
+        return 2 * _SYNC_EVERY
+
+    def sync(self) -> None:
+        before, self._synced_at = self._copy.routes, time.monotonic()
+        self._copy.sync()
+        has_changed = self._copy.routes.stamp != before.stamp
+        for name in self._served():
+            if self._was_away or self._copy.was_lost:
+                self._look_at = self._queues[name].search_at = time.monotonic() + _SENDERS_RECOVER_IN
+            if has_changed:
+                self._queues[name].left = 0
+        self._was_away = False
+
+    def _look(self) -> float:
+        app, started = self._app, time.monotonic()
+        try:
+            known = app.native.store.run(presence.celery_workers(dead_too=True))
+            live = app.native.store.run(presence.celery_workers()) if known else []
+            attended = {queue for worker in live for queue in worker.queues}
+            names = [name for name in self._served() if name not in attended]
+            is_over = not self._copy.routes.need_celery
+            for name, backlog in self._backlogs.measure(names, with_held=is_over).items():
+                self._look_at_queue(name, backlog, is_celery_known=bool(known))
+        except Exception as error:
+            if not self._is_failing:
+                log.warning("Cannot look for calls in Celery's queues: %s", error)
+            self._is_failing = True
+            return _AFTER_ERROR
+        self._is_failing = False
+        pause = _LOOK_EVERY if broker.is_redis(app) else _LOOK_ELSEWHERE_EVERY
+        # Celery's own backlog may be long, and reading it again must stay a small part of the time.
+        is_long = any(queue.left > BATCH for queue in self._queues.values())
+        return pause + 10 * (time.monotonic() - started) * is_long
+
+    def _look_at_queue(self, name: str, backlog: broker.Backlog, is_celery_known: bool) -> None:
+        queue, table, now = self._queues[name], self._copy.routes, time.monotonic()
+        queue.left = min(queue.left, backlog.waiting)
+        # Redis may have lost the routes while every worker was down. Nothing then says that Celery has gone.
+        if is_celery_known or table.routed_at or table.patterns or backlog.has_consumer:
+            queue.unattended_since, queue.is_abandoned = math.inf, False
+        else:
+            queue.unattended_since = min(queue.unattended_since, now) if backlog.waiting else math.inf
+        if not backlog.waiting:
+            return
+        is_overdue = queue.unattended_since < now - _ABANDONED_AFTER
+        if is_overdue and not queue.is_abandoned and not durability.refusal(self._app):
+            queue.left, queue.is_abandoned = 0, True
+        # Only on Redis can a message be read for free. Elsewhere each read counts towards a delivery limit.
+        if broker.is_redis(self._app) or queue.is_abandoned or not table.need_celery:
+            is_due = backlog.waiting > queue.left
+        elif is_due := now >= queue.search_at and not backlog.has_consumer:
+            queue.search_at = math.inf
+            mark = transfer.claim_mark(f"strays:{name}", self._worker, _ONE_SEARCH_IN)
+            is_due = self._app.native.store.run(mark)
+        if is_due:
+            self._search(name, queue.is_abandoned)
+
+    def _search(self, name: str, is_abandoned: bool) -> None:
+        def is_wanted(headers: Mapping[str, object]) -> bool:
+            if time.monotonic() > self._synced_at + _SYNC_EVERY:  # A rollback counts on fresh routes.
+                self.sync()
+            table, task = self._copy.routes, str(headers["task"])
+            if table.share(task).reason != "default":
+                return table.goes_to_shim(headers, name)
+            return is_abandoned or (routes.is_built_in(task) and not table.need_celery)
+
+        counts = self._backlogs.search(name, is_wanted)
+        self._queues[name].left = counts["left"]
+        if counts["moved"]:
+            log.warning(
+                "Took %d calls that no Celery worker was taking from its queue %s", counts["moved"], name
+            )
