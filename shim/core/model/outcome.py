@@ -55,6 +55,11 @@ def interrupted(fate: Fate, detail: str = "") -> Outcome:
     return Outcome("recover", f"{fate}:{detail}", "")
 
 
+def unclaimed() -> Outcome:
+    """The attempt never began, and the job goes back to the front of its queue."""
+    return Outcome("unclaim", "", "")
+
+
 def dropped(turn: int) -> Outcome:
     """Redis has already taken back the claim of this turn, since the job was throttled or fenced."""
     return Outcome("drop", str(turn), "")

@@ -157,5 +157,6 @@ def sleep(consumer: str, queues: Sequence[str], seconds: float) -> Steps[str]:
     return "" if marker.startswith(_OWN_MARKER) else marker
 
 
-def wake(consumer: str) -> Steps[None]:
-    yield Script("wake_consumer", (consumer,))
+def wake(consumer: str, queues: Sequence[str] = ()) -> Steps[None]:
+    """End a consumer's sleep. Other consumers are woken for any jobs that are ready in `queues`."""
+    yield Script("wake_consumer", (consumer, *queues))

@@ -1,4 +1,4 @@
-"""One party to the exchange: an asyncio worker, or one slot of a pool. Both loops share it."""
+"""One party to the exchange: an asyncio worker, a pool of threads or greenlets, or one process of a pool."""
 
 import logging
 from collections import deque
@@ -82,6 +82,11 @@ class Consumer:
             self._history.add(attempt, outcome)
             if outcome.state == "retrying" and outcome.delay <= BURST_PATIENCE:
                 self._unsent_retries[attempt.delivery.key] = outcome.delay
+
+    @property
+    def is_fenced(self) -> bool:
+        """After an exchange: whether it found that all this consumer's jobs had been recovered."""
+        return self._joined_at is None
 
     @property
     def unsettled(self) -> bool:

@@ -14,6 +14,7 @@ import redis
 
 from shim.compat import Celery, signals
 from shim.compat.exceptions import SoftTimeLimitExceeded
+from shim.core.worker.attempt import Interrupted
 from shim.core.worker.os.threads import INTERRUPT
 from shim.core.worker.pool.shared_state import mark
 from shim.core.worker.pool.slots import Slot
@@ -69,6 +70,9 @@ if url := os.environ.get("SHOP_REDIS"):
                         time.sleep(0.02)
         except SoftTimeLimitExceeded:
             return "soft"
+        except Interrupted:
+            notes.set(f"unwound:{self.request.id}", 1)
+            raise
         notes.rpush(f"ended:{self.request.id}", os.getpid())
         return "released"
 
@@ -81,6 +85,23 @@ if url := os.environ.get("SHOP_REDIS"):
             await asyncio.sleep(0.01)
         return "met"
 
+    @app.task(name="end before a hog")
+    def end_before_a_hog(key):
+        """Other code takes the hub in the very pass in which this job ends."""
+        import gevent
+
+        gevent.get_hub().loop.run_callback(_spin_until, key)
+        return "ended"
+
+    def _spin_until(path):
+        open(f"{path}.spinning", "w").close()
+        while not os.path.exists(path):
+            pass
+
+    @app.task(name="spin")
+    def spin(path):
+        _spin_until(path)
+
     @app.task(name="swell")
     def swell(megabytes):
         return len(b"x" * (megabytes * 2**20)) and os.getpid()
@@ -91,6 +112,8 @@ if url := os.environ.get("SHOP_REDIS"):
 
     @signals.worker_ready.connect
     def connect_late(**_):
+        if os.environ.get("NO_RECEIVER"):  # Under gevent, it would yield before each job's body.
+            return
         signals.task_received.connect(
             lambda request, **_: notes.set(f"received:{request.id}", os.getpid()), weak=False
         )

@@ -1,4 +1,4 @@
-"""The loop of one slot: exchange, run the job, exchange again. It talks to Redis itself."""
+"""The loop of one slot: get a job, run it, and get the next."""
 
 import resource
 import sys
@@ -47,6 +47,55 @@ class SlotSettings:
 
 
 class SlotLoop:
+    """A subclass says where the jobs come from, and where their outcomes go."""
+
+    def __init__(self, host: SlotHost, state: SlotState, settings: SlotSettings) -> None:
+        self.host = host
+        self.state = state
+        self.sleeping = False
+        self.abandoned = False
+        """Set for a thread that was given up on. It neither settles nor claims again."""
+        self.run_attempt: Callable[[Attempt], None] = self._run
+        """A slot may wrap this, to choose where each attempt runs."""
+        self._settings = settings
+
+    def run(self, index: int) -> int:
+        with self._settings.context(index), self.host.lifespan():
+            while self.state.hold and not self.state.stop:
+                time.sleep(0.002)
+            drained = self._work()
+            self.state.idle_since = self.state.idle_since or time.monotonic()
+        return DRAINED if drained else 0
+
+    def wake(self) -> None:
+        """From another thread: end the slot's sleep."""
+        raise NotImplementedError
+
+    def _work(self) -> bool:
+        """Run jobs until the slot is to end, and see them settled. True if the queues were drained."""
+        raise NotImplementedError
+
+    def _settle(self, attempt: Attempt, outcome: Outcome) -> None:
+        raise NotImplementedError
+
+    def _run(self, attempt: Attempt) -> None:
+        state, settings = self.state, self._settings
+        state.idle_since, state.job = 0, mark(attempt.delivery.key)
+        if settings.before_job:
+            settings.before_job()
+        outcome = finish(execute(attempt))
+        with self.host.job_lock:
+            state.job = state.signal = 0
+        if outcome and not self.abandoned:
+            if settings.after_job:
+                settings.after_job(attempt, outcome)
+            self._settle(attempt, outcome)
+            state.done += outcome.state not in ("", "aborted")
+
+
+class ConsumerLoop(SlotLoop):
+    """The loop of a slot that is a consumer of its own, and talks to Redis itself."""
+
     def __init__(
         self,
         upkeep: "Upkeep",
@@ -56,32 +105,23 @@ class SlotLoop:
         settings: SlotSettings,
         burst: bool,
     ) -> None:
-        self.host = SlotHost(upkeep.app, state, alert)
-        self.sleeping = False
-        self.abandoned = False
-        """Set for a thread that was given up on. It neither settles nor claims again."""
-        self.on_busy: Callable[[], object] | None = None
-        self.run_attempt: Callable[[Attempt], None] = self._run
-        """A slot may wrap this, to choose where each attempt runs."""
+        super().__init__(SlotHost(upkeep.app, state, alert), state, settings)
         self._consumer = Consumer(
             self.host, upkeep.id, consumer, upkeep.queues, upkeep.lease, upkeep.in_order
         )
         self._store = upkeep.app.store
-        self._state = state
-        self._settings = settings
         self._burst = burst
         self._gave_up = False
 
-    def run(self, index: int) -> int:
-        with self._settings.context(index), self.host.lifespan():
-            while self._state.hold and not self._state.stop:
-                time.sleep(0.002)
-            drained = self._work()
-            self._state.resting = 0
-            if not self._state.hold and not self._gave_up:
-                self._finish()
-            self._state.idle_since = self._state.idle_since or time.monotonic()
-        return DRAINED if drained else 0
+    def _work(self) -> bool:
+        drained = self._claim_and_run()
+        self.state.resting = 0
+        if not self.state.hold and not self._gave_up:
+            self._finish()
+        return drained
+
+    def _settle(self, attempt: Attempt, outcome: Outcome) -> None:
+        self._consumer.settle(attempt, outcome)
 
     def _finish(self) -> None:
         """Settle what is left. A slot that owes no outcome does not wait out an outage."""
@@ -91,7 +131,7 @@ class SlotLoop:
                 for attempt in self._store.run(self._consumer.exchange(0, last=True)):
                     self.run_attempt(attempt)
             except BrokerError as error:
-                if self._state.idle_since:
+                if self.state.idle_since:
                     return
                 log_outage(error)
                 time.sleep(PAUSE)
@@ -100,11 +140,10 @@ class SlotLoop:
                     return
 
     def wake(self) -> None:
-        """From another thread: end the slot's sleep."""
         self._store.run(claims.wake(self._consumer.id))
 
-    def _work(self) -> bool:
-        state, consumer = self._state, self._consumer
+    def _claim_and_run(self) -> bool:
+        state, consumer = self.state, self._consumer
         while True:
             # The order matters: the supervisor sets `stop`, and then takes a resting slot to hold nothing.
             state.resting = 0
@@ -127,27 +166,11 @@ class SlotLoop:
                 state.resting = float(bool(state.idle_since))
                 time.sleep(PAUSE)
 
-    def _run(self, attempt: Attempt) -> None:
-        state, settings = self._state, self._settings
-        was_idle, state.idle_since, state.job = state.idle_since, 0, mark(attempt.delivery.key)
-        if was_idle and self.on_busy:
-            self.on_busy()
-        if settings.before_job:
-            settings.before_job()
-        outcome = finish(execute(attempt))
-        with self.host.job_lock:
-            state.job = state.signal = 0
-        if outcome and not self.abandoned:
-            if settings.after_job:
-                settings.after_job(attempt, outcome)
-            self._consumer.settle(attempt, outcome)
-            state.done += outcome.state not in ("", "aborted")
-
     def _is_spent(self) -> bool:
         most_jobs, most_memory = self._settings.max_jobs, self._settings.max_memory
-        if most_jobs and self._state.done >= most_jobs:
+        if most_jobs and self.state.done >= most_jobs:
             return True
-        if not most_memory or not self._state.done:
+        if not most_memory or not self.state.done:
             return False
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return (peak // 1024 if sys.platform == "darwin" else peak) > most_memory
@@ -156,9 +179,9 @@ class SlotLoop:
         consumer = self._consumer
         wait = min(consumer.rest_for(), 2 * _TICK) if self._burst else consumer.rest_for()
         try:
-            self._state.resting, self.sleeping = 1, True
+            self.state.resting, self.sleeping = 1, True
             try:
-                if self._state.stop:
+                if self.state.stop:
                     return
                 if wait <= _TICK:
                     consumer.woken_by = ""

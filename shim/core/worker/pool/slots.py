@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from shim.core.worker.attempt import Interrupted
 from shim.core.worker.os import cpython, descendants, fork
 from shim.core.worker.os.threads import raise_in
+from shim.core.worker.pool.dispatcher import Dispatcher
 from shim.core.worker.pool.loop import SlotLoop, Woken
 from shim.core.worker.pool.shared_state import UNWIND_GRACE, SlotState, mark
 
@@ -24,8 +25,8 @@ _TERM_GRACE = 5.0
 
 class Slot:
     pool: ClassVar[str]
-    on_demand: ClassVar[bool] = False
-    """Whether the pool starts more only when all are busy. Each slot costs Redis a connection."""
+    dispatcher_class: ClassVar[type[Dispatcher] | None] = None
+    """Set if the slots share one consumer. The pool then starts more only when all are busy."""
 
     def __init__(
         self, index: int, consumer: str, state: SlotState, loop: SlotLoop, alert: Callable[[], object]
@@ -84,11 +85,14 @@ class Slot:
     def revoke(self, key: bytes, number: int) -> bool:
         """Signal this job. False if it is not the one that is running."""
         with self.held():
-            if is_running := bool(self.state.job == mark(key)):
+            if is_running := self.runs(key):
                 self.state.signal = number
                 self.signal_job(number)
         self._alert()
         return is_running
+
+    def runs(self, key: bytes) -> bool:
+        return bool(self.state.job == mark(key))
 
     def interrupt(self) -> None:
         """End its job in a way that lets the job clean up."""
@@ -217,9 +221,9 @@ class ThreadSlot(Slot):
     """A thread cannot be killed. It is fenced and abandoned, and unwinds when it next runs Python code."""
 
     pool = "threads"
-    on_demand = True
     owns_thread = True
     """Whether all that its thread starts is its job's."""
+    dispatcher_class: ClassVar[type[Dispatcher] | None] = Dispatcher
     _woken = False
     _native_id = 0
     _code: int | None = None

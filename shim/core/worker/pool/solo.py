@@ -26,6 +26,7 @@ class SoloSlot(ThreadSlot):
     """While an abandoned job keeps the main thread, the next slot stands in on a thread of its own."""
 
     pool = "solo"
+    dispatcher_class = None
     _waiting: ClassVar["queue.SimpleQueue[SoloSlot | None]"] = queue.SimpleQueue()
     _occupant: ClassVar["SoloSlot | None"] = None
     _pending: Callable[[], BaseException] | None = None

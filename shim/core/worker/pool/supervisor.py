@@ -21,7 +21,7 @@ from shim.core.ops import queries
 from shim.core.ops.queries import QueueSize
 from shim.core.redis.reconnect import PAUSE, log_outage
 from shim.core.worker.os import fork
-from shim.core.worker.pool.loop import DRAINED, SlotLoop, SlotSettings
+from shim.core.worker.pool.loop import DRAINED, ConsumerLoop, SlotLoop, SlotSettings
 from shim.core.worker.pool.shared_state import SlotState
 from shim.core.worker.pool.slots import ProcessSlot, Slot
 from shim.core.worker.settings import WorkerSettings
@@ -53,6 +53,8 @@ class Supervisor:
         self._burst = settings.burst
         self._slot_settings = slot_settings or SlotSettings()
         self._slot_class = slot_class
+        shared = slot_class.dispatcher_class
+        self.dispatcher = shared(self.upkeep, self._burst, self.wake, self._want_more) if shared else None
         self._serials = itertools.count(1)
         self._unrecovered: list[tuple[str, Fate, str]] = []
         self._idle_since = time.monotonic()
@@ -84,6 +86,8 @@ class Supervisor:
             if self._await_lifespans() and self._join(time.monotonic() + patience):
                 if on_ready:
                     on_ready()
+                if self.dispatcher:
+                    self.dispatcher.start()
                 for slot in self.slots:
                     slot.state.hold = 0
                 self._slot_class.host(self, self._supervise)
@@ -200,7 +204,7 @@ class Supervisor:
         self._retire_stopped()
         if self._collect() or self._drained or time.monotonic() < self._start_after:
             return
-        if self._slot_class.on_demand:
+        if self.dispatcher:
             spare = any(slot.state.idle_since for slot in self.slots if not slot.state.stop)
             wanted = min(wanted, 0 if spare else max(2 * len(self.slots), 1))
         taken = {slot.index for slot in self.slots}
@@ -219,11 +223,15 @@ class Supervisor:
                 self.stop_at = 0.0
 
     def _start(self, index: int) -> None:
-        state, consumer = SlotState(), f"{self.upkeep.id}/{next(self._serials)}"
+        state = SlotState()
         state.idle_since, state.hold = self._idle_since, not self._ready
-        loop = SlotLoop(self.upkeep, consumer, state, self.wake, self._slot_settings, self._burst)
+        loop: SlotLoop
+        if self.dispatcher:
+            consumer, loop = self.dispatcher.id, self.dispatcher.new_loop(state, self._slot_settings)
+        else:
+            consumer = f"{self.upkeep.id}/{next(self._serials)}"
+            loop = ConsumerLoop(self.upkeep, consumer, state, self.wake, self._slot_settings, self._burst)
         slot = self._slot_class(index, consumer, state, loop, self.wake)
-        loop.on_busy = self._want_more if slot.on_demand else None
         self._slot_settings.before_start()
         try:
             slot.start()
@@ -243,7 +251,10 @@ class Supervisor:
             if (code := slot.exit_code()) is not None:
                 self.slots.remove(slot)
                 self._idle_since = max(self._idle_since, slot.state.idle_since or time.monotonic())
-                self._unrecovered.append((slot.consumer, *self._fate_of(slot, code)))
+                if not self.dispatcher:
+                    self._unrecovered.append((slot.consumer, *self._fate_of(slot, code)))
+                elif self.dispatcher.recover(slot.state, *self._fate_of(slot, code)):
+                    self._drained = False
         try:
             while self._unrecovered:
                 if self.upkeep.recover(*self._unrecovered[0]):
@@ -276,10 +287,12 @@ class Supervisor:
         return max(soonest - time.monotonic(), 0.0)
 
     def _on_revoked(self, consumer: str, key: bytes, number: int) -> None:
-        for slot in self.slots:
-            if slot.consumer == consumer and not slot.state.signal and not slot.revoke(key, number):
-                # The job is claimed but not yet begun, or has ended but is not yet settled.
-                self.upkeep.renew_in(0.1)
+        slots = [slot for slot in self.slots if slot.consumer == consumer]
+        if slots and not any(
+            slot.runs(key) and (slot.state.signal or slot.revoke(key, number)) for slot in slots
+        ):
+            # The job is claimed but not yet begun, or has ended but is not yet settled.
+            self.upkeep.renew_in(0.1)
 
     def _end(self) -> None:
         """Running jobs get a moment to unwind, and slots to run their exit hooks."""
@@ -296,6 +309,8 @@ class Supervisor:
         self.slots = []
         if self._ready:
             self._ready = False
+            if self.dispatcher:
+                self.dispatcher.close()
             self.upkeep.leave()
 
     def _await_slots(self, seconds: float) -> None:
