@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.contestants import Contestant
-from tests.support.processes import ROOT, Process
+from tests.support.processes import ROOT, Process, keepers_of
 from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
 
@@ -79,9 +79,10 @@ class Rig:
 
 
 def memory(pid: int, kind: str) -> float:
-    """Megabytes, summed over a process and its children. `kind` is pss or rss."""
+    """Megabytes, summed over a process, its children and its keeper. `kind` is pss or rss."""
     parent = psutil.Process(pid)
-    return sum(getattr(each.memory_full_info(), kind) for each in (parent, *parent.children(True))) / 1e6
+    processes = {parent, *parent.children(True), *keepers_of(pid)}
+    return sum(getattr(each.memory_full_info(), kind) for each in processes) / 1e6
 
 
 def memory_of_imports() -> float:

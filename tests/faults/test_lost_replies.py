@@ -10,7 +10,7 @@ import pytest
 import shim
 from shim import App, BrokerError, JobFailed
 from shim.core.model.effects import Add
-from shim.core.ops import claims, dead_letters, leases, queries, tables, transfer, transitions
+from shim.core.ops import claims, dead_letters, queries, tables, transfer, transitions
 from shim.core.redis import outages, scripts
 from shim.core.redis.requests import Key, command
 from tests.faults.site import KINDS, Site, side_by_side
@@ -85,7 +85,6 @@ async def test_every_call_of_every_script_that_writes_may_lose_its_reply(server,
     await eventually(lambda: ("held", 1) in runs)
     await eventually(lambda: "report" in map(script_of, proxy.dropped))
     [handle] = await app.workers()
-    await app.store.arun(leases.extend(handle.id, 15))
     await app.store.arun(claims.wake(handle.id))
     # As if a failover had lost this consumer's turns.
     await app.store.arun(command("HSET", Key(f"held:{handle.id}"), "\tturn", 1))

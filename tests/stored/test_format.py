@@ -177,6 +177,8 @@ def assert_has_every_documented_key(fixture, added_since=()):
     assert {name for name in documented if not any(re.fullmatch(patterns[name], key) for key in stored)} == {
         "reply:TOKEN",  # Only its asker reads it.
         "lanes:WORKER",  # Only its worker does.
+        "fenced:WORKER",  # The same.
+        "stopping",  # Without it, a dead worker's jobs count as lost.
         "foreign:KEY",  # Nothing reads these two.
         "shim-unreadable:QUEUE",
         "feed:history:medium",  # These come with volume. The feeds are laid out as the small one is.

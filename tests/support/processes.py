@@ -6,6 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -16,6 +18,21 @@ def forget_settings():
     for name in list(os.environ):
         if name.startswith(("CELERY_", "SHIM_")) and not name.startswith("SHIM_TEST_"):
             del os.environ[name]
+
+
+def keepers_of(pid):
+    """The keepers of a worker and of its children. A keeper's last argument is its worker's pid."""
+    try:
+        workers = {str(each.pid) for each in (psutil.Process(pid), *psutil.Process(pid).children(True))}
+    except psutil.NoSuchProcess:
+        return []
+    return [
+        each
+        for each in psutil.process_iter(["cmdline"])
+        if (words := each.info["cmdline"] or [])[1:3] == ["-I", "-S"]
+        and words[3].endswith("keeper/__main__.py")
+        and words[-1] in workers
+    ]
 
 
 class Process:
@@ -58,7 +75,12 @@ class Process:
         os.killpg(self.pid, number)
 
     def kill(self):
-        """SIGKILL the process and its children."""
+        """SIGKILL the process, its children and its keeper, as the loss of a machine would."""
+        if self.popen.poll() is None:
+            self.signal_group(signal.SIGSTOP)
+            for keeper in keepers_of(self.pid):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    keeper.kill()
         with contextlib.suppress(ProcessLookupError):
             self.signal_group(signal.SIGKILL)
         self.popen.wait()

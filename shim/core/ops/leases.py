@@ -10,18 +10,6 @@ from shim.core.ops.transitions import format_queues
 from shim.core.redis.requests import Script, Steps
 
 
-class Contact(NamedTuple):
-    """By Redis's clock: a worker's last renewal, and since when its renewals have followed without a gap."""
-
-    renewed_ms: int = 0
-    since_ms: int = 0
-
-
-class Reaped(NamedTuple):
-    worker: str
-    jobs: int
-
-
 class Stop(NamedTuple):
     """A running job that was revoked, and the signal that it is to get."""
 
@@ -30,13 +18,15 @@ class Stop(NamedTuple):
     signal: int
 
 
-class Renewal(NamedTuple):
-    contact: Contact
-    reap_in: float
-    """Seconds until this worker could next reap another."""
+class Standing(NamedTuple):
+    """Times are in seconds, by Redis's clock."""
+
+    now: float
+    lease_left: float | None
+    """None if the worker is not registered."""
+    fenced_at: float
+    """When another worker last recovered this one's jobs, or 0."""
     stored_format: bytes
-    is_registered: bool
-    reaped: Reaped | None
     consumers: set[str]
     stops: list[Stop]
 
@@ -49,27 +39,26 @@ def register_worker(
     yield Script("register_worker", args)
 
 
-def renew(worker: str, lease: float, longest_gap: float, contact: Contact) -> Steps[Renewal]:
-    """Extend the lease, and reap one worker whose own has run out. A longer gap counts as an outage."""
-    reply = yield Script("renew", (worker, milliseconds(lease), milliseconds(longest_gap), *contact))
-    now, since, reap_at, stored_format, is_registered, reaped, consumers, stops = reply
-    if reaped:
-        gone, jobs = reaped
-        reaped = Reaped(gone.decode(errors="replace"), jobs)
-    return Renewal(
-        Contact(now, since),
-        max(reap_at - now, 0) / 1000,
+def standing(worker: str) -> Steps[Standing]:
+    now, lease_left, fenced_at, stored_format, consumers, stops = yield Script("standing", (worker,))
+    return Standing(
+        now / 1000,
+        None if lease_left is None else lease_left / 1000,
+        fenced_at / 1000,
         stored_format,
-        bool(is_registered),
-        reaped,
         {consumer.decode(errors="replace") for consumer in consumers},
         [Stop(consumer.decode(), key, int(signal)) for consumer, key, signal in stops],
     )
 
 
-def extend(worker: str, lease: float) -> Steps[None]:
-    """Extend the lease and nothing else, for a thread that stands in while the worker is busy."""
-    yield Script("extend_lease", (worker, milliseconds(lease)))
+def renewal(worker: str, lease: float, longest_gap: float) -> Script:
+    """The start of a keeper's call. A gap between renewals that is longer counts as an outage."""
+    return Script("renew", (worker, milliseconds(lease), milliseconds(longest_gap)))
+
+
+def death_report(worker: str) -> Script:
+    """The start of a keeper's last call, to which it adds the fate."""
+    return Script("recover", (worker, ""))
 
 
 def recover(worker: str, consumer: str | None, fate: Fate, detail: str = "") -> Steps[int]:

@@ -100,8 +100,11 @@ def progress(job_id: str) -> Steps[Progress | None]:
     return Progress.unpack(packed) if packed else None
 
 
-def sizes(*, with_finalizing: bool = False) -> Steps[dict[str, QueueSize]]:
-    """`with_finalizing` also lists, as empty, a queue whose jobs only have their failure paths to run."""
+def sizes(*, with_finalizing: bool = False, quick: bool = False) -> Steps[dict[str, QueueSize]]:
+    """`with_finalizing` also lists, as empty, a queue whose jobs only have their failure paths to run.
+
+    `quick` reads only one page of the overdue jobs, and may count the rest as scheduled.
+    """
     counts = _Counts._make((yield Script("sizes")))
     lost: list[Running] = []
     for worker in counts.lapsed:
@@ -121,7 +124,7 @@ def sizes(*, with_finalizing: bool = False) -> Steps[dict[str, QueueSize]]:
         found[queue.decode()].paused = True
     for job in lost:
         _add_ready(found[job.delivery.queue], 1, counts.now_ms / 1000 - job.delivery.due)
-    yield from _count_overdue(found, counts)
+    yield from _count_overdue(found, counts, quick)
     return dict(sorted(found.items()))
 
 
@@ -130,7 +133,7 @@ def _add_ready(size: QueueSize, count: int, waited: float) -> None:
     size.oldest_wait = max(size.oldest_wait, waited)
 
 
-def _count_overdue(found: dict[str, QueueSize], counts: _Counts) -> Steps[None]:
+def _count_overdue(found: dict[str, QueueSize], counts: _Counts, quick: bool) -> Steps[None]:
     """Counts as ready the scheduled jobs whose time has come. It reads them by the page."""
 
     def move(size: QueueSize, count: int, waited: float) -> None:
@@ -151,6 +154,8 @@ def _count_overdue(found: dict[str, QueueSize], counts: _Counts) -> Steps[None]:
         owners = [name for name, size in found.items() if size.scheduled]
         if start < counts.overdue and len(owners) == len(rows) == 1 and owners[0] == rows[0][0].decode():
             move(found[owners[0]], counts.overdue - start, 0)
+            return
+        if quick:
             return
 
 

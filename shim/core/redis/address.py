@@ -152,14 +152,18 @@ class Address:
     def locate_may_block(self) -> bool:
         return bool(self.sentinels or self.provider or (self.cluster and self.cluster.is_lost))
 
-    def locate(self) -> dict[str, Any]:
-        """Options for a new connection to the server that takes writes now."""
-        options = dict(self._options)
+    def options(self) -> dict[str, Any]:
+        """Those options for a new connection that do not change."""
         if self.scheme == "memory":
             from shim.core.redis import embedded
 
             self._engine = embedded.engine(self._engine_name or self)
-            return options | {"path": self._engine.path}
+            return self._options | {"path": self._engine.path}
+        return dict(self._options)
+
+    def locate(self) -> dict[str, Any]:
+        """Options for a new connection to the server that takes writes now."""
+        options = self.options()
         if self.provider:
             options |= credentials.login(self.provider)
             self._token = options["password"]

@@ -180,6 +180,11 @@ def _build_async(options: Options) -> Any:
     return connection
 
 
+def tls_context(options: Options) -> ssl.SSLContext:
+    context: ssl.SSLContext = _build_async(options).ssl_context.get()
+    return context
+
+
 def node_of(options: Options) -> Node:
     return options.get("host", ""), options.get("port", 0)
 
@@ -333,7 +338,6 @@ def _open_socket(options: Options) -> socket.socket:
                 for name, value in (options.get("socket_keepalive_options") or {}).items():
                     opened.setsockopt(socket.IPPROTO_TCP, name, value)
             if options["ssl"]:
-                context = _build_async(options).ssl_context.get()
-                opened = context.wrap_socket(opened, server_hostname=options["host"])
+                opened = tls_context(options).wrap_socket(opened, server_hostname=options["host"])
         on_failure.pop_all()
     return opened

@@ -19,8 +19,8 @@ class Sentinels:
         self.nodes = nodes
         self.name = name
         self.master: Node | None = None
-        self._options = {**_BRIEF, **options}
-        self._min_others = min_others
+        self.options = {**_BRIEF, **options}
+        self.min_others = min_others
         self._order = list(nodes)
         # A forked child must not use its parent's connections, hence the process id in the key.
         self._idle: dict[tuple[int, Node], Connection] = {}
@@ -53,15 +53,15 @@ class Sentinels:
             # The sentinel may have closed it since.
             with contextlib.suppress(*FAILURES):
                 return self._ask_over(connection, key)
-        return self._ask_over(Connection({**self._options, "host": node[0], "port": node[1]}), key)
+        return self._ask_over(Connection({**self.options, "host": node[0], "port": node[1]}), key)
 
     def _ask_over(self, connection: Connection, key: tuple[int, Node]) -> Node | None:
         try:
             found = connection.call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.name)
-            if found and self._min_others:
+            if found and self.min_others:
                 state = connection.call("SENTINEL", "MASTER", self.name)
                 others = int(state[state.index(b"num-other-sentinels") + 1])
-                if others < self._min_others:
+                if others < self.min_others:
                     raise ConnectionError(f"it knows {others} others, fewer than min_other_sentinels")
         except BaseException:
             connection.close()
@@ -94,16 +94,16 @@ class Cluster:
 
     def abandon(self, node: Node) -> None:
         # Of many callers that see one failure, only the first moves on.
-        if node == self.node and self._others():
+        if node == self.node and self.others():
             self.is_lost = True
 
-    def _others(self) -> list[Node]:
+    def others(self) -> list[Node]:
         known = dict.fromkeys((self._seed, self._moved_to, *self._members))
         return [node for node in known if node != self.node]
 
     def locate(self, options: Options) -> Node:
         """Any node that answers will do, since its MOVED leads on to the namespace."""
-        if self.is_lost and (others := self._others()):
+        if self.is_lost and (others := self.others()):
             node = others[self._turn % len(others)]
             self._turn += 1
             if node not in (self._seed, self._moved_to):

@@ -24,6 +24,8 @@ OnOutage = Callable[["Store", BrokerError, Callable[[], object]], object]
 
 Redis knows a repeated request by its number, but would take a repeated operation for a new one.
 """
+ScriptCall = tuple[str, str, tuple[Argument, ...]]
+"""A script's digest, its source, and what follows either in a call."""
 
 _stores: "weakref.WeakSet[Store]" = weakref.WeakSet()
 # Closing an inherited async connection would unregister it from the parent's event loop too.
@@ -101,6 +103,10 @@ class Store:
                     break
             if request.numbered:
                 self._senders.append((sender, number + 1))
+
+    def spell_out(self, script: Script) -> ScriptCall:
+        """For a caller that has a connection of its own."""
+        return (*scripts.load(script.name), (*self._keys, *script.args))
 
     def greet(self) -> None:
         """Refuse a server or a format that this release cannot use. The first script does so unasked."""

@@ -1,9 +1,10 @@
-"""What a worker does besides jobs: hold its lease, reap dead workers, fire cron and answer commands.
+"""What a worker does besides jobs: tend its keeper, fire cron, and obey commands and revokes.
 
 It has no thread of its own. A supervisor steps it from its loop, and a lone worker from a thread.
 """
 
 import logging
+import math
 import os
 import socket
 import time
@@ -17,6 +18,7 @@ from shim.core.model.delivery import Fate
 from shim.core.ops import leases, queries, transitions
 from shim.core.redis.reconnect import PAUSE, log_outage
 from shim.core.worker.control import ControlListener
+from shim.core.worker.keeper.handle import Keeper
 from shim.core.worker.settings import WorkerSettings
 
 if TYPE_CHECKING:
@@ -25,33 +27,43 @@ if TYPE_CHECKING:
 Duty = Callable[[], float]
 """Does its work, and returns the seconds until it wants to again."""
 
-_LONGEST_INTERVAL = 5.0
+# A job that was claimed just before a fence may not yet have begun when the worker learns of it.
+_SECOND_LOOK = 0.5
 
 log = logging.getLogger("shim.worker")
 
 
 class Upkeep:
     def __init__(
-        self, app: "App", settings: WorkerSettings, on_revoked: Callable[[str, bytes, int], None], **info: Any
+        self,
+        app: "App",
+        settings: WorkerSettings,
+        on_revoked: Callable[[str, bytes, int], None],
+        on_fenced: Callable[[float], None] = lambda at: None,
+        **info: Any,
     ) -> None:
-        """`on_revoked(consumer, key, signal)` is called at each renewal for a running job that must stop."""
+        """`on_revoked(consumer, key, signal)` is called at each check for a running job that must stop.
+
+        `on_fenced(at)` says that the jobs which were claimed before then, by Redis's clock, are lost.
+        """
         self.app = app
         self.name = settings.label()
         self.id = f"{self.name}-{os.getpid()}-{os.urandom(3).hex()}"
         self.queues = settings.served(app)
         self.lease = settings.lease_seconds()
         self.info = {"host": socket.gethostname(), "pid": os.getpid(), **info, **settings.info}
-        self.control = ControlListener(app.store, self.id, self.name, self.renew_in)
+        self.control = ControlListener(app.store, self.id, self.name, self.check_in)
+        self.keeper = Keeper(app.store, self.id, self.lease)
         self.in_order = settings.queue_order != "in turn"
         self._queue_order = settings.queue_order
         self._burst = settings.burst
         self._answers_commands = settings.control
         self._schedules = app.schedules if settings.cron else {}
         self._on_revoked = on_revoked
+        self._on_fenced = on_fenced
         self._duties: dict[Duty, float] = {}
-        self._contact = leases.Contact()
         self._recovered: deque[str] = deque(maxlen=1000)
-        self._clock_offset = self._renew_after = 0.0
+        self._clock_offset = self._check_after = self._fenced_at = 0.0
         transitions.format_queues(self.queues)
 
     def add_duty(self, duty: Duty, delay: float = 0.0) -> None:
@@ -66,7 +78,7 @@ class Upkeep:
             self.control.open()
             self.info["started"] = self.app.store.run(queries.now())
             self.register()
-            self.add_duty(self._renew, self._renew())
+            self.add_duty(self._check, self._check())
         except BrokerError as error:
             if self._burst or isinstance(error, AccessDenied):
                 raise
@@ -79,6 +91,8 @@ class Upkeep:
                 fire()
             else:
                 self.add_duty(fire)
+        self.keeper.start()
+        self.add_duty(self.keeper.tend)
         return True
 
     def register(self, queues: Sequence[str] | None = None) -> None:
@@ -105,29 +119,37 @@ class Upkeep:
         wait = max(min(self._duties.values()) - time.monotonic(), 0.0)
         return wait if self.control.subscription else min(wait, PAUSE)
 
-    def renew_in(self, seconds: float = 0.0) -> None:
-        """Renew early, to learn of revoked jobs."""
-        self._renew_after = seconds
-        self.add_duty(self._renew, seconds)
+    def check_in(self, seconds: float = 0.0) -> None:
+        """Check early, to learn of revoked jobs."""
+        self._check_after = seconds
+        self.add_duty(self._check, seconds)
 
-    def _renew(self) -> float:
-        interval = min(self.lease / 3, _LONGEST_INTERVAL)
-        longest_gap = min(2 * interval, 1.5 * _LONGEST_INTERVAL)
-        renewal = self.app.store.run(leases.renew(self.id, self.lease, longest_gap, self._contact))
-        self._contact = renewal.contact
-        self._clock_offset = renewal.contact.renewed_ms / 1000 - time.monotonic()
-        self.app.store.check_format(renewal.stored_format)
-        if not renewal.is_registered:
+    def _check(self) -> float:
+        standing = self.app.store.run(leases.standing(self.id))
+        self._clock_offset = standing.now - time.monotonic()
+        self.app.store.check_format(standing.stored_format)
+        if standing.fenced_at and standing.fenced_at != self._fenced_at:
+            self._fenced_at = standing.fenced_at
+            log.warning("This worker was silent for too long, and its jobs were recovered. Stopping them")
+            self._on_fenced(standing.fenced_at)
+            self.add_duty(self._stop_lost_jobs, _SECOND_LOOK)
+        if standing.lease_left is None:
             self.register()
-        if renewal.reaped:
-            log.warning("Worker %s is gone. Recovered its %d running jobs", *renewal.reaped)
-        for consumer in renewal.consumers.intersection(self._recovered):
+        elif standing.lease_left < self.lease / 2:
+            # Registering starts a new lease, which gives the keeper or its successor time.
+            self.register()
+            self.keeper.note_miss()
+        for consumer in standing.consumers.intersection(self._recovered):
             # A failover has undone its recovery, and under this lease nobody else would reap it.
             self.recover(consumer, Fate.LOST)
-        self._renew_after = min(renewal.reap_in, interval)
-        for stop in renewal.stops:
+        self._check_after = self.keeper.interval
+        for stop in standing.stops:
             self._on_revoked(*stop)
-        return self._renew_after
+        return self._check_after
+
+    def _stop_lost_jobs(self) -> float:
+        self._on_fenced(self._fenced_at)
+        return math.inf
 
     def _cron_duty(self, ticker: Ticker) -> Duty:
         def fire() -> float:
@@ -152,8 +174,8 @@ class Upkeep:
         """A worker that is leaving and owes nothing waits out one timeout in all."""
         outage = self.app.store.link.outage
         if is_leaving and not outage.leaving_since:
-            # A renewal now makes this timeout run beside those of the consumers, and not after them.
-            self.renew_in()
+            # A check now makes this timeout run beside those of the consumers, and not after them.
+            self.check_in()
         outage.set_leaving(is_leaving)
 
     def leave(self) -> None:
@@ -166,6 +188,8 @@ class Upkeep:
                 self.control.reply(self.id, "")
         except BrokerError as error:
             log.warning("%s Another worker will recover this one's jobs when its lease ends.", error)
+        finally:
+            self.keeper.dismiss()
 
 
 def _require_no_eviction(server: dict[str, str]) -> None:

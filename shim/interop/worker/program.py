@@ -18,6 +18,7 @@ class WorkerProgram(WorkerLife):
     title = f"shim {shim.__version__}"
     loglevel: int
     logfile: str | None
+    _handles_signals = False
 
     if TYPE_CHECKING:
 
@@ -36,6 +37,8 @@ class WorkerProgram(WorkerLife):
 
     def on_pool_created(self) -> None:
         super().on_pool_created()
+        if self._handles_signals:
+            self.pool.supervisor.upkeep.keeper.hear_sigterm()
         if (self.max_tasks_per_child or self.max_memory_per_child) and not self.pool.forks:
             logger.warning("The limits of tasks and memory per child apply only to the prefork pool.")
 
@@ -48,6 +51,7 @@ class WorkerProgram(WorkerLife):
     def install_platform_tweaks(self, worker: object) -> None:
         if threading.current_thread() is threading.main_thread():
             StopSignals(self).install()
+            self._handles_signals = True
 
     def startup_info(self) -> str:
         app, store = self.app, self.app.native.store

@@ -44,7 +44,9 @@ class AsyncWorker:
         self._loop = asyncio.get_running_loop()
         self._clock = IdleClock()
         self._host = host(app, self._size)
-        self.upkeep = upkeep = Upkeep(app, settings, self._on_revoked, pool="asyncio", concurrency=self._size)
+        self.upkeep = upkeep = Upkeep(
+            app, settings, self._on_revoked, self._on_fenced, pool="asyncio", concurrency=self._size
+        )
         upkeep.control.commands.update(idle=self._clock.seconds, stop=self.stop)
         upkeep.add_duty(blocked_loop.look)
         self._consumer = Consumer(
@@ -52,6 +54,7 @@ class AsyncWorker:
         )
         self._running: dict[Attempt, asyncio.Task[None]] = {}
         self._consumer.running = self._running
+        self._lost: set[Attempt] = set()
         self._news = asyncio.Event()
         self._sleeper: asyncio.Task[None] | None = None
         self._stopping = False
@@ -89,6 +92,7 @@ class AsyncWorker:
     def stop(self, grace: float | None = None) -> None:
         """Claim no more. Jobs still running after `grace` are stopped, and follow their recovery policy."""
         self._stopping = True
+        self.upkeep.keeper.note_stopping()
         self._soon(self._news.set)
         self._soon(self._leave_if_idle)
         if grace is not None:
@@ -163,7 +167,9 @@ class AsyncWorker:
         try:
             ended = await execute(attempt)
         except BaseException as error:
-            if self._host.is_cancelled():
+            # Whatever ends a deploy's grace period may reach the children first.
+            is_killed_in_shutdown = self._stopping and isinstance(error, Crashed)
+            if self._host.is_cancelled() or attempt in self._lost or is_killed_in_shutdown:
                 ended = outcome.interrupted(Fate.STOPPED)
             else:
                 cause = str(error) if isinstance(error, Crashed) else f"{type(error).__name__} ended it"
@@ -171,6 +177,7 @@ class AsyncWorker:
                 ended = outcome.interrupted(Fate.CRASHED, cause)
         finally:
             del self._running[attempt]
+            self._lost.discard(attempt)
             self._news.set()
         self._consumer.settle(attempt, ended)
 
@@ -178,10 +185,16 @@ class AsyncWorker:
         attempts = [attempt for attempt in self._running.copy() if attempt.delivery.key == key]
         if not attempts:
             # The job is claimed but not yet begun, or has ended but is not yet settled.
-            self.upkeep.renew_in(0.1)
+            self.upkeep.check_in(0.1)
         for attempt in attempts:
             if not attempt.aborted:
                 attempt.aborted = True
+                self._soon(_stop, attempt)
+
+    def _on_fenced(self, at: float) -> None:
+        for attempt in self._running.copy():
+            if attempt.claimed_at < at and attempt.stop and attempt not in self._lost:
+                self._lost.add(attempt)
                 self._soon(_stop, attempt)
 
     async def _cut_short(self, working: asyncio.Task[None]) -> None:
@@ -206,7 +219,7 @@ class AsyncWorker:
 
     @contextlib.contextmanager
     def _keeping_up(self) -> Iterator[None]:
-        """From a thread, so that a task that blocks the loop does not cost the worker its lease."""
+        """From a thread, so that a task that blocks the loop does not keep the worker from its commands."""
         ours, theirs = socket.socketpair()
         thread = threading.Thread(target=self._keep_up, args=(theirs,), name="shim-upkeep", daemon=True)
         thread.start()

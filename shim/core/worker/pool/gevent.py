@@ -14,7 +14,7 @@ import greenlet
 from gevent import monkey
 
 from shim.core.errors import BrokerError
-from shim.core.ops import claims, leases
+from shim.core.ops import claims
 from shim.core.redis.connections import Link
 from shim.core.redis.store import Steps, Store
 from shim.core.worker.attempt import Attempt
@@ -152,30 +152,20 @@ class _StandIn:
         self._main = monkey.get_original("_thread", "get_ident")()
         with contextlib.suppress(ValueError):  # Off the main thread, such a job runs on.
             signal.signal(INTERRUPT, self._on_interrupt)
-        self._stepped_at = time.monotonic()
-        supervisor.upkeep.add_duty(self._note_step)
         monkey.get_original("_thread", "start_new_thread")(self._watch, ())
 
     def close(self) -> None:
         self._closed = True
 
-    def _note_step(self) -> float:
-        self._stepped_at = time.monotonic()
-        return self._supervisor.upkeep.lease / 10
-
     def _watch(self) -> None:
-        upkeep, sleep = self._supervisor.upkeep, monkey.get_original("time", "sleep")
+        sleep = monkey.get_original("time", "sleep")
         # gevent's sockets belong to the thread that made them.
-        store = copy.copy(upkeep.app.store)
+        store = copy.copy(self._supervisor.upkeep.app.store)
         store.link = Link(store.address)
         while not self._closed:
             now, states = time.monotonic(), [slot.state for slot in list(self._supervisor.slots)]
             if any(0 < state.soft_deadline < now or 0 < state.hard_deadline < now for state in states):
                 signal.pthread_kill(self._main, INTERRUPT)
-            if now - self._stepped_at > upkeep.lease / 4:
-                self._stepped_at = now
-                with contextlib.suppress(BrokerError):
-                    store.run(leases.extend(upkeep.id, upkeep.lease))
             self._settle_if_starved(store)
             sleep(_LOOK_EVERY)
 

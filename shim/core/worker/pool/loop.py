@@ -80,6 +80,7 @@ class SlotLoop:
 
     def _run(self, attempt: Attempt) -> None:
         state, settings = self.state, self._settings
+        state.claimed_at = attempt.claimed_at
         state.idle_since, state.job = 0, mark(attempt.delivery.key)
         if settings.before_job:
             settings.before_job()

@@ -25,6 +25,8 @@ class SlotState(ctypes.Structure):
     """The slot's process, where the supervisor did not fork it itself."""
     job: float
     """The `mark` of the job that is running."""
+    claimed_at: float
+    """When that job was claimed, by Redis's clock."""
     idle_since: float
     """When the slot last had a job in flight; 0 while it has one."""
     resting: float

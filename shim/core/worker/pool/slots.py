@@ -94,6 +94,14 @@ class Slot:
     def runs(self, key: bytes) -> bool:
         return bool(self.state.job == mark(key))
 
+    def stop_if_claimed_before(self, at: float) -> None:
+        """Stop a job that the worker has lost, as a revoke would."""
+        with self.held():
+            if self.state.job and self.state.claimed_at < at and not self.state.signal:
+                self.state.signal = signal.SIGTERM
+                self.signal_job(signal.SIGTERM)
+        self._alert()
+
     def interrupt(self) -> None:
         """End its job in a way that lets the job clean up."""
         self.kill()

@@ -1,7 +1,6 @@
 """A pool of one-job slots under one lease. With process slots, this is the prefork worker.
 
-The supervisor runs no task, thread or event loop, so it can fork at any time, and its lease holds
-however long a job runs or whatever that does to its own process.
+The supervisor runs no task, thread or event loop, so it can fork at any time.
 """
 
 import contextlib
@@ -44,7 +43,9 @@ class Supervisor:
         slot_class: type[Slot] = ProcessSlot,
     ) -> None:
         self.size = settings.slots(os.cpu_count() or 1)
-        self.upkeep = Upkeep(app, settings, self._on_revoked, pool=slot_class.pool, concurrency=self.size)
+        self.upkeep = Upkeep(
+            app, settings, self._on_revoked, self._on_fenced, pool=slot_class.pool, concurrency=self.size
+        )
         self.upkeep.control.commands.update(idle=self.idle, stop=self.stop)
         self.slots: list[Slot] = []
         self.readers: dict[int, Callable[[], object]] = {}
@@ -129,6 +130,7 @@ class Supervisor:
         """Claim no more. Jobs still running after `grace` are killed, and follow their recovery policy."""
         at = float("inf") if grace is None else time.monotonic() + grace
         self.stop_at = at if self.stop_at is None else min(at, self.stop_at)
+        self.upkeep.keeper.note_stopping()
         # This cannot be left to the loop, which may be waiting out an outage.
         self._leave_if_idle()
         for slot in list(self.slots):
@@ -158,8 +160,8 @@ class Supervisor:
         return sum(not slot.state.idle_since for slot in self.slots)
 
     def served_sizes(self) -> list[QueueSize]:
-        """The sizes of those of its queues that hold anything."""
-        sizes = self.upkeep.app.store.run(queries.sizes())
+        """The sizes of those of its queues that hold anything. Overdue jobs may count as scheduled."""
+        sizes = self.upkeep.app.store.run(queries.sizes(quick=True))
         return [sizes[name] for name in self.upkeep.queues if name in sizes]
 
     def wake(self) -> None:
@@ -279,6 +281,9 @@ class Supervisor:
             if not state.job and not state.done:
                 self._deaths_without_a_job += 1
                 self._start_after = time.monotonic() + 1
+        if self.stop_at is not None and code == -signal.SIGKILL:
+            # Whatever ends a deploy's grace period may reach the children first.
+            return Fate.STOPPED, ""
         return Fate.CRASHED, cause
 
     def _enforce_limits(self) -> float:
@@ -292,7 +297,12 @@ class Supervisor:
             slot.runs(key) and (slot.state.signal or slot.revoke(key, number)) for slot in slots
         ):
             # The job is claimed but not yet begun, or has ended but is not yet settled.
-            self.upkeep.renew_in(0.1)
+            self.upkeep.check_in(0.1)
+
+    def _on_fenced(self, at: float) -> None:
+        for slot in self.slots:
+            if slot.state.job and slot.state.claimed_at < at:
+                slot.stop_if_claimed_before(at)
 
     def _end(self) -> None:
         """Running jobs get a moment to unwind, and slots to run their exit hooks."""

@@ -30,6 +30,8 @@ local FOREIGN = prefix .. 'foreign:' -- a key that had the wrong type
 -- Workers and senders.
 local WORKERS = prefix .. 'workers' -- sorted set: workers by the end of their leases
 local ROSTER = prefix .. 'roster' -- hash: worker -> its queues and description
+local STOPPING = prefix .. 'stopping' -- set: workers that are shutting down
+local FENCED = prefix .. 'fenced:' -- for a worker: when another recovered its jobs
 local CONSUMERS = prefix .. 'crew:' -- set for a worker
 local HELD = prefix .. 'held:' -- hash for a consumer: its turn, its queues and its claims
 local LANES = prefix .. 'lanes:' -- hash for a worker: its lanes' credit and limited deliveries

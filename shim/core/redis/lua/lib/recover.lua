@@ -44,6 +44,8 @@ local function fence_consumer(consumer, fate)
 end
 
 local function fence_worker(worker, fate)
+  -- A kill at the end of a deploy's grace period is not the job's fault, so it is no loss.
+  if call('SREM', STOPPING, worker) == 1 then fate = 'stopped' end
   local recovered = 0
   for _, consumer in ipairs(call('SMEMBERS', CONSUMERS .. worker)) do
     recovered = recovered + fence_consumer(consumer, fate)

@@ -1,0 +1,244 @@
+"""The worker's end of its keeper: it starts one, tells it where Redis is, and replaces one that fails."""
+
+import contextlib
+import faulthandler
+import fcntl
+import logging
+import os
+import posix
+import signal
+import socket
+import sys
+import threading
+import time
+import weakref
+
+from shim.core.ops import leases
+from shim.core.redis import route
+from shim.core.redis.store import Store
+from shim.core.worker.keeper import program
+from shim.core.worker.keeper.channel import Channel
+
+_PROGRAM = os.path.join(os.path.dirname(__file__), "__main__.py")
+_LONGEST_INTERVAL = 5.0
+# Tokens run out and Clusters change, and the worker may be unable to answer just when its keeper reconnects.
+_ROUTE_LIFE = 60.0
+_MOST_FALSE_STARTS = 2
+
+log = logging.getLogger("shim.worker")
+
+
+class _Descriptor:
+    """One that a task may close. Its number may then stand for another file, which must be left alone."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self._file = os.fstat(number)
+
+    def is_intact(self) -> bool:
+        try:
+            return os.path.samestat(self._file, os.fstat(self.number))
+        except OSError:
+            return False
+
+    def close(self) -> None:
+        if self.is_intact():
+            os.close(self.number)
+
+
+class _Tether:
+    """A pipe that every fork of the worker inherits, so that it ends only when they have all died."""
+
+    def __init__(self) -> None:
+        self.theirs, self.ours = map(_Descriptor, os.pipe())
+        os.set_blocking(self.ours.number, False)
+        for end in (self.theirs, self.ours):
+            weakref.finalize(self, end.close).atexit = False
+
+    def fileno(self) -> int:
+        return self.ours.number
+
+    def flush(self) -> None:
+        """`faulthandler` takes this object for a file, and keeps it alive."""
+
+    def is_intact(self) -> bool:
+        return self.ours.is_intact() and self.theirs.is_intact()
+
+
+class Keeper:
+    """Make it before the worker forks. Only `note_stopping` is safe from signal handlers."""
+
+    def __init__(self, store: Store, worker: str, lease: float) -> None:
+        self.interval = min(lease / 3, _LONGEST_INTERVAL)
+        self._store = store
+        self._worker = worker
+        self._lease = lease
+        self._tether = _Tether()
+        self._channel: Channel | None = None
+        self._pid = self._false_starts = self._misses = 0
+        self._route_due = 0.0
+        self._failure = ""
+        self._is_stopping = self._has_orders = False
+        self._lock = threading.Lock()
+
+    def start(self) -> None:
+        if not self._tether.is_intact():
+            self._tether = _Tether()
+        ours, theirs = socket.socketpair()
+        ours.settimeout(self.interval)
+        self._channel, self._end = Channel(ours), _Descriptor(ours.fileno())
+        self._pid = self._misses = 0
+        if self._needs_thread() or not self._spawn(theirs):
+            ends = (theirs, os.dup(self._tether.theirs.number))
+            threading.Thread(target=program.keep, args=ends, name="shim-keeper", daemon=True).start()
+        self._false_starts += 1
+        self._has_orders = False
+        self._send_route(self._channel)
+        if self._is_stopping:
+            self.note_stopping()
+
+    def _needs_thread(self) -> bool:
+        if self._store.address.scheme == "memory":
+            return True  # That Redis is part of this process, so it stalls and dies with it.
+        if getattr(sys, "frozen", False) or not sys.executable:
+            return self._warn_of_thread("this program has no Python interpreter to start")
+        if self._false_starts >= _MOST_FALSE_STARTS:
+            return self._warn_of_thread(self._failure or f"{sys.executable} did not run it")
+        return False
+
+    def _warn_of_thread(self, cause: object) -> bool:
+        log.warning(
+            "The keeper cannot work as a process (%s), so it runs on a thread. "
+            "A task that holds the GIL for %g s will make this worker look dead.",
+            cause,
+            self._lease,
+        )
+        return True
+
+    def _spawn(self, end: socket.socket) -> bool:
+        """Unlike a fork, this runs none of the application's hooks and keeps none of its memory."""
+        sources = {program.CHANNEL: end.fileno(), program.TETHER: self._tether.theirs.number}
+        # Each copy is above the numbers that the keeper gets, so that no move overwrites another's source.
+        copies = {to: fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, 10) for to, each in sources.items()}
+        try:
+            # gevent replaces the functions of `os` with ones that work only on the main thread.
+            launcher = posix.posix_spawn(
+                sys.executable,
+                [sys.executable, "-I", "-S", _PROGRAM, str(os.getpid())],
+                os.environ,
+                file_actions=[
+                    *((os.POSIX_SPAWN_DUP2, copy, to) for to, copy in copies.items()),
+                    (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+                ],
+                # systemd sends its stop signal to every process, and the lease must outlast a warm shutdown.
+                setsigmask=signal.valid_signals(),
+            )
+        except OSError as error:
+            return not self._warn_of_thread(error)
+        finally:
+            for copy in copies.values():
+                os.close(copy)
+        end.close()
+        with contextlib.suppress(ChildProcessError):  # The application may collect children too.
+            posix.waitpid(launcher, 0)
+        return True
+
+    def _send_route(self, channel: Channel) -> None:
+        try:
+            channel.send("route", route.describe(self._store.address))
+        except OSError:  # The credential provider failed, or a certificate is being replaced.
+            self._route_due = 0.0
+            return
+        self._route_due = time.monotonic() + _ROUTE_LIFE
+        if not self._has_orders:
+            self._has_orders = True
+            channel.send("orders", self._orders())
+
+    def _orders(self) -> "program.Orders":
+        longest_gap = min(2 * self.interval, 1.5 * _LONGEST_INTERVAL)
+        return {
+            "pid": os.getpid(),
+            "session": os.getsid(0),
+            "worker": self._worker,
+            "interval": self.interval,
+            "renew": self._store.spell_out(leases.renewal(self._worker, self._lease, longest_gap)),
+            "recover": self._store.spell_out(leases.death_report(self._worker)),
+        }
+
+    def tend(self) -> float:
+        """Read the keeper's reports, and replace it if it has died. Returns when to do so again."""
+        with self._lock:
+            if channel := self._channel:
+                is_intact = self._end.is_intact() and self._tether.is_intact()
+                if is_intact:
+                    self._read_reports(channel)
+                if not (is_intact and channel.is_open):
+                    self._replace("has died" if is_intact else "was cut off by code that closed descriptors")
+                elif self._misses > 1:
+                    self._replace("is not renewing the lease")
+                elif time.monotonic() >= self._route_due:
+                    self._send_route(channel)
+        return min(self.interval / 2, 1.0)
+
+    def _read_reports(self, channel: Channel) -> None:
+        for kind, value in channel.read():
+            if kind == "started":
+                self._pid = value
+            elif kind == "failed":
+                self._failure, self._route_due = self._store.address.conceal(value), 0.0
+            elif kind == "renewed":
+                self._failure, self._false_starts, self._misses = "", 0, 0
+                if value:
+                    gone, jobs = value
+                    name = gone.decode(errors="replace")
+                    log.warning("Worker %s is gone. Recovered its %d running jobs", name, jobs)
+
+    def note_miss(self) -> None:
+        """The worker has reached Redis and found its lease running low. An outage explains that only once."""
+        self.tend()
+        self._misses += 1
+
+    def _replace(self, what: str) -> None:
+        log.warning("The worker's keeper %s. Starting another", what)
+        self._release(kill=True)
+        self.start()
+
+    def hear_sigterm(self) -> None:
+        """For a program whose SIGTERM handler, which must be set by now, stops the worker.
+
+        Python runs no handler while a task holds the GIL, but `faulthandler` writes from C.
+        """
+        faulthandler.register(signal.SIGTERM, self._tether, all_threads=False, chain=True)
+        # It asks for system calls to be resumed, which would keep Python's handler waiting.
+        signal.siginterrupt(signal.SIGTERM, True)
+
+    def note_stopping(self) -> None:
+        """If the worker is killed from now on, its jobs come back as stopped and not as lost."""
+        self._is_stopping = True
+        if self._tether.is_intact():
+            with contextlib.suppress(OSError):
+                os.write(self._tether.fileno(), b".")
+
+    def dismiss(self) -> None:
+        with self._lock:
+            self._release(kill=False)
+
+    def _release(self, kill: bool) -> None:
+        channel, self._channel = self._channel, None
+        if not channel:
+            return
+        if not self._end.is_intact():
+            channel.socket.detach()
+            return
+        self._read_reports(channel)
+        is_process = self._pid not in (0, os.getpid())
+        # Only an open channel shows that the pid is still the keeper's.
+        if kill and is_process and channel.is_open:
+            with contextlib.suppress(OSError):
+                os.kill(self._pid, signal.SIGKILL)
+        channel.offer("dismissed")
+        channel.socket.close()
+        if is_process:
+            # A worker that is a container's first process has adopted its keeper, and must collect it.
+            with contextlib.suppress(ChildProcessError):
+                posix.waitpid(self._pid, 0 if kill else os.WNOHANG)
