@@ -1,5 +1,7 @@
 """The same tasks through both APIs. They write what they do to a file, which no fault of Redis can touch."""
 
+import contextlib
+import ctypes
 import functools
 import os
 import signal
@@ -21,6 +23,33 @@ def build_tasks(folder, send):
         note("end", tag)
         return os.getpgid(0)
 
+    def solve(tag, seconds):
+        """Holds the GIL in one C call, which no signal cuts short."""
+        note("start", tag)
+        ctypes.PyDLL(None).system(f"sleep {seconds}".encode())
+        note("end", tag)
+        return os.getpgid(0)
+
+    def solve_until(tag, gate):
+        note("start", tag)
+        ctypes.PyDLL(None).system(f"until [ -e {Path(folder, gate)} ]; do sleep 0.05; done".encode())
+        return os.getpgid(0)
+
+    def hold(tag):
+        note("start", tag)
+        try:
+            while not Path(folder, "gate").exists():
+                time.sleep(0.02)
+        finally:
+            note("unwound", tag)
+
+    def tidy_up(tag):
+        """Waits for all its children."""
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                os.wait()
+        return work(tag)
+
     def die(tag):
         note("start", tag)
         os.kill(os.getpid(), signal.SIGKILL)
@@ -35,7 +64,8 @@ def build_tasks(folder, send):
     def new(tag):
         return work(tag)
 
-    return [work, die, collect, send_later, *([new] if os.environ.get("SHOP_NEW_RELEASE") else [])]
+    tasks = [work, solve, solve_until, hold, tidy_up, die, collect, send_later]
+    return [*tasks, *([new] if os.environ.get("SHOP_NEW_RELEASE") else [])]
 
 
 def build_native(url, folder):

@@ -11,10 +11,10 @@ import psutil
 
 import shim
 from shim.compat import chord
-from shim.core.ops import dead_letters, queries
-from shim.core.redis.requests import Key, command
+from shim.core.ops import dead_letters, leases, queries
+from shim.core.redis.requests import Key, Script, command
 from tests.faults import shop
-from tests.support.processes import Process
+from tests.support.processes import Process, keepers_of
 from tests.support.waiting import wait_until
 
 NATIVE = ("asyncio", "prefork")
@@ -31,12 +31,15 @@ Event = collections.namedtuple("Event", "tag worker at")
 
 
 class Site(contextlib.ExitStack):
-    def __init__(self, kind, url, *, backend=None, lease=None):
+    def __init__(self, kind, url, *, backend=None, lease=None, pool=None, bridged=False):
+        """`pool` and `bridged` choose the workers of Celery tasks."""
         super().__init__()
+        self.pool, self.bridged = pool or "prefork", bridged
         self.kind, self.url, self.backend, self.lease = kind, url, backend, lease
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="shim-faults-")))
         (self.folder / "ledger").touch()
         self.is_native = kind in NATIVE
+        self.forks = (kind if self.is_native else self.pool) == "prefork"
         if self.is_native:
             self.app = self.core = shop.build_native(url, self.folder)
         else:
@@ -46,13 +49,14 @@ class Site(contextlib.ExitStack):
 
     def worker(self, concurrency=2, *flags, url=None, env=(), program=("-m", "shim"), wait=True, lease=None):
         url = url or self.url
-        app, pool = ("native", self.kind) if self.is_native else ("compat", "prefork")
+        app, pool = ("native", self.kind) if self.is_native else ("compat", self.pool)
         env = {
             "SHOP_URL": url,
             "SHOP_BACKEND": self.backend or url,
             "SHOP_FOLDER": str(self.folder),
             **dict(env),
         }
+        env["SHIM_BRIDGE"] = "1" if self.bridged else ""
         env["SHIM_LEASE"] = str(lease or self.lease or "")
         arguments = ("-A", f"tests.faults.shop:{app}", "worker", "-P", pool, "-c", concurrency, *flags)
         process = self.enter_context(Process(*program, *arguments, env=env))
@@ -64,6 +68,9 @@ class Site(contextlib.ExitStack):
         if wait:
             wait_until(has_joined, WAIT, process.output)
         return process
+
+    def __str__(self):
+        return self.kind if self.is_native else f"{'bridged ' * self.bridged}{self.kind} {self.pool}"
 
     def name(self, task):
         return f"{'native' if self.is_native else self.kind}.{task}"
@@ -112,19 +119,35 @@ class Site(contextlib.ExitStack):
 
     def lease_end(self, worker):
         """In seconds, by Redis's clock. Each renewal moves it."""
-        leases = self.run(command("ZRANGE", Key("workers"), 0, -1))
-        [its_id] = [each for each in leases if f"-{worker.pid}-" in each.decode()]
+        workers = self.run(command("ZRANGE", Key("workers"), 0, -1))
+        [its_id] = [each for each in workers if f"-{worker.pid}-" in each.decode()]
         return float(self.run(command("ZSCORE", Key("workers"), its_id))) / 1000
 
-    def wait_until_it_may_reap(self, worker):
-        """It shows that by reaping a worker that never was."""
+    def wait_until_it_may_reap(self, worker, is_logged=True):
+        """It shows that by reaping a worker that never was. One whose task holds the GIL cannot log that."""
+        self.run(command("ZADD", Key("workers"), 0, "nobody"))
 
         def has_reaped():
+            if not is_logged:
+                return self.run(command("ZSCORE", Key("workers"), "nobody")) is None
             self.run(command("ZADD", Key("workers"), 0, "nobody"))
             return "Worker nobody is gone" in worker.output()
 
         wait_until(has_reaped, WAIT, worker.output)
         self.run(command("ZREM", Key("workers"), "nobody"))
+
+    def reap(self, worker):
+        """End a worker's lease, and do what the keeper of another would."""
+
+        def steps():
+            [its_id] = yield from command("ZRANGE", Key("workers"), 0, -1)
+            assert f"-{worker.pid}-" in its_id.decode()
+            yield from command("ZADD", Key("workers"), 0, its_id, 1, "reaper")
+            renewal = leases.renewal("reaper", 1, 2**40)
+            yield Script(renewal.name, (*renewal.args, 0, 0, 0))
+            yield from command("ZREM", Key("workers"), "reaper")
+
+        self.run(steps())
 
     def live_jobs(self):
         return self.run(command("HLEN", Key("jobs")))
@@ -134,9 +157,10 @@ class Site(contextlib.ExitStack):
 
 
 def resident_megabytes(worker):
-    """Of a worker and its children."""
+    """Of a worker, its children and its keeper."""
     process = psutil.Process(worker.pid)
-    return sum(each.memory_info().rss for each in (process, *process.children())) / 2**20
+    family = (process, *process.children(), *keepers_of(worker.pid))
+    return sum(each.memory_info().rss for each in family) / 2**20
 
 
 def side_by_side(scenario, sites):
@@ -147,7 +171,7 @@ def side_by_side(scenario, sites):
             with site:
                 scenario(site)
         except BaseException as error:
-            error.add_note(f"With {site.kind} jobs.")
+            error.add_note(f"With {site} jobs.")
             raise
 
     sites = list(sites)

@@ -20,7 +20,8 @@ import psutil
 
 from shim import BrokerError
 from shim.core.redis.requests import Key, command
-from tests.faults.site import KINDS, SHORT_LEASE, Site, resident_megabytes, side_by_side
+from tests.faults.site import SHORT_LEASE, Site, resident_megabytes, side_by_side
+from tests.support.processes import keepers_of
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
@@ -31,7 +32,27 @@ MOST_WAITING = 500
 # A job is settled a moment after it starts, so harm that comes this much later may still lose it.
 SLACK = 2.0
 
-FAULTS = ("lost", "stranded", "doubled without cause", "early jobs run twice")
+# One job in this many holds the GIL for longer than a lease.
+SOLVER_EVERY = 1000
+
+HARMS = (
+    "kills",
+    "kills that spare the keeper",
+    "kills of a child",
+    "kills of the keeper",
+    "freezes",
+    "freezes",
+)
+SITES = {
+    "asyncio": {"kind": "asyncio"},
+    "prefork": {"kind": "prefork"},
+    "late": {"kind": "late"},
+    "early": {"kind": "early"},
+    "threads": {"kind": "early", "pool": "threads"},
+    "bridged": {"kind": "late", "bridged": True},
+    "br. solo": {"kind": "early", "pool": "solo", "bridged": True},
+}
+FAULTS = ("lost", "stranded", "doubled without cause", "early jobs run twice", "unharmed workers reaped")
 
 
 class Soak:
@@ -46,13 +67,13 @@ class Soak:
 
     def run(self):
         site = self.site
-        drops = random.Random(f"drop {self.seed} {site.kind}")
+        drops = random.Random(f"drop {self.seed} {site}")
         self.proxy.drops = lambda request: drops.random() < DROP_RATE
         witness = site.worker(2)
         with ThreadPoolExecutor(1) as pool:
-            harming = pool.submit(self._harm, random.Random(f"harm {self.seed} {site.kind}"))
+            harming = pool.submit(self._harm, random.Random(f"harm {self.seed} {site}"))
             try:
-                dice = random.Random(f"send {self.seed} {site.kind}")
+                dice = random.Random(f"send {self.seed} {site}")
                 self._send(range(self.count // 10), dice)
                 warm = resident_megabytes(witness)
                 self._send(range(self.count // 10, self.count), dice)
@@ -65,6 +86,7 @@ class Soak:
         self.report["dropped replies"] = len(self.proxy.dropped)
         self.report["stranded"] = site.live_jobs()
         self.report["worker's growth, MB"] = round(resident_megabytes(witness) - warm, 1)
+        self.report["unharmed workers reaped"] = witness.output().count("silent for too long")
         self._account()
         self.report["keys left with no expiry"] = self._lasting_keys()
 
@@ -73,11 +95,16 @@ class Soak:
         while tags:
             if dice.random() < 0.02:
                 wait_until(lambda: site.live_jobs() < MOST_WAITING, 300)
-            size = CHORD_SIZE if dice.random() < 0.02 and len(tags) >= CHORD_SIZE else 1
+            # A chord's state is kept differently in each mode, and this sender is standalone.
+            is_chord = dice.random() < 0.02 and len(tags) >= CHORD_SIZE and not site.bridged
+            size = CHORD_SIZE if is_chord else 1
             last, *members = sent = [tags.popleft() for _ in range(size)]
             try:
                 if members:
                     job = site.fan_in([(tag, dice.random() / 200) for tag in members], last)
+                elif self.report["jobs"] >= SOLVER_EVERY * (self.report["jobs that held the GIL"] + 0.2):
+                    job = site.send("solve", last, 1.5 * SHORT_LEASE)
+                    self.report["jobs that held the GIL"] += 1
                 else:
                     job = site.send("work", last, dice.random() / 200, delay=dice.choice([None] * 9 + [1]))
             except BrokerError:
@@ -89,20 +116,28 @@ class Soak:
     def _harm(self, dice):
         victim = self.site.worker(3)
         while not self._over.wait(dice.uniform(0.5, 4)):
-            harm, began = dice.choice(["kills", "kills of a child", "freezes", "freezes"]), time.monotonic()
-            children = psutil.Process(victim.pid).children()
+            harm, began = dice.choice(HARMS), time.monotonic()
+            children = psutil.Process(victim.pid).children() if self.site.forks else []
             if harm == "freezes":
                 victim.signal_group(signal.SIGSTOP)
                 time.sleep(dice.uniform(0, 2 * SHORT_LEASE))
                 victim.signal_group(signal.SIGCONT)
             elif harm == "kills of a child" and children:
                 dice.choice(children).kill()
+            elif harm == "kills of the keeper":
+                for keeper in keepers_of(victim.pid):
+                    keeper.kill()
+                # A job that holds the GIL keeps the worker from starting another.
+                wait_until(lambda pid=victim.pid: keepers_of(pid))
+            elif harm == "kills that spare the keeper":
+                victim.signal_group(signal.SIGKILL)
+                victim.popen.wait()
             else:
                 harm = "kills"
                 victim.kill()
             self.harms[victim.pid].append((began, time.monotonic()))
             self.report[harm] += 1
-            if harm == "kills":
+            if victim.popen.poll() is not None:
                 victim = self.site.worker(3)
 
     def _account(self):
@@ -144,12 +179,12 @@ def soak(jobs, seed):
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(RedisServer(stack.enter_context(tempfile.TemporaryDirectory())))
         soaks = {}
-        for db, kind in enumerate(KINDS):
+        for db, options in enumerate(SITES.values()):
             proxy = stack.enter_context(Proxy(server))
-            site = Site(kind, proxy.url(db), lease=SHORT_LEASE)
-            soaks[site] = Soak(site, proxy, jobs // len(KINDS), seed)
+            site = Site(url=proxy.url(db), lease=SHORT_LEASE, **options)
+            soaks[site] = Soak(site, proxy, jobs // len(SITES), seed)
         side_by_side(lambda site: soaks[site].run(), soaks)
-        return {site.kind: each.report for site, each in soaks.items()}
+        return {name: each.report for name, each in zip(SITES, soaks.values(), strict=True)}
 
 
 def main():

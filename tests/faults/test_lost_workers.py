@@ -121,9 +121,8 @@ def test_a_frozen_workers_late_outcome_is_fenced(for_each):
         other.kill()
         frozen.signal_group(signal.SIGCONT)
 
-        # It has one slot, so it has offered its late outcome by the time that it runs this.
+        # It has one slot, so it has offered its late outcome, or stopped that job, before it runs this.
         assert site.result(site.send("work", "after")) == frozen.pid
-        assert ("job", frozen.pid) in [event[:2] for event in site.events("end")]
         if site.kind == "early":
             assert isinstance(job.result, WorkerLostError)
         else:
