@@ -7,7 +7,6 @@ from enum import Enum
 from typing import NamedTuple, NewType
 
 from shim.core.durations import milliseconds
-from shim.core.model.effects import Effect
 from shim.core.model.lane_plan import LanePlan
 from shim.core.model.limit import Limit
 from shim.core.model.outcome import Verb
@@ -133,11 +132,16 @@ def admit(claim: Claim, limit: Limit) -> Steps[bool]:
     return bool((yield Script("admit", (*claim, text))))
 
 
-def apply(claim: Claim, effects: Sequence[Effect]) -> Steps[bool]:
+def apply(claim: Claim, claimed_at: float, effects: Sequence[Encoded]) -> Steps[bool]:
     """Apply a running job's effects now. False if the job has been taken from its consumer."""
-    args = (yield from transitions.fit([effect.encode() for effect in effects])).args
-    reply: bytes = yield Script("report", (*claim, *counted(args)), numbered=True)
+    args = (yield from transitions.fit(effects)).args
+    reply: bytes = yield Script("report", (*claim, round(claimed_at * 1000), *counted(args)), numbered=True)
     return reply == b"applied"
+
+
+def apply_if_forgotten(claim: Claim, claimed_at: float, effects: Sequence[Encoded]) -> Steps[bool]:
+    """Apply an outcome that cannot be settled, if that is because Redis was emptied while its job ran."""
+    return apply(claim._replace(turn=0), claimed_at, effects)  # No claim has that turn.
 
 
 def saved_ending(key: bytes) -> Steps[bytes | None]:

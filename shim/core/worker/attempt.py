@@ -135,7 +135,7 @@ class Attempt(TaskContext):
 
     def apply(self, effects: Sequence[Effect]) -> Steps[bool]:
         """Apply effects now, unless the job has been taken from this consumer."""
-        return claims.apply(self.claim, effects)
+        return claims.apply(self.claim, self.claimed_at, [effect.encode() for effect in effects])
 
     def save_ending(self, ending: bytes, effects: Sequence[Effect] = ()) -> bool:
         """From sync code: save how the job ended, before storing that outside. False if it was fenced.

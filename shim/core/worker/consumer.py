@@ -60,6 +60,8 @@ class Consumer:
         self._joined_at: int | None = None
         self._ended: deque[_Ended] = deque()
         self._sending: list[_Ended] = []
+        self._refused: deque[_Ended] = deque()
+        """The outcomes of claims that Redis no longer has."""
         self._request: Exchange | None = None
         self._history = HistoryWriter(id)
         self._unsent_retries: dict[bytes, float] = {}
@@ -68,7 +70,7 @@ class Consumer:
 
     def settle(self, attempt: Attempt, outcome: Outcome) -> None:
         """Keep an outcome for the next exchange."""
-        if self._joined_at is None or attempt.turn <= self._joined_at or attempt.disowned:
+        if attempt.disowned:
             log.warning("The outcome of %r is dropped: the job was recovered while it ran", attempt)
             return
         try:
@@ -77,6 +79,9 @@ class Consumer:
             outcome = abandon(attempt, f"{type(error).__name__}: {error}")
             effects, size = _encode(outcome)
         settlement = EncodedOutcome(attempt.delivery.key, outcome.verb, outcome.detail, effects)
+        if self._joined_at is None or attempt.turn <= self._joined_at:
+            self._refused.append(_Ended(settlement, attempt, size))
+            return
         self._ended.append(_Ended(settlement, attempt, size))
         if outcome.state:
             self._history.add(attempt, outcome)
@@ -90,13 +95,15 @@ class Consumer:
 
     @property
     def unsettled(self) -> bool:
-        return bool(self._ended) or self._request is not None
+        return bool(self._ended or self._refused) or self._request is not None
 
     def exchange(self, free: int, last: bool = False) -> Steps[list[Attempt]]:
         """Settle a batch of outcomes, and claim up to `free` jobs. `last` also sends all the history."""
         if self._joined_at is None:
             yield from claims.join(self._worker, self.id, self._turn, self._lease, self.queues)
             self._joined_at = self._turn
+        if self._refused:
+            yield from self._salvage()
         if self._request is None:
             self._request = yield from self._next_request(free, last)
         while (reply := (yield from claims.exchange(self._request))) is Refusal.BEHIND:
@@ -114,9 +121,21 @@ class Consumer:
             return attempts
         log.warning("%s no longer holds its jobs, which were recovered", self.id)
         self._joined_at, self.due_in = None, 0.0
+        self._refused += (each for each in (*sent, *self._ended) if each.settlement.effects)
         self._ended.clear()
         self._unsent_retries.clear()
         return []
+
+    def _salvage(self) -> Steps[None]:
+        """A flush looks like a recovery, but leaves the jobs with nobody else. Their effects still count."""
+        while self._refused:
+            attempt, effects = self._refused[0].attempt, self._refused[0].settlement.effects
+            if attempt and not attempt.disowned:
+                if (yield from claims.apply_if_forgotten(attempt.claim, attempt.claimed_at, effects)):
+                    log.warning("Redis was emptied while %r ran. Its outcome is applied anyway", attempt)
+                else:
+                    log.warning("The outcome of %r is dropped: the job was recovered while it ran", attempt)
+            self._refused.popleft()
 
     def _expect_retries(self, sent: list[_Ended]) -> None:
         for ended in sent:

@@ -2,11 +2,20 @@
 -- Reply: 'applied' or 'fenced'.
 -- flags: allow-oom
 -- include: effects held repeatable
-local consumer, key, turn, effects = take(), take(), take(), take_list()
+local consumer, key, turn, claimed_at, effects = take(), take(), take(), tonumber(take()), take_list()
+
+-- Redis was emptied after the claim. Nobody else can have the job, so its result and what follows still count.
+local function is_forgotten()
+  local began = tonumber(call('HGET', META, 'began') or '') or math.huge
+  return claimed_at < began and call('HEXISTS', JOBS, key) == 0
+end
 
 return repeatable(function()
-  if parse_claim(call('HGET', HELD .. consumer, key)).turn ~= turn then return 'fenced' end
+  local is_held = parse_claim(call('HGET', HELD .. consumer, key)).turn == turn
+  if not is_held and not is_forgotten() then return 'fenced' end
   apply(effects)
+  -- No settle will remove an ending that was just saved.
+  if not is_held then call('HDEL', RECORDED, key) end
   wake_consumers()
   return 'applied'
 end)
