@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import multiprocessing
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -108,6 +109,8 @@ def _pose_as_pool_process(number: int, index: int) -> None:
     for process in (billiard.current_process(), multiprocessing.current_process()):
         process.name = f"ForkPoolWorker-{number}"
         vars(process).update(_identity=(number,), index=index)
+    # A library that prompts must fail, and not wait for ever on the pipe that a process manager gave.
+    sys.stdin = open(os.devnull)  # noqa: SIM115
     # kombu, Celery and others drop their inherited connections in these hooks.
     cpython.run_after_fork_hooks()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 from types import FrameType
@@ -75,4 +76,5 @@ class StopSignals:
 
 def _say(text: str) -> None:
     """A signal handler must not take the lock of a buffered stream."""
-    os.write(1, f"\n{text}\n".encode())
+    with contextlib.suppress(OSError):  # Whatever read the output may have gone.
+        os.write(1, f"\n{text}\n".encode())

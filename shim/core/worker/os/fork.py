@@ -1,5 +1,6 @@
 """Ends a child when its parent dies, even if the child is stuck in C code."""
 
+import contextlib
 import fcntl
 import os
 import select
@@ -134,7 +135,8 @@ def live_and_exit(main: Callable[[], int]) -> NoReturn:
 def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
         if stream:
-            stream.flush()
+            with contextlib.suppress(OSError, ValueError):  # Its reader has gone, or it is closed.
+                stream.flush()
 
 
 def describe_exit(code: int) -> str:

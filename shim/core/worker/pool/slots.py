@@ -159,10 +159,16 @@ class ProcessSlot(Slot):
 
     def exit_code(self) -> int | None:
         if self._code is None:
-            pid, status = os.waitpid(self.pid, os.WNOHANG)
+            pid, status = self._poll()
             if pid:
                 self._ended(status)
         return self._code
+
+    def _poll(self, flags: int = 0) -> tuple[int, int]:
+        try:
+            return os.waitpid(self.pid, os.WNOHANG | flags)
+        except ChildProcessError:  # The application has reaped it, or ignores SIGCHLD, so its code is gone.
+            return self.pid, 0
 
     def _ended(self, status: int) -> None:
         self._code = os.waitstatus_to_exitcode(status)
@@ -185,14 +191,14 @@ class ProcessSlot(Slot):
 
     def _send(self, number: int) -> None:
         if self._code is None:
-            os.kill(self.pid, number)
+            with contextlib.suppress(ProcessLookupError):  # It was reaped a moment ago.
+                os.kill(self.pid, number)
 
     def ask_to_stop(self) -> None:
         super().ask_to_stop()
         # Only a resting slot gets the signal, since a signal can interrupt a task's system calls.
         if self.state.resting:
-            with contextlib.suppress(ProcessLookupError):  # The supervisor is just reaping it.
-                self._send(signal.SIGTERM)
+            self._send(signal.SIGTERM)
 
     def interrupt(self) -> None:
         self.state.signal = signal.SIGTERM
@@ -212,7 +218,7 @@ class ProcessSlot(Slot):
         # A child in uninterruptible I/O does not stop, but cannot move on either.
         patience = time.monotonic() + 1
         while self._code is None and time.monotonic() < patience:
-            pid, status = os.waitpid(self.pid, os.WUNTRACED | os.WNOHANG)
+            pid, status = self._poll(os.WUNTRACED)
             if pid and os.WIFSTOPPED(status):
                 break
             if pid:
