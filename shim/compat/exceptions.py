@@ -12,6 +12,7 @@ from billiard.exceptions import Terminated as Terminated
 from billiard.exceptions import TimeLimitExceeded as TimeLimitExceeded
 from billiard.exceptions import WorkerLostError as WorkerLostError
 from kombu.exceptions import OperationalError as OperationalError
+from kombu.utils.encoding import safe_repr
 
 if TYPE_CHECKING:
     from shim.compat.canvas import Signature
@@ -88,7 +89,7 @@ class Retry(TaskPredicate):
         super().__init__(message, exc, when, **kwargs)
         self.message = message
         self.exc = None if isinstance(exc, str) else exc
-        self.excs = exc if exc is None or isinstance(exc, str) else repr(exc)
+        self.excs = exc if exc is None or isinstance(exc, str) else safe_repr(exc)
         self.when = when
         self.is_eager = is_eager
         self.sig = sig

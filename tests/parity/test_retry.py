@@ -235,3 +235,11 @@ def test_autoretry_options_may_be_class_attributes():
     result = inherits_autoretry.delay()
     result.get(timeout=WAIT, propagate=False)
     assert notes(result.id) == [7]
+
+
+def test_a_retry_takes_an_exception_whose_repr_raises():
+    class Unprintable(Exception):
+        def __repr__(self):
+            raise RuntimeError("no repr")
+
+    assert "Unrepresentable" in str(Retry(exc=Unprintable(), when=1))

@@ -103,7 +103,8 @@ class Settlement(EndingWriter):
         stores_first = continues and bool(request.errbacks) and ending.state in states.PROPAGATE_STATES
         # An outage must not turn a success into a failure, so these wait it out.
         sends = patiently(_sends, task, request, ending) if continues and not stores_first else []
-        write = patiently(_write, backend, request, ending) if keep else None
+        stored = request.id, ending.value, ending.state, ending.traceback, request
+        write = patiently(backend.result_effect, *stored) if keep else None
         self._state, self._write = ending.state, write
         self._attempt.trace = ending.traceback or ""
         if ending.state == states.FAILURE and not isinstance(ending.value, tuple(task.throws)):
@@ -185,13 +186,6 @@ def _sends(task: Task, request: Context, ending: Ending) -> list[Effect]:
     with outbox.collecting(app=task.app) as sends:
         ending.continue_workflow(task, request)
     return sends
-
-
-def _write(backend: Backend, request: Context, ending: Ending) -> Write | None:
-    write = backend.result_effect(request.id, ending.value, ending.state, ending.traceback, request)
-    if write:
-        effects.check_size(write.value, "The result")
-    return write
 
 
 def _codec_of(backend: Backend) -> ResultCodec:

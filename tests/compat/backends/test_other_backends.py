@@ -82,3 +82,11 @@ def test_remote_tracebacks(make_app):
     with pytest.raises(KeyError) as raised:
         app.AsyncResult("remote").get()
     assert 'File "worker.py", line 7' in str(raised.value.__cause__)
+
+
+def test_a_database_lets_all_but_a_revoke_replace_a_success(make_app, tmp_path):
+    backend = make_app(f"db+sqlite:///{tmp_path}/results.db").backend
+    for day in ("monday", "tuesday"):
+        backend.mark_as_done("report", day)
+    backend.mark_as_revoked("report")
+    assert backend.get_task_meta("report", cache=False)["result"] == "tuesday"

@@ -94,7 +94,8 @@ class DatabaseBackend(Backend):
             with self.ResultSession() as session, session.begin():
                 rows = self._task_rows(session, task_id).options(defer(self.task_cls.result))
                 row = rows.with_for_update().first() or self.task_cls(task_id)
-                if row.status != states.SUCCESS:
+                # Celery 5.6 lets a later run or a hook replace a success here, and applications rely on it.
+                if not (row.status == states.SUCCESS and state == states.REVOKED):
                     self._update_result(row, result, state, traceback=traceback, request=request)
                     session.add(row)
         except sa.exc.StatementError as error:
