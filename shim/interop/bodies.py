@@ -8,6 +8,8 @@ from kombu import serialization
 from kombu.exceptions import DecodeError, EncodeError
 from kombu.utils import json
 
+from shim.core import errors
+from shim.core.interface.queue import check_repeats
 from shim.interop import kombu_private, pickle_names
 from shim.interop.errors import PayloadError
 
@@ -17,8 +19,18 @@ MAX_JSON_DEPTH = 500  # This is well inside Python's recursion limit, so whateve
 _to_json = json.JSONEncoder().encode
 
 
+def refuse_repeats(value: object, serializer: str | None) -> None:
+    """Pickle and YAML write a shared part once, and so may an application's own serializer."""
+    if serializer in ("json", "msgpack"):
+        try:
+            check_repeats(value, MAX_BODY_BYTES)
+        except errors.PayloadError as error:
+            raise EncodeError(f"The value cannot be encoded: {error}.") from None
+
+
 def dumps(value: Any, serializer: str | None) -> tuple[str, str, str | bytes]:
     """This is kombu's `dumps`, except that Celery can load its pickles."""
+    refuse_repeats(value, serializer)
     codec = kombu_private.encoders.get(serializer)
     try:
         # kombu's layers around its JSON encoder would add about 10% to the CPU time of `delay()`.

@@ -9,7 +9,10 @@ from tests.support.servers import RedisServer
 
 TASKS = """
 from shim.compat import shared_task
+from shim.core.worker.os import fork
 from shop.books import books, note
+
+fork.share_outage_log = lambda: None  # Each child then says when it has met the outage.
 
 def pause(key):
     note(key)

@@ -6,24 +6,22 @@ import logging
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
-from celery import states
 from celery.backends.base import Backend
 
 from shim.core.interface.queue import patiently
 from shim.core.interface.redis import Fault, driver
 from shim.core.interface.runner import UNKNOWN_TASK_PATIENCE
+from shim.interop import bodies
 
 T = TypeVar("T")
 
-_ENDINGS = states.READY_STATES | {states.RETRY}
 _PAUSE = 1.0
 
-log = logging.getLogger("shim.bridge")
+log = logging.getLogger("celery.worker")
 
 
 class BackendWait:
@@ -31,18 +29,14 @@ class BackendWait:
 
     def __init__(self, task_id: str) -> None:
         self.task_id = task_id
-        self.time_limits: ExitStack | None = None
         self._give_up_at: float | None = None
 
-    def run(self, work: Callable[[], T], *, has_ended: bool = False) -> T:
-        return patiently(work, errors=Exception, report=partial(self._report, has_ended), pause=_PAUSE)
+    def run(self, work: Callable[[], T]) -> T:
+        return patiently(work, errors=Exception, report=self._report, pause=_PAUSE)
 
-    def _report(self, has_ended: bool, error: Exception) -> None:
+    def _report(self, error: Exception) -> None:
         if not _is_outage(error):
             raise error
-        # The body is over, so the wait must not turn its ending into a timeout.
-        if has_ended and self.time_limits:
-            self.time_limits.close()
         if self._give_up_at is None:
             self._give_up_at = time.monotonic() + UNKNOWN_TASK_PATIENCE
             # The error's text is left out, because it may quote a URL.
@@ -62,7 +56,9 @@ def make_patient(backend: Backend) -> None:
 
     def store_result(task_id: str, result: Any, state: str, *args: Any, **kwargs: Any) -> object:
         work, wait = partial(store, task_id, result, state, *args, **kwargs), WAIT.get()
-        return wait.run(work, has_ended=task_id == wait.task_id and state in _ENDINGS) if wait else work()
+        if wait:
+            bodies.refuse_repeats(result, backend.serializer)
+        return wait.run(work) if wait else work()
 
     def on_task_call(*args: Any, **kwargs: Any) -> object:
         """On the gevent pool, each send first subscribes to its result."""

@@ -1,5 +1,6 @@
 """Running a pool of slots inside a program of one's own."""
 
+from shim.core.logs import logging_under
 from shim.core.worker.os import cpython, fork
 from shim.core.worker.pool.loop import SlotSettings
 from shim.core.worker.pool.slots import ProcessSlot, Slot, ThreadSlot
@@ -20,4 +21,5 @@ __all__ = [
     "WorkerSettings",
     "cpython",
     "fork",
+    "logging_under",
 ]

@@ -43,6 +43,7 @@ from shim.core.ops.transitions import BATCH, MARK_LIFE
 from shim.core.payload import annotations, codec, results
 from shim.core.payload.annotations import as_written
 from shim.core.payload.codec import new_packer
+from shim.core.payload.repeats import check_repeats
 from shim.core.redis.reconnect import log_outage, patiently, run_patiently
 from shim.core.redis.store import Steps, Store
 
@@ -93,6 +94,7 @@ __all__ = [
     "annex",
     "annotations",
     "as_written",
+    "check_repeats",
     "check_text",
     "codec",
     "cron",

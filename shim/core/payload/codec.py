@@ -19,6 +19,8 @@ from uuid import UUID
 import msgpack
 
 from shim.core.errors import PayloadError
+from shim.core.model.effects import MAX_PAYLOAD
+from shim.core.payload.repeats import check_repeats
 
 # Tuples and sets nest by recursion, which takes far more stack than msgpack's own lists and maps.
 MAX_DEPTH = 32
@@ -44,6 +46,8 @@ new_packer = partial(msgpack.Packer, buf_size=1024) if msgpack.version >= (1, 1)
 
 def pack(value: object, reduced: list[Any] | None = None, depth: int = 0) -> bytes:
     """`reduced` collects the objects that became plain data."""
+    if not depth:
+        check_repeats(value, MAX_PAYLOAD)
     try:
         packed: bytes = new_packer(
             strict_types=True,

@@ -1,11 +1,11 @@
 """One party to the exchange: an asyncio worker, a pool of threads or greenlets, or one process of a pool."""
 
-import logging
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from shim.core.errors import PayloadError
+from shim.core.logs import log
 from shim.core.model.delivery import decode
 from shim.core.model.outcome import Outcome
 from shim.core.ops import claims, fleet, queries, transitions
@@ -24,8 +24,6 @@ BURST_PATIENCE = 60.0
 _LONGEST_VALUE = 500 * 2**20
 # An exchange takes no further outcome past this many effects, so that it never stalls Redis.
 _MOST_EFFECTS = 3 * BATCH
-
-log = logging.getLogger("shim.worker")
 
 
 @dataclass(slots=True)

@@ -2,19 +2,17 @@
 
 import contextlib
 import json
-import logging
 import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from shim.core.errors import AccessDenied, BrokerError
+from shim.core.logs import log
 from shim.core.ops import fleet
 from shim.core.redis.driver import FAILURES, Fault, fault
 from shim.core.redis.store import Store
 from shim.core.redis.subscription import Subscription
-
-log = logging.getLogger("shim.worker")
 
 
 class ControlListener:

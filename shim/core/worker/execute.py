@@ -1,8 +1,7 @@
 """From a claimed job to its outcome: what holds for every kind of job, before and after its runner."""
 
-import logging
-
 from shim.core.api.context import CURRENT
+from shim.core.logs import log
 from shim.core.model import outcome
 from shim.core.model.delivery import Fate
 from shim.core.model.effects import Arrive, Close
@@ -15,8 +14,6 @@ from shim.core.worker.native import runner as native
 MAX_LOSSES = 4
 
 _BUILT_IN: dict[str, Runner] = {"native": native, rollback.KIND: rollback}
-
-log = logging.getLogger("shim.worker")
 
 
 async def execute(attempt: Attempt) -> Outcome:

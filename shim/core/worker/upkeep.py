@@ -3,7 +3,6 @@
 It has no thread of its own. A supervisor steps it from its loop, and a lone worker from a thread.
 """
 
-import logging
 import math
 import os
 import socket
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from shim.core.api.cron import Ticker
 from shim.core.errors import AccessDenied, BrokerError, ConfigError
+from shim.core.logs import log
 from shim.core.model.delivery import Fate
 from shim.core.ops import leases, queries, transitions
 from shim.core.redis.reconnect import PAUSE, log_outage
@@ -29,8 +29,6 @@ Duty = Callable[[], float]
 
 # A job that was claimed just before a fence may not yet have begun when the worker learns of it.
 _SECOND_LOOK = 0.5
-
-log = logging.getLogger("shim.worker")
 
 
 class Upkeep:

@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from shim.core.errors import AccessDenied, BrokerError, ConfigError
-from shim.core.interface.pools import WorkerSettings
+from shim.core.interface.pools import WorkerSettings, logging_under
 from shim.core.interface.queue import CURRENT, GATHER, queries
 from shim.interop.messages import KIND
 from shim.interop.redis_url import queue_order
@@ -127,7 +127,7 @@ class WorkerLife:
 
     def start(self) -> None:
         self._own_threads.add(threading.get_ident())
-        with self.exit_stack:
+        with logging_under(logger.name), self.exit_stack:
             try:
                 with self.obeying_exits():
                     self.before_start()

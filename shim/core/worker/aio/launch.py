@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from shim.core.errors import ShimError
+from shim.core.logs import log
 from shim.core.worker.aio.worker import AsyncWorker
 from shim.core.worker.os import fork
 from shim.core.worker.os.threads import INTERRUPT
@@ -20,7 +21,6 @@ from shim.core.worker.upkeep import Upkeep
 if TYPE_CHECKING:
     from shim.core.api.app import App
 
-log = logging.getLogger("shim.worker")
 _worker_id = "main"
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import selectors
 import signal
 import socket
@@ -11,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from shim.core.errors import BrokerError
+from shim.core.logs import log
 from shim.core.model import outcome
 from shim.core.model.delivery import Fate
 from shim.core.ops.transitions import BATCH
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from shim.core.api.app import App
 
 CONCURRENCY = 32
-
-log = logging.getLogger("shim.worker")
 
 
 class AsyncWorker:

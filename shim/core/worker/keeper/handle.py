@@ -3,7 +3,6 @@
 import contextlib
 import faulthandler
 import fcntl
-import logging
 import os
 import posix
 import signal
@@ -13,6 +12,7 @@ import threading
 import time
 import weakref
 
+from shim.core.logs import log
 from shim.core.ops import leases
 from shim.core.redis import route
 from shim.core.redis.store import Store
@@ -24,8 +24,6 @@ _LONGEST_INTERVAL = 5.0
 # Tokens run out and Clusters change, and the worker may be unable to answer just when its keeper reconnects.
 _ROUTE_LIFE = 60.0
 _MOST_FALSE_STARTS = 2
-
-log = logging.getLogger("shim.worker")
 
 
 class _Descriptor:

@@ -1,13 +1,13 @@
 """Runs a native task's own code: its hooks, and its body inside the middleware."""
 
 import contextlib
-import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from shim.core.api.task import Task
 from shim.core.errors import JobAborted, PayloadError, Retry
+from shim.core.logs import log
 from shim.core.model.delivery import Fate
 from shim.core.payload import results
 from shim.core.worker.aio.timeout import Lingering
@@ -15,8 +15,6 @@ from shim.core.worker.attempt import Attempt, Interrupted, TimedOut
 
 # A job lost this often runs in a process of its own, so that it cannot take its neighbours with it.
 SUSPECT_LOSSES = 2
-
-log = logging.getLogger("shim.worker")
 
 
 class BodyEnding(NamedTuple):

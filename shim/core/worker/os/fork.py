@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import NoReturn
 
+from shim.core.redis.reconnect import share_outage_log
+
 Handler = Callable[[int, FrameType | None], object]
 
 STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
@@ -59,6 +61,7 @@ os.register_at_fork(after_in_child=_drop_inherited)
 def fork(main: Callable[[], int]) -> tuple[int, int]:
     """Run `main` in a child that cannot outlive this process. Returns its pid and the pipe that holds it."""
     read_end, write_end = new()
+    share_outage_log()
     _flush()
     # Until the child has set its own handlers, the parent's must not run in it.
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from shim.core.errors import BrokerError
+from shim.core.logs import log
 from shim.core.model.outcome import Outcome
 from shim.core.ops import claims
 from shim.core.redis.reconnect import PAUSE, log_outage
@@ -174,7 +175,12 @@ class ConsumerLoop(SlotLoop):
         if not most_memory or not self.state.done:
             return False
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        return (peak // 1024 if sys.platform == "darwin" else peak) > most_memory
+        peak = peak // 1024 if sys.platform == "darwin" else peak
+        if peak > most_memory:
+            log.warning(
+                "A child is replaced for exceeding the memory limit (%d KiB of %d)", peak, most_memory
+            )
+        return peak > most_memory
 
     def _rest(self) -> None:
         consumer = self._consumer

@@ -6,7 +6,6 @@ The supervisor runs no task, thread or event loop, so it can fork at any time.
 import contextlib
 import gc
 import itertools
-import logging
 import os
 import selectors
 import signal
@@ -15,6 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from shim.core.errors import BrokerError, ShimError
+from shim.core.logs import log
 from shim.core.model.delivery import Fate
 from shim.core.ops import queries
 from shim.core.ops.queries import QueueSize
@@ -28,8 +28,6 @@ from shim.core.worker.upkeep import Upkeep
 
 if TYPE_CHECKING:
     from shim.core.api.app import App
-
-log = logging.getLogger("shim.worker")
 
 
 class Supervisor:
