@@ -147,6 +147,7 @@ def _render(state: Snapshot, online: set[str], problems: list[str]) -> str:
         *([f"{hidden:,} more are running. See: shim jobs --state running"] if hidden else ()),
         *(f"No worker reads {each.name}." for each in state.queues if each.waiting and not each.workers),
         *([f"{counted(state.dead, 'dead letter')}. See: shim dead list"] if state.dead else ()),
+        *([state.trim_note] if state.trimmed else ()),
         *problems,
         *([f"{counted(len(online), 'node')} online."] if online else ()),
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from traceback import format_exception
 
 from opentelemetry import context, propagate, trace
 
@@ -50,18 +51,18 @@ class _Tracing(Middleware):
             try:
                 yield
             except TimedOut:
-                _fail(span, TimeoutError(f"{task.name} was stopped at its timeout."))
+                _fail(span, task, TimeoutError(f"{task.name} was stopped at its timeout."))
                 raise
             except Exception as error:
                 if not task.aborted:
-                    _fail(span, error)
+                    _fail(span, task, error)
                 raise
 
     def record_unseen(self, task: TaskContext) -> None:
         """A failure that no body raised. If its process was killed, the attempt's own span died with it."""
         if task.error and not task.error_from_body:
             with self._attempt(task, "settle") as span:
-                _fail(span, task.error)
+                _fail(span, task, task.error)
             self.flush()  # Kills come in runs, and the next may take this process.
 
     @contextmanager
@@ -98,7 +99,8 @@ def _attributes(operation: str, job_id: str, name: str, queue: str) -> dict[str,
     }
 
 
-def _fail(span: trace.Span, error: BaseException) -> None:
-    span.record_exception(error)
+def _fail(span: trace.Span, task: TaskContext, error: BaseException) -> None:
+    message, stack = task.mask(str(error)), task.mask("".join(format_exception(error)))
+    span.record_exception(error, {"exception.message": message, "exception.stacktrace": stack})
     span.set_attribute("error.type", error.type if isinstance(error, JobFailed) else type(error).__name__)
-    span.set_status(trace.StatusCode.ERROR, str(error))
+    span.set_status(trace.StatusCode.ERROR, message)

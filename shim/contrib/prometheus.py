@@ -54,6 +54,8 @@ def _fleet(state: Snapshot) -> Iterator[Metric]:
     slots = sum(worker.concurrency for worker in state.workers)
     yield GaugeMetricFamily("shim_worker_slots", "How many jobs the live workers can run at once.", slots)
     yield GaugeMetricFamily("shim_dead_letters", "Jobs that failed for good, and are kept.", state.dead)
+    trimmed = sum(each.count for each in state.trimmed)
+    yield CounterMetricFamily("shim_dead_letters_trimmed", "Dead letters that passed their bounds.", trimmed)
 
 
 def _tasks(totals: dict[str, Totals]) -> Iterator[Metric]:

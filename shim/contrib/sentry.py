@@ -8,7 +8,7 @@ import sentry_sdk
 from sentry_sdk.utils import event_from_exception
 
 from shim.contrib.sentry_tracing import Work, ignore_logger, isolated_scope, tracing
-from shim.core.interface.queue import App, Middleware, Outgoing, TaskContext
+from shim.core.interface.queue import App, Middleware, Outgoing, TaskContext, masking
 from shim.core.interface.runner import Interrupted, TimedOut
 
 _HEADER = "sentry"
@@ -48,7 +48,7 @@ class _Sentry(Middleware):
                 raise
             except BaseException as error:
                 if not task.will_retry and not task.aborted:
-                    _capture(error)
+                    _capture(task, error)
                 raise
 
     def flush(self) -> None:
@@ -96,10 +96,11 @@ def _report_unseen(task: TaskContext) -> None:
             # Such errors have no frames for Sentry to group them by.
             kind = getattr(task.error, "type", type(task.error).__name__)
             scope.fingerprint = ["shim", kind, task.name]
-            _capture(task.error)
+            _capture(task, task.error)
         sentry_sdk.flush()  # Kills come in runs, and the next may take this process.
 
 
-def _capture(error: BaseException) -> None:
+def _capture(task: TaskContext, error: BaseException) -> None:
     event, hint = event_from_exception(error, mechanism={"type": "shim", "handled": False})
-    sentry_sdk.capture_event(event, hint=hint)
+    # The frames' variables may hold a hidden argument, as well as the error's text.
+    sentry_sdk.capture_event(masking.mask_within(event, task.mask), hint=hint)

@@ -5,14 +5,17 @@ from __future__ import annotations
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from traceback import TracebackException
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec
 
 from billiard.einfo import ExceptionInfo
 
 from shim.core.interface.queue import Fate
-from shim.core.interface.runner import Interrupted
-from shim.interop import messages
+from shim.core.interface.runner import Interrupted, mask_logs_of
+from shim.interop import hidden, messages, retention
 from shim.interop.summary import summary
 
 if TYPE_CHECKING:
@@ -37,6 +40,8 @@ _HOW_LOST = {
 logger = logging.getLogger("celery.worker.request")
 _received_logger = logging.getLogger("celery.worker.strategy")
 _consumer_logger = logging.getLogger("celery.worker.consumer.consumer")
+mask_logs_of(logger.name, _received_logger.name, _consumer_logger.name)
+mask_logs_of("celery.app.trace", "celery.backends.base", "celery.utils.dispatch.signal", "celery.worker")
 
 
 class Library(NamedTuple):
@@ -73,6 +78,19 @@ class ClaimedCall(ABC):
     def start(self, attempt: Attempt) -> None:
         self.attempt = attempt
         attempt.summary = summary(self.message.headers)
+        attempt.find_hidden = partial(_find_hidden, self.runner, self.message)
+        attempt.retention = retention.of_task(self.task, attempt.retention)
+
+    def result_life(self) -> float:
+        """For how many seconds the backend keeps the call's failure."""
+        if not self._stores_failure():
+            return 0.0
+        return retention.result_life(
+            getattr(self.task.backend, "expires", self.runner.app.conf.get("result_expires"))
+        )
+
+    @abstractmethod
+    def _stores_failure(self) -> bool: ...
 
     @abstractmethod
     def context(self) -> CeleryRequest:
@@ -167,13 +185,14 @@ class ClaimedCall(ABC):
 
     def give_up(self, error: Exception) -> Outcome | None:
         """Fail the call without any of its task's code."""
+        self.attempt.has_verdict = False
         logger.error("Task %s[%s] is a dead letter: %r", self.delivery.name, self.delivery.id, error)
         ended = self._fail_without_hooks(error)
         self.request.send_event("task-failed", exception=repr(error), traceback=None)
         return ended
 
     def time_out(self) -> Outcome | None:
-        limit = float(self.delivery.detail)
+        limit, self.attempt.has_verdict = float(self.delivery.detail), True
         return self._time_out(int(limit) if limit.is_integer() else limit)
 
     def fail_lost(self) -> Outcome | None:
@@ -182,6 +201,15 @@ class ClaimedCall(ABC):
         return self._fail_lost(
             self.library.exceptions.WorkerLostError(f"Worker exited prematurely: {cause}.")
         )
+
+
+def _find_hidden(runner: CeleryRunner[Any], message: messages.Message) -> frozenset[str] | None:
+    """The task may have changed its arguments, so they are read again where that runs none of its code."""
+    with suppress(Exception):  # A message that cannot be read has nothing to quote.
+        is_json = message.content_type == "application/json"
+        body = replace(message).decode(runner.accept) if is_json else message.payload
+        return hidden.hidden_values(runner.app, message.headers, *body)
+    return None
 
 
 def run_hook(hook: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> None:

@@ -11,6 +11,7 @@ from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import App, Location, Store, check_text
 from shim.core.interface.redis import Address, is_option
+from shim.interop import retention
 from shim.interop.protocols import CeleryConf
 
 log = logging.getLogger("shim")
@@ -212,4 +213,7 @@ def core_app(conf: CeleryConf) -> App:
         options = conf.broker_transport_options if _uses_broker(conf) else None
         return Store(address(conf), namespace(), (options or {}).get("global_keyprefix") or "")
 
-    return App(Location(store, namespace, lambda: check_text(conf.task_default_queue, "task_default_queue")))
+    def default_queue() -> str:
+        return check_text(conf.task_default_queue, "task_default_queue")
+
+    return App(Location(store, namespace, default_queue, lambda: retention.of_app(conf)))

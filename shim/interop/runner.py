@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar, assert_never
 from kombu.serialization import prepare_accept_content
 
 from shim.core.interface.queue import Fate
-from shim.interop import policy, stamps
+from shim.interop import policy, retention, stamps
 from shim.interop.as_native import run_natively
 from shim.interop.policy import Action
 
@@ -48,19 +48,27 @@ class CeleryRunner(ABC, Generic[CallT]):
     @abstractmethod
     def per_second(self, rate_limit: str | float) -> float: ...
 
+    def check_retention(self) -> None:
+        """A bad value stops the worker, where it would otherwise fail each of the task's jobs."""
+        for task in list(self.app.tasks.values()):
+            retention.of_task(task, self.app.native.retention)
+
     @cached_property
     def accept(self) -> set[str]:
         return set(prepare_accept_content(self.app.conf.accept_content) or ())
 
     async def run(self, attempt: Attempt) -> Outcome | None:
         try:
-            return await self._run(self.read(attempt.delivery), attempt)
+            call = self.read(attempt.delivery)
+            ended = await self._run(call, attempt)
+            if attempt.has_verdict and ended and ended.verb == "dead_letter" and attempt.hidden is not None:
+                attempt.keep_result = await attempt.host.call(call.result_life)
         except Exception as error:  # A broken `Request` class is one cause. Whoever waits must still learn.
             logger.exception("%r could not be run", attempt)
             call = self.read(attempt.delivery, with_task=False)
             call.start(attempt)
-            ended: Outcome | None = await attempt.host.call(call.give_up, error)
-            return ended
+            ended = await attempt.host.call(call.give_up, error)
+        return ended
 
     async def _run(self, call: ClaimedCall, attempt: Attempt) -> Outcome | None:
         delivery, host = attempt.delivery, attempt.host

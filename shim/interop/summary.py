@@ -6,11 +6,16 @@ from contextlib import suppress
 
 import msgpack
 
+from shim.core.interface.queue import masking
+
 
 def summary(headers: Mapping[str, object], longest: int = 160) -> tuple[str, ...]:
     """`argsrepr` and `kwargsrepr`. Within a workflow, also the ids of the root, the parent and the group."""
     get = headers.get
-    shown = str(get("argsrepr", "()"))[:longest], str(get("kwargsrepr", "{}"))[:longest]
+    shown = (
+        masking.mask(str(get("argsrepr", "()")))[:longest],
+        masking.mask(str(get("kwargsrepr", "{}")))[:longest],
+    )
     root, parent, group = get("root_id"), get("parent_id"), get("group")
     if parent or group or (root and root != get("id")):
         return *shown, *(str(each or "")[:1024] for each in (root, parent, group))

@@ -17,8 +17,9 @@ from shim.core.worker.history_writer import HistoryWriter
 from tests.contrib import shop
 
 
-def writer_with(count, ending, name="quick", trace=""):
-    writer, record = HistoryWriter("worker"), f"1000\t1\t0\t\t\t\tid\t{name}\tq\t300\tnative\t\t\t\n".encode()
+def writer_with(count, ending, name="quick", trace="", writer=None):
+    writer = writer or HistoryWriter("worker")
+    record = f"1000\t1\t0\t\t\t\tid\t{name}\tq\t300\tnative\t\t\t\n".encode()
     for _ in range(count):
         attempt = Attempt(types.SimpleNamespace(resources=None), decode(b"id", record), "worker", 1, 1.5)
         attempt.trace = trace
@@ -75,7 +76,7 @@ def test_long_tracebacks_are_cut_and_spread_over_batches():
 def test_a_first_failure_is_written_at_once():
     writer = writer_with(1, outcome.finished())
     writer.drain()
-    writer._setbacks = writer_with(1, outcome.dead("No"))._setbacks
+    writer_with(1, outcome.dead("No"), writer=writer)
     assert writer.due_in() == 0
 
 

@@ -167,35 +167,6 @@ def test_a_payload_past_the_limit_is_refused_before_it_is_sent(redis_url):
             assert site.live_jobs() == 0
 
 
-async def bury(app, count, size=0):
-    for start in range(0, count, 1000):
-        numbers = range(start, min(start + 1000, count))
-        plant(app, "HSET", "jobs", *(part for number in numbers for part in (f"{number:05}", bytes(size))))
-        plant(app, "ZADD", "scheduled", *(part for number in numbers for part in (number, f"{number:05}")))
-        await drain(app)
-
-
-async def test_dead_letters_are_bounded_in_number(app):
-    await bury(app, 10_050)
-    assert app.store.run(dead_letters.totals()) == (10_000, 50)
-    assert min(letter.id for letter in await app.dead_letters()) == "00050"
-    assert app.store.run(dead_letters.discard(await app.dead_letters(limit=10))) == 10
-    assert app.store.run(dead_letters.totals()) == (9_990, 50)
-
-
-async def test_dead_letters_are_bounded_in_size(app):
-    await bury(app, 14, 10 * 2**20)
-    assert app.store.run(dead_letters.totals()) == (12, 2)
-
-
-async def test_dead_letters_are_bounded_in_age(app):
-    await bury(app, 3)
-    assert 0 < plant(app, "TTL", "letters") <= 30 * 86400
-    plant(app, "ZINCRBY", "dead", -31 * 86400_000, plant(app, "ZRANGE", "dead", 0, 0)[0])
-    await bury(app, 1)
-    assert app.store.run(dead_letters.totals()) == (3, 1)
-
-
 async def test_a_discarded_letter_takes_its_barrier_with_it(app):
     @app.task
     async def fail(_: object) -> None:

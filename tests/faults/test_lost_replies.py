@@ -78,6 +78,9 @@ async def test_every_call_of_every_script_that_writes_may_lose_its_reply(server,
     failing = await step.enqueue("fails")
     with pytest.raises(JobFailed):
         await failing.result(60)
+    await app.store.arun(dead_letters.trim())
+    await app.store.arun(command("DEL", Key("expiries")))  # As the first release left its letters.
+    await app.store.arun(dead_letters.classify(dead_letters.Mark(), 3600))
     assert await app.replay(*await app.dead_letters()) == 1
     assert await app.discard(*await eventually(app.dead_letters)) == 1
 

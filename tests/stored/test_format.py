@@ -165,7 +165,7 @@ def test_a_fixture_that_is_written_now_has_every_documented_key(tmp_path):
 
 
 def test_the_newest_fixture_has_every_documented_key():
-    assert_has_every_documented_key(FIXTURES[-1], added_since=["table:cron-next"])
+    assert_has_every_documented_key(FIXTURES[-1], added_since=["table:cron-next", "expiries"])
 
 
 def assert_has_every_documented_key(fixture, added_since=()):
@@ -184,6 +184,11 @@ def assert_has_every_documented_key(fixture, added_since=()):
         "feed:history:medium",  # These come with volume. The feeds are laid out as the small one is.
         "feed:history:large",
         "table:trimmed",
+        "table:trimmed-letters",
+        "unlogged",
+        "hidden:LETTER",  # These three come with secrets, or with a setting.
+        "feed:history:KIND:LIFE",
+        "table:history-lives",
         "table:beat-claims",  # It is empty between runs.
         *added_since,
     }

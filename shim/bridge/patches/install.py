@@ -17,6 +17,7 @@ from shim.bridge.ops import routes
 from shim.bridge.patches import beat as beat_patches
 from shim.bridge.patches.control import broadcast, purge
 from shim.bridge.patches.producer import create_task_sender
+from shim.bridge.patches.retries import retry
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import App
 from shim.interop import redis_url
@@ -86,6 +87,7 @@ def _install() -> None:
     beat.Scheduler.__init__ = beat_patches.guarding_overrides(beat.Scheduler.__init__)
     for name in ("merge_inplace", "populate_heap", "apply_async"):
         _wrap(beat.Scheduler, name, getattr(beat_patches, name))
+    _wrap(celery.Task, "retry", retry)
     signals.worker_init.connect(_add_forwarder)
 
 

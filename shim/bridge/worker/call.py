@@ -12,6 +12,7 @@ from billiard.einfo import ExceptionInfo
 from celery import Task, exceptions, signals, states
 from celery.app import trace
 from celery.app.task import Context
+from celery.backends.base import DisabledBackend
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded, TimeLimitExceeded
 from celery.utils.imports import symbol_by_name
 from celery.worker.request import Request
@@ -105,6 +106,11 @@ class BridgedCall(ClaimedCall):
     def context(self) -> Context:
         return Context(self.request.request_dict)
 
+    def _stores_failure(self) -> bool:
+        task, ignored = self.task, self.request.request_dict.get("ignore_result")
+        is_stored = task.store_errors_even_if_ignored or not (task.ignore_result or ignored)
+        return bool(is_stored) and not isinstance(task.backend, DisabledBackend)
+
     def _trace(self, hard_limit: float | None, soft_limit: float | None) -> Outcome:
         request, tracer = self.request, self.runner.tracer(self.task)
         run_hook(request.on_accepted, os.getpid(), time.monotonic())
@@ -119,11 +125,14 @@ class BridgedCall(ClaimedCall):
             raise
         except BaseException as error:  # Celery's tracer lets `MemoryError` and `CancelledError` through.
             self.attempt.trace = ExceptionInfo().traceback
+            self.attempt.has_verdict = not self._wait.has_failed
             return self._fail(error)
         if not info:
             run_hook(request.on_success, (0, shown, runtime))
             return outcome.finished()
         self.attempt.trace = value.traceback
+        wants_another = isinstance(info.retval, Reject) and info.retval.requeue
+        self.attempt.has_verdict = not (self._wait.has_failed or wants_another)
         run_hook(request.on_failure, value, return_ok=True)
         return self._ended_with(info.retval)
 

@@ -9,6 +9,8 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from shim.interop.hidden import masked_event
+
 if TYPE_CHECKING:
     from celery import Celery
     from celery.events.dispatcher import EventDispatcher
@@ -37,6 +39,7 @@ class BrokerEvents:
         self._inherited, self._dispatcher, self._lock = self._dispatcher, None, threading.Lock()
 
     def send(self, type: str, **fields: Any) -> None:
+        fields = masked_event(type, fields)
         with self._lock:
             if not self.enabled or time.monotonic() < self._next_try:
                 return

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from celery.backends.base import Backend
+from kombu.exceptions import EncodeError
 
 from shim.core.interface.queue import patiently
 from shim.core.interface.redis import Fault, driver
@@ -29,6 +30,8 @@ class BackendWait:
 
     def __init__(self, task_id: str) -> None:
         self.task_id = task_id
+        self.has_failed = False
+        """Whether the backend has raised an error that waiting did not cure."""
         self._give_up_at: float | None = None
 
     def run(self, work: Callable[[], T]) -> T:
@@ -36,12 +39,14 @@ class BackendWait:
 
     def _report(self, error: Exception) -> None:
         if not _is_outage(error):
+            self.has_failed |= not isinstance(error, EncodeError)
             raise error
         if self._give_up_at is None:
             self._give_up_at = time.monotonic() + UNKNOWN_TASK_PATIENCE
             # The error's text is left out, because it may quote a URL.
             log.warning("The result backend is away (%s). %s waits.", type(error).__name__, self.task_id)
         elif time.monotonic() > self._give_up_at:
+            self.has_failed = True
             raise error
 
 

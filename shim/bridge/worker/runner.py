@@ -42,6 +42,7 @@ class BridgedRunner(CeleryRunner[BridgedCall]):
 
     def prepare(self) -> None:
         """A tracer notes the id of its process, so each child builds its own."""
+        self.check_retention()
         _ = self.accept, self._unknown
 
     def stand_in(self, name: str, body: Callable[..., object] | None = None) -> Task:

@@ -20,6 +20,7 @@ from shim.compat._send import stored_steps
 from shim.compat._state import _task_stack
 from shim.compat._tasks.context import Context, custom_headers
 from shim.compat.app import trace
+from shim.compat.backends.base import DisabledBackend
 from shim.compat.exceptions import Reject, Retry, TaskRevokedError, TimeLimitExceeded, WorkerLostError
 from shim.core.interface.queue import Delivery, Fate, results
 from shim.interop.as_native import native_result
@@ -96,6 +97,11 @@ class StandaloneCall(ClaimedCall):
     def context(self) -> Context:
         return Context(self.fields, called_directly=False)
 
+    def _stores_failure(self) -> bool:
+        return keeps(self.task, self.context(), error=True) and not isinstance(
+            self.task.backend, DisabledBackend
+        )
+
     def _trace(self, hard_limit: float | None, soft_limit: float | None) -> Outcome | None:
         request, attempt = self.request, self.attempt
         attempt.headers = self.fields["headers"] or {}
@@ -123,6 +129,7 @@ class StandaloneCall(ClaimedCall):
         self.request.send_event("task-rejected", requeue=requeue)
         if requeue:
             return self.settlement.requeue("Reject")
+        self.attempt.has_verdict &= not reject.requeue  # It asked for another delivery.
         with self._as_current() as context:
             self._close(context, states.FAILURE, reject, einfo.traceback)
             announce_failure(self.task, context, reject, einfo.traceback, einfo)

@@ -40,6 +40,7 @@ class StandaloneRunner(CeleryRunner[StandaloneCall]):
         from shim.compat.canvas._runtime import continuation, replace  # noqa: F401
 
         warn_if_monitoring_is_blind()
+        self.check_retention()
         _ = self.accept, self.app.backend, self.app.priorities.direction
         for task in list(self.app.tasks.values()):
             self._prepare(task)

@@ -20,7 +20,17 @@ from shim.compat import states
 from shim.compat._run.ending import Ending, EndingWriter
 from shim.compat.backends._base.codec import ResultCodec
 from shim.compat.backends.base import Backend, DisabledBackend
-from shim.core.interface.queue import Effect, Fate, Outcome, Put, Write, effects, outcome, patiently
+from shim.core.interface.queue import (
+    Effect,
+    Fate,
+    Outcome,
+    Put,
+    Write,
+    effects,
+    outcome,
+    patiently,
+    suggests_verdict,
+)
 from shim.interop import outbox
 from shim.interop.call import dead_letter_reason
 
@@ -68,6 +78,7 @@ class Settlement(EndingWriter):
             self._hard_limit.close()
 
     def running(self) -> AbstractContextManager[None]:
+        self._attempt.has_verdict = True
         return self.soft_limit.enforced(self._attempt.host)
 
     def finish(self, coroutine: Coroutine[object, None, object]) -> object:
@@ -177,6 +188,7 @@ class Settlement(EndingWriter):
                 return later
             self._unstored, dead_because = False, "The result backend would not store its result"
         self._state, self._dead_because, self._follow_ups = state, dead_because, [*effects.unpack(follow_ups)]
+        self._attempt.has_verdict = suggests_verdict(dead_because)
         if rest.continue_workflow:
             self._follow_ups += patiently(_sends, task, request, ending)
         return self.outcome()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from shim.compat import states
 from shim.compat.exceptions import Reject, Retry
+from shim.interop import hidden
 
 if TYPE_CHECKING:
     from kombu.entity import Queue
@@ -79,11 +80,11 @@ def resend(
         request._max_retries = max_retries
     retries = request.retries + 1
     args, kwargs = _merge_arguments(task, args, kwargs)
+    options = hidden.options_of_retry(task.app, request, args, kwargs) | options
     sig = task.signature_from_request(request, args, kwargs, **{"retries": retries, **options})
     if max_retries is not None and retries > max_retries:
-        # This text is stored as the result, and error trackers group by it, so it is Celery's.
         raise exc or task.MaxRetriesExceededError(
-            f"Can't retry {task.name}[{request.id}] args:{sig.args} kwargs:{sig.kwargs}",
+            hidden.out_of_retries(task.name, request.id, options, sig.args, sig.kwargs),
             task_args=sig.args,
             task_kwargs=sig.kwargs,
         )

@@ -14,6 +14,7 @@ from shim.compat.events.event import CLOCK, TOPIC, Event, group_from
 from shim.compat.utils.nodenames import anon_nodename
 from shim.core.errors import BrokerError
 from shim.core.interface.queue import log_outage, topics
+from shim.interop.hidden import masked_event
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -50,7 +51,9 @@ class EventDispatcher:
         if not self.enabled or (self.groups and group_from(type) not in self.groups):
             return
         origin = {"hostname": self.hostname, "utcoffset": -time.localtime().tm_gmtoff / 3600, "pid": self.pid}
-        event = Event(type, origin | {"clock": None if blind else self.clock.forward()}, **fields)
+        event = Event(
+            type, origin | {"clock": None if blind else self.clock.forward()}, **masked_event(type, fields)
+        )
         try:
             self.app.native.store.run(topics.publish(TOPIC, json.dumps(event)))
         except BrokerError as error:

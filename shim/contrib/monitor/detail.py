@@ -13,7 +13,7 @@ from shim.contrib.monitor.search import LIVE, Filter, Scan
 from shim.contrib.monitor.subject import Subject
 from shim.contrib.monitor.workflow import Workflow, workflow
 from shim.core.errors import PayloadError
-from shim.core.interface.queue import App, Match, queries, results, search
+from shim.core.interface.queue import App, Match, dead_letters, masking, queries, results, search
 
 _MOST_ATTEMPTS = 100
 _STATES = {"SUCCESS": "succeeded", "FAILURE": "failed", "REVOKED": "aborted", "RETRY": "retrying"}
@@ -77,9 +77,20 @@ def detail(subject: Subject, job_id: str, *, with_workflow: bool = True) -> Deta
     job = Row(**vars(job))
     if not live and job.state != "dead":
         job.state, job.reason = ending.state or job.state, job.reason or ending.reason
-    job.arguments = max((row.arguments for row in known), key=len, default=job.arguments)
+    job.arguments = max(
+        (row.arguments for row in known),
+        key=lambda text: (text != rows.LAPSED, len(text)),
+        default=job.arguments,
+    )
     if job.state != "succeeded":
-        job.traceback = ending.traceback or next((row.traceback for row in attempts if row.traceback), "")
+        # Only the worker knew what was hidden, so the result's copy of a traceback may quote it.
+        kept = next((row.traceback for row in attempts if row.traceback), "")
+        hides = letter and (
+            letter.arguments == rows.LAPSED or app.store.run(dead_letters.holds_hidden(letter.key))
+        )
+        is_masked = hides or any(masking.MASK in text for text in (kept, job.reason))
+        job.traceback = kept if is_masked else ending.traceback or kept
+    job.masked()
     found = Detail(
         job, attempts[::-1], None if live else ending.value, ending.note, bool(letter) and not live
     )
@@ -109,10 +120,10 @@ def _native_ending(app: App, job_id: str, name: str | None) -> ShownEnding | Non
             error = results.error_of(job_id, stored)
             state = "aborted" if stored[:1] == results.ABORTED else "failed"
             return ShownEnding(state, None, f"{error.type}: {error.message}", error.traceback)
-        if name is None:
+        if name is None or name not in app.tasks:
             return ShownEnding("succeeded", note="Its task is no longer known, so its result is not shown.")
         value = results.value_of(job_id, stored)
-        return ShownEnding("succeeded", cut(rows.shown_as(app.tasks.get(name), "return", value), LONGEST))
+        return ShownEnding("succeeded", cut(rows.shown_as(app.tasks[name], "return", value), LONGEST))
     except PayloadError as error:
         return ShownEnding(note=str(error))
 
@@ -121,8 +132,10 @@ def _celery_ending(subject: Subject, job_id: str) -> ShownEnding:
     record, note = subject.stored_result(job_id)
     state, value = _STATES.get(str(record.get("status")), ""), record.get("result")
     if state == "succeeded":
-        return ShownEnding(state, cut(json.dumps(value, ensure_ascii=False), LONGEST))
+        return ShownEnding(state, cut(masking.mask(json.dumps(value, ensure_ascii=False)), LONGEST))
     reason = (
         f"{value.get('exc_type')}: {value.get('exc_message')}" if state and isinstance(value, dict) else ""
     )
-    return ShownEnding(state, None, cut(reason, LONGEST), str(record.get("traceback") or ""), note)
+    return ShownEnding(
+        state, None, cut(masking.mask(reason), LONGEST), str(record.get("traceback") or ""), note
+    )

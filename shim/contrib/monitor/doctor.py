@@ -13,6 +13,7 @@ from shim.core.interface.queue import Store, fleet, queries, search
 
 _NEARLY_FULL = 0.85
 _MOST_NAMES = 20
+_RECENT = 7 * 86400
 
 
 class Finding(NamedTuple):
@@ -155,4 +156,12 @@ def _leftovers(subject: Subject, state: Snapshot) -> Iterator[Finding]:
             yield Finding("warning", "schedules", message, fix)
     if state.dead:
         fix = "See them with `shim dead list`, then replay or discard them."
-        yield Finding("warning", "dead letters", f"{counted(state.dead, 'job')} failed for good.", fix)
+        message = f"{counted(state.dead, 'job')} failed for good."
+        if state.without_verdict:
+            message += f" {state.without_verdict:,} never got a verdict, and will be kept until you act."
+        yield Finding("warning", "dead letters", message, fix)
+    if state.now - state.overflowed < _RECENT:
+        fix = "Letters passed 128 MiB. Mend what fails, replay or discard sooner, or lower its keep_letters."
+        yield Finding("warning", "trimmed letters", state.trim_note, fix)
+    elif state.trimmed:
+        yield Finding("ok", "trimmed letters", state.trim_note)

@@ -1,11 +1,42 @@
-"""Replaying and discarding the dead letters that a search has found."""
+"""Replaying and discarding the dead letters that a search has found, and saying what was trimmed."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from shim.contrib.monitor.labels import counted
-from shim.contrib.monitor.rows import Row
-from shim.core.interface.queue import App, DeadLetter
+from shim.contrib.monitor.rows import LAPSED, Row
+from shim.core.interface.queue import App, DeadLetter, dead_letters
+
+_CAUSES = {"age": "for age", "size": "for size"}
+_MOST_NAMED = 5
+
+
+@dataclass
+class Trimmed:
+    task: str
+    """Empty for those that lapsed with no worker alive, or that the first release trimmed."""
+    cause: str
+    count: int
+
+
+def trimmed(app: App, total: int) -> list[Trimmed]:
+    """Largest first."""
+    counts = app.store.run(dead_letters.trimmed()) if total else dead_letters.Trimmed()
+    found = [Trimmed(task, cause, count) for (cause, task), count in counts.most_common()]
+    return found + ([Trimmed("", "", rest)] if (rest := total - counts.total()) > 0 else [])
+
+
+def trim_note(found: Sequence[Trimmed]) -> str:
+    """Empty if nothing was trimmed."""
+    if not found:
+        return ""
+    total = sum(each.count for each in found)
+    named = [each for each in found if each.task][:_MOST_NAMED]
+    parts = [f"{each.count:,} of {each.task} {_CAUSES[each.cause]}" for each in named]
+    if named and (rest := total - sum(each.count for each in named)):
+        parts.append(f"{rest:,} more")
+    return f"Trimmed {counted(total, 'dead letter')}{': ' * bool(parts)}{', '.join(parts)}."
 
 
 def settle(app: App, action: str, rows: Sequence[Row]) -> tuple[int, str]:
@@ -21,4 +52,6 @@ def settle(app: App, action: str, rows: Sequence[Row]) -> tuple[int, str]:
         return count, f"Discarded {counted(count, 'dead letter')}."
     count, corrupt = app.replay_sync(*letters), sum(not row.name for row in rows)
     left = f" {corrupt:,} cannot be read, and can only be discarded." if corrupt else ""
+    if lapsed := sum(row.arguments == LAPSED for row in rows):
+        left += f" {lapsed:,} had hidden arguments, which went with the result, and can only be discarded."
     return count, f"Replayed {counted(count, 'job')}.{left}"

@@ -1,8 +1,8 @@
 """A job or one of its attempts, as text that is safe to show."""
 
 import re
-import reprlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -10,15 +10,22 @@ import msgpack
 
 from shim.contrib.monitor.labels import cut
 from shim.core.errors import PayloadError
-from shim.core.interface.queue import App, Entry, Fate, Match, Task, annotations, codec
+from shim.core.interface.queue import (
+    App,
+    Entry,
+    Fate,
+    Match,
+    Task,
+    annotations,
+    codec,
+    dead_letters,
+    described,
+    masking,
+)
 
 LONGEST = 2000
 _NOT_SHOWN = "(...)"
-
-_repr = reprlib.Repr()
-_repr.maxstring = _repr.maxother = _repr.maxlong = 500
-_repr.maxlist = _repr.maxtuple = _repr.maxdict = _repr.maxset = _repr.maxfrozenset = 20
-_repr.maxlevel = 4
+LAPSED = "(hidden, and no longer kept)"
 
 
 @dataclass
@@ -44,6 +51,13 @@ class Row:
     waits_on: str = field(default="", repr=False)
     chain: Sequence[tuple[str, str]] = field(default=(), repr=False)
 
+    def masked(self) -> "Row":
+        """A waiting call is stored as it was sent, and the first release masked nothing."""
+        self.arguments, self.reason, self.traceback = map(
+            masking.mask, (self.arguments, self.reason, self.traceback)
+        )
+        return self
+
     @property
     def began(self) -> float:
         """Redis gives it in whole milliseconds, so quick jobs in a row may share one."""
@@ -57,7 +71,7 @@ def of_job(app: App, found: Match, worker: str = "") -> Row:
     job = found.delivery
     if job is None:
         job_id = found.key.partition(b"\t")[0].decode(errors="replace")
-        return Row(job_id, "", "", found.state, found.since or 0, reason=found.reason, key=found.key)
+        return Row(job_id, "", "", found.state, found.since or 0, reason=found.reason, key=found.key).masked()
     # A revoked job waits only for a worker to run its failure path.
     state = "aborted" if job.fate is Fate.ABORTED and found.state != "dead" else found.state
     row = Row(job.id, job.name, job.queue, state, found.since or job.due, job.attempt, worker=worker)
@@ -65,7 +79,11 @@ def of_job(app: App, found: Match, worker: str = "") -> Row:
     if job.deferred_since and not row.reason:
         row.reason = "No worker that took it knows this task"
     _link(row, job.member_of[0] if job.member_of else "", job.waits_on or "")
-    if job.kind == "native" and job.payload:
+    if job.payload.startswith(dead_letters.LAPSED):
+        row.arguments = LAPSED
+    elif job.kind == "native" and (shown := _as_its_sender_shows_it(job.payload)):
+        row.arguments = _joined(*shown)
+    elif job.kind == "native" and job.payload:
         row.arguments = _native_arguments(app, row, job.payload)
     elif job.kind == "celery" and job.payload:
         from shim.interop.summary import peek, summary
@@ -73,7 +91,7 @@ def of_job(app: App, found: Match, worker: str = "") -> Row:
         headers, row.chain = peek(job.payload)
         _summarise(row, summary({**headers, "id": job.id}, LONGEST))
         row.attempt += retries if isinstance(retries := headers.get("retries"), int) else 0
-    return row
+    return row.masked()
 
 
 def of_attempt(app: App, consumer: str, entry: Entry) -> Row:
@@ -89,7 +107,7 @@ def of_attempt(app: App, consumer: str, entry: Entry) -> Row:
         row.arguments = _native_arguments(app, row, entry.call)
     elif entry.call:
         _summarise(row, entry.call)
-    return row
+    return row.masked()
 
 
 _FATES: dict[str, str] = {
@@ -111,8 +129,22 @@ def _link(row: Row, member_of: str, waits_on: str) -> None:
 def _summarise(row: Row, summary: Sequence[str]) -> None:
     args, kwargs, *family = summary
     root, row.parent, group = family or ("", "", "")
-    row.arguments = args if kwargs == "{}" else kwargs if args in ("()", "[]") else f"{args} {kwargs}"
+    row.arguments = _joined(args, kwargs)
     row.links |= {root or row.id, row.parent, group} - {""}
+
+
+def _joined(args: str, kwargs: str) -> str:
+    return args if kwargs == "{}" else kwargs if args in ("()", "[]") else f"{args} {kwargs}"
+
+
+def _as_its_sender_shows_it(payload: bytes) -> tuple[str, str] | None:
+    if described.HEADER.encode() not in payload:
+        return None
+    with suppress(PayloadError):
+        match codec.unpack(payload):
+            case [_, {"headers": {described.HEADER: [str(args), str(kwargs)]}}]:
+                return args, kwargs
+    return _NOT_SHOWN, "{}"
 
 
 def _native_arguments(app: App, row: Row, payload: bytes) -> str:
@@ -148,4 +180,4 @@ def shown_as(task: Task[..., Any] | None, parameter: str, value: Any) -> str:
             value = task.signature.arguments((), {parameter: value})[1][parameter]
     except PayloadError:
         return "<does not fit its annotation>"
-    return _repr.repr(value)
+    return masking.mask(described.describe(value))

@@ -126,6 +126,7 @@ class Scan:
         """Newest first."""
         feeds = [history.SMALL, history.MEDIUM, history.LARGE] if state in ("", "succeeded") else []
         feeds += [history.SETBACKS] if state != "succeeded" else []
+        feeds = [feed.kept_for(life) for life in self.app.store.run(history.lives()) for feed in feeds]
         each = (find_attempts(self.app.store, feed, text_filter) for feed in feeds)
         for consumer, entry in heapq.merge(*map(_newest_first, each), key=_age):
             if keep(entry):

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from shim.contrib.monitor import rows
+from shim.contrib.monitor import letters, rows
 from shim.contrib.monitor.rows import Row
 from shim.core.interface.queue import App, QueueSize, dead_letters, fleet, queries, search
 
@@ -43,11 +43,25 @@ class Snapshot:
     queues: list[Queue]
     workers: list[Worker]
     dead: int
+    without_verdict: int
+    """How many of the dead letters are never trimmed."""
+    trimmed: list[letters.Trimmed]
+    overflowed: float
+    """When a letter was last trimmed for size, or 0."""
+
+    @property
+    def trim_note(self) -> str:
+        return letters.trim_note(self.trimmed)
 
     def plain(self) -> dict[str, Any]:
         workers = [{**vars(each), "running": [row.plain() for row in each.running]} for each in self.workers]
         queues = [{"name": queue.name, **asdict(queue)} for queue in self.queues]
-        return {"now": self.now, "queues": queues, "workers": workers, "dead": self.dead}
+        trimmed = {
+            "trimmed": sum(each.count for each in self.trimmed),
+            "trimmed_by_task": [*map(asdict, self.trimmed)],
+        }
+        dead = {"dead": self.dead, "without_verdict": self.without_verdict, **trimmed}
+        return {"now": self.now, "queues": queues, "workers": workers, **dead}
 
 
 def snapshot(app: App) -> Snapshot:
@@ -66,4 +80,14 @@ def snapshot(app: App) -> Snapshot:
         Queue(**asdict(sizes.get(name, QueueSize())), name=name, running=running[name], workers=serving[name])
         for name in sorted({*sizes, *serving})
     ]
-    return Snapshot(run(queries.now()), queues, workers, run(dead_letters.totals()).kept)
+    dead = run(dead_letters.state())
+    trimmed = letters.trimmed(app, dead.trimmed)
+    return Snapshot(
+        run(queries.now()),
+        queues,
+        workers,
+        dead.kept,
+        dead.without_verdict,
+        trimmed,
+        dead.overflowed_ms / 1000,
+    )

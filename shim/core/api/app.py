@@ -20,6 +20,7 @@ from shim.core.api.workflow import GATHER, Call
 from shim.core.durations import Duration
 from shim.core.errors import ConfigError
 from shim.core.model.effects import check_text
+from shim.core.model.retention import Retention
 from shim.core.ops import dead_letters, fleet, history, queries, transitions
 from shim.core.ops.dead_letters import DeadLetter
 from shim.core.payload.annotations import innermost
@@ -50,6 +51,7 @@ class Location(NamedTuple):
     store: Callable[[], Store]
     namespace: Callable[[], str]
     default_queue: Callable[[], str]
+    retention: Callable[[], Retention] = Retention
 
 
 class App:
@@ -70,6 +72,8 @@ class App:
         default_queue: str = "default",
         key_prefix: str = "",
         connection_options: Mapping[str, Any] | None = None,
+        keep_letters: Duration | None = None,
+        keep_history: Duration | None = None,
     ) -> None:
         if isinstance(url, Location):
             self._location = url
@@ -77,7 +81,8 @@ class App:
             address = url if isinstance(url, Address) else Address(url, options=connection_options)
             store = Store(address, namespace, key_prefix)
             queue = queue_name(default_queue, "default_queue")
-            self._location = Location(lambda: store, lambda: namespace, lambda: queue)
+            retention = Retention().changed(keep_letters, keep_history)
+            self._location = Location(lambda: store, lambda: namespace, lambda: queue, lambda: retention)
         self.lanes = Lanes(priorities, default_priority, weights, limits)
         self.names = NameGuard()
         self.tasks: dict[str, Task[..., Any]] = {}
@@ -93,6 +98,10 @@ class App:
     @cached_property
     def store(self) -> Store:
         return self._location.store()
+
+    @cached_property
+    def retention(self) -> Retention:
+        return self._location.retention()
 
     @property
     def namespace(self) -> str:

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from shim.core.errors import DeadlineExceeded, JobAborted
+from shim.core.model.masking import mask
 
 
 class TaskContext:
@@ -49,6 +50,10 @@ class TaskContext:
 
     def report(self, percent: float, message: str | None, data: Any = None) -> None:
         """`progress` without its check, and with any plain data. Outside a worker nobody is watching."""
+
+    def mask(self, text: str) -> str:
+        """The text without the arguments that the call's sender hid, and without passwords in URLs."""
+        return mask(text)
 
     def checkpoint(self) -> None:
         """Raise if the attempt should stop here: its deadline has passed, or the job was aborted."""

@@ -32,6 +32,8 @@ class TaskOptions(SharedOptions, total=False):
     retry_on: type[BaseException] | tuple[type[BaseException], ...]
     concurrency: int | None
     rate: str | tuple[int, Duration] | None
+    keep_letters: Duration | None
+    keep_history: Duration | None
 
 
 class CallOptions(SharedOptions, total=False):
@@ -51,6 +53,8 @@ class Options:
     deadline: float | Callable[[], Duration | None] | None = None
     unique: bool = False
     keep_result: float = KEEP_RESULT
+    keep_letters: float | None = None
+    keep_history: float | None = None
     retry_on: tuple[type[BaseException], ...] = (Exception,)
     concurrency: int | None = None
     rate: tuple[int, float] | None = None
@@ -154,6 +158,8 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "keep_result": lambda value, name: (
         KEEP_RESULT * value if isinstance(value, bool) else seconds(value, name)
     ),
+    "keep_letters": _optional(lambda value, name: seconds(as_number(value), name)),
+    "keep_history": _optional(lambda value, name: seconds(as_number(value), name)),
     "retry_on": _exceptions,
     "concurrency": _optional(lambda value, name: count(value, name, 1)),
     "rate": _optional(_rate),

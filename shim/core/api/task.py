@@ -11,6 +11,7 @@ from shim.core.api.job import Job
 from shim.core.api.options import CallOptions, Options, require_callable
 from shim.core.api.workflow import Call, Step
 from shim.core.model.limit import Limit
+from shim.core.model.retention import Retention
 from shim.core.payload.arguments import Parameters
 
 if TYPE_CHECKING:
@@ -54,6 +55,10 @@ class Task(Generic[P, R_co]):
         self.hooks: dict[str, list[Hook]] = {}
         limited = settings.concurrency or settings.rate
         self.limit = Limit(name, settings.concurrency or 0, *(settings.rate or (0, 0.0))) if limited else None
+
+    @functools.cached_property
+    def retention(self) -> Retention:
+        return self.app.retention.changed(self.settings.keep_letters, self.settings.keep_history)
 
     def __repr__(self) -> str:
         return f"<Task {self.name}>"

@@ -15,7 +15,7 @@ import msgpack
 from shim.core.api.job import Job
 from shim.core.errors import ConfigError
 from shim.core.model.effects import Effect, Envelope, Open, Put
-from shim.core.payload import codec
+from shim.core.payload import codec, described
 
 if TYPE_CHECKING:
     from shim.core.api.app import App
@@ -60,7 +60,7 @@ class Call(Generic[R_co]):
 class Step(Call[Any]):
     """Its arguments are packed at once, so later changes to them are not sent."""
 
-    __slots__ = ("after", "args", "arguments", "kwargs", "task")
+    __slots__ = ("after", "args", "arguments", "kwargs", "shown", "task")
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class Step(Call[Any]):
         skipped = 0 if after is None else 1
         if task.checks_calls:
             task.signature.check_shape(task.name, skipped + len(args), kwargs)
-        self.arguments = task.signature.pack(task.name, args, kwargs, skipped)
+        self.arguments, self.shown = task.signature.pack(task.name, args, kwargs, skipped)
 
     def __repr__(self) -> str:
         return f"<Call {self.task.name}>"
@@ -153,6 +153,8 @@ class Planned(NamedTuple):
     def effects(self, headers: dict[str, Any] | None = None) -> Sequence[Effect]:
         task, settings = self.step.task, self.step.task.settings
         extras = {name: settings.read(name) for name in task.overridden} if task.overridden else {}
+        if self.step.shown:
+            headers = {**(headers or {}), described.HEADER: list(self.step.shown)}
         if headers:
             extras["headers"] = headers
         if self.as_list:

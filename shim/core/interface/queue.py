@@ -10,7 +10,7 @@ from shim.core.api.task import Task
 from shim.core.api.task_names import NameGuard, Origin
 from shim.core.api.workflow import GATHER
 from shim.core.durations import seconds
-from shim.core.model import effects, outcome
+from shim.core.model import effects, masking, outcome
 from shim.core.model.delivery import Delivery, Fate
 from shim.core.model.effects import (
     HIGHEST,
@@ -33,6 +33,7 @@ from shim.core.model.effects import (
 )
 from shim.core.model.limit import Limit
 from shim.core.model.outcome import Outcome
+from shim.core.model.retention import Retention, suggests_verdict
 from shim.core.ops import dead_letters, fleet, history, queries, search, tables, topics, transfer, transitions
 from shim.core.ops.dead_letters import DeadLetter
 from shim.core.ops.fleet import roster
@@ -40,7 +41,7 @@ from shim.core.ops.history import Entry, Totals
 from shim.core.ops.queries import QueueSize
 from shim.core.ops.search import BarrierState, Match, Place, TextFilter, find_attempts, find_jobs
 from shim.core.ops.transitions import BATCH, MARK_LIFE
-from shim.core.payload import annotations, codec, results
+from shim.core.payload import annotations, codec, described, results
 from shim.core.payload.annotations import as_written
 from shim.core.payload.codec import new_packer
 from shim.core.payload.repeats import check_repeats
@@ -83,6 +84,7 @@ __all__ = [
     "QueueSize",
     "Rename",
     "Result",
+    "Retention",
     "Steps",
     "Store",
     "Swap",
@@ -99,12 +101,14 @@ __all__ = [
     "codec",
     "cron",
     "dead_letters",
+    "described",
     "effects",
     "find_attempts",
     "find_jobs",
     "fleet",
     "history",
     "log_outage",
+    "masking",
     "new_packer",
     "outcome",
     "patiently",
@@ -114,6 +118,7 @@ __all__ = [
     "run_patiently",
     "search",
     "seconds",
+    "suggests_verdict",
     "tables",
     "topics",
     "transfer",

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from shim.core.durations import delay_ms
+from shim.core.durations import delay_ms, milliseconds
 from shim.core.model.delivery import Fate
 from shim.core.model.effects import Effect
+from shim.core.model.masking import mask
 
 Verb = Literal["finish", "dead_letter", "retry", "requeue", "defer", "unclaim", "recover", "drop", "note"]
 """What `exchange.lua` does with a delivery. `note` has no delivery, and only applies its effects."""
@@ -20,6 +21,7 @@ class Outcome(NamedTuple):
     """For the history: succeeded, failed, aborted, retrying, or "" if the job did not get to run."""
     effects: Sequence[Effect] = ()
     reason: str = ""
+    """Whole and unmasked. What is stored of it is masked first, and then cut."""
     delay: float = 0.0
     """For `retrying`: how soon, which a burst worker waits for."""
 
@@ -30,14 +32,19 @@ def finished(effects: Sequence[Effect] = (), state: str = "succeeded", delay: fl
 
 
 def dead(reason: str, effects: Sequence[Effect] = ()) -> Outcome:
-    """The job failed for good, and becomes a dead letter."""
-    reason = _one_line(reason)
-    return Outcome("dead_letter", reason, "failed", effects, reason)
+    """The job failed for good, and becomes a dead letter. Without a `letter_detail`, it is never trimmed."""
+    return Outcome("dead_letter", one_line(mask(reason)), "failed", effects, reason)
+
+
+def letter_detail(reason: str, life: float, payload_life: float | None) -> str:
+    """For a job that got its verdict. A payload that hides something has a life of its own."""
+    shorter = "" if payload_life is None else milliseconds(min(payload_life, life))
+    return f"{milliseconds(life)}\t{shorter}\t{reason}"
 
 
 def retry(delay: float, reason: str = "", effects: Sequence[Effect] = ()) -> Outcome:
     """The same delivery runs again as its next attempt."""
-    return Outcome("retry", str(delay_ms(delay)), "retrying", effects, _one_line(reason), delay)
+    return Outcome("retry", str(delay_ms(delay)), "retrying", effects, reason, delay)
 
 
 def requeue(delay: float = 0.0, effects: Sequence[Effect] = ()) -> Outcome:
@@ -65,5 +72,5 @@ def dropped(turn: int) -> Outcome:
     return Outcome("drop", str(turn), "")
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\ud800-\udfff]+", " ", text[:500])

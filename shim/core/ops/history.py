@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 import msgpack
 
+from shim.core.model.retention import KEEP_HISTORY
 from shim.core.ops import tables
 from shim.core.redis.requests import Steps
 
 TOTALS = "totals"
 """A table of `name<TAB>field` -> a count, with the fields of `Totals`."""
+LIVES_TABLE = "history-lives"
+"""Its fields are the lives, in milliseconds, that feeds have besides the usual one."""
 BEAT = 10
 """Seconds that one count of the pulse covers."""
 
@@ -19,6 +22,12 @@ BEAT = 10
 class Feed(NamedTuple):
     name: str
     batches_kept: int
+    life: float = KEEP_HISTORY
+
+    def kept_for(self, life: float) -> "Feed":
+        """A stream is trimmed from one end, so attempts that are kept for another time have another feed."""
+        name = self.name if life == self.life else f"{self.name}:{round(life * 1000)}"
+        return Feed(name, self.batches_kept, life)
 
 
 # A feed is trimmed by batches. With one for each size, a burst cannot push out a quiet day's history.
@@ -76,6 +85,11 @@ def read(batch: bytes) -> tuple[str, list[Entry]]:
     """The consumer and entries of one item of a feed."""
     consumer, entries = msgpack.unpackb(batch, unicode_errors="surrogatepass")
     return consumer, [Entry(*entry) for entry in entries]
+
+
+def lives() -> Steps[list[float]]:
+    others = yield from tables.read(LIVES_TABLE)
+    return [KEEP_HISTORY, *(int(each) / 1000 for each in others)]
 
 
 def totals() -> Steps[dict[str, Totals]]:

@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from shim.core.durations import milliseconds
 from shim.core.model.delivery import Delivery, decode
-from shim.core.ops import fleet, history, queries
+from shim.core.ops import dead_letters, fleet, history, queries
 from shim.core.ops.transitions import counted
 from shim.core.redis.requests import Argument, Command, Key, Script, Steps
 from shim.core.redis.store import Store
 
 Place = Literal["ready", "scheduled", "parked", "running", "dead"]
+
+_LONGEST_LETTER = 16384
 
 
 class TextFilter(NamedTuple):
@@ -58,10 +61,22 @@ def find_jobs(
     store: Store, place: Place, name: str, text_filter: TextFilter, enough: int = 500
 ) -> Iterator[Page]:
     """`name` is the queue for `ready` and the worker for `running`. Dead letters come newest first."""
+    if place == "dead":
+        yield from _find_letters(store, text_filter, enough)
+        return
     start: _Mark | None = _Mark()
     while start:
         page, start = store.run(_page_of_jobs(place, name, start, enough, text_filter))
         yield page
+
+
+def _find_letters(store: Store, text_filter: TextFilter, enough: int) -> Iterator[Page]:
+    start: dead_letters.Mark | None = dead_letters.Mark()
+    while start:
+        found, looked_at, start = store.run(
+            dead_letters.page(start, enough, _LONGEST_LETTER, text_filter.encode())
+        )
+        yield Page(looked_at, [_found("dead", each.key, each.died, each.entry) for each in found], not start)
 
 
 def _page_of_jobs(
@@ -72,7 +87,7 @@ def _page_of_jobs(
         "find_jobs", (place, name, *start, enough, *text_filter.encode())
     )
     found = (_found(place, *match) for match in matches)
-    page = Page(looked_at, [each for each in found if each.delivery or place == "dead"], not mark)
+    page = Page(looked_at, [each for each in found if each.delivery], not mark)
     return page, _Mark(mark, score) if mark else None
 
 
@@ -119,7 +134,9 @@ def _page_of_attempts(
 ) -> Steps[tuple[list[bytes], bytes | None]]:
     """The matching batches of one page, and where the next page starts."""
     size = max(feed.batches_kept // 20, 1)
-    last, batches = yield Script("find_attempts", (feed.name, start, size, *text_filter.encode()))
+    last, batches = yield Script(
+        "find_attempts", (feed.name, start, size, milliseconds(feed.life), *text_filter.encode())
+    )
     return batches, b"(" + last if last else None
 
 

@@ -4,16 +4,19 @@ import contextlib
 import dataclasses
 import inspect
 import itertools
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from shim.core.errors import PayloadError
-from shim.core.payload import annotations, codec, converters
+from shim.core.model.masking import MASK
+from shim.core.payload import annotations, codec, converters, described
 
 # Only a task that takes any keywords could have more.
 _MOST_SHAPES = 64
+_LONGEST_SHOWN = 1024
 
 
 class Parameters:
@@ -107,6 +110,31 @@ class Parameters:
     def takes_secrets(self) -> bool:
         return any(convert.holds_secret for name, convert in self._converters.items() if name != "return")
 
+    @cached_property
+    def _declares_secrets(self) -> bool:
+        """`takes_secrets` for a sender, which may call during an import, and must not load pydantic."""
+        if not self._function or "pydantic" not in sys.modules:
+            return False
+        declared = annotations.read(self._function, self._scope)
+        made = (converters.converter(each) for name, each in declared.items() if name != "return")
+        return any(convert and convert.holds_secret for convert in made)
+
+    def shown(self, args: Sequence[Any], kwargs: dict[str, Any], skipped: int = 0) -> tuple[str, str]:
+        """The args and the kwargs as their declared types show them."""
+
+        def declared(parameter: str, value: Any) -> Any:
+            try:
+                return self._convert(parameter, value)
+            except PayloadError:
+                return MASK
+
+        first = skipped + self._injected(skipped + len(args), kwargs)
+        positional = tuple(
+            declared(self._positional(index), value) for index, value in enumerate(args, first)
+        )
+        named = {name: declared(self._keyword(name), value) for name, value in kwargs.items()}
+        return described.describe(positional)[:_LONGEST_SHOWN], described.describe(named)[:_LONGEST_SHOWN]
+
     def result(self, value: Any) -> Any:
         return self._convert("return", value)
 
@@ -135,8 +163,13 @@ class Parameters:
         if len(self._good_shapes) < _MOST_SHAPES:
             self._good_shapes.add(shape)
 
-    def pack(self, task: str, args: Sequence[Any], kwargs: dict[str, Any], skipped: int = 0) -> bytes:
-        """Two packed values, the args and the kwargs. A workflow fills the first `skipped` parameters."""
+    def pack(
+        self, task: str, args: Sequence[Any], kwargs: dict[str, Any], skipped: int = 0
+    ) -> tuple[bytes, tuple[str, str] | None]:
+        """The args and the kwargs, packed, and how to show them if they hide something.
+
+        A workflow fills the first `skipped` parameters.
+        """
         reduced: list[Any] = []
         try:
             packed = codec.pack([list(args), kwargs], reduced)
@@ -147,7 +180,8 @@ class Parameters:
             self._require_readable_result()
         if reduced or self._lacks_pydantic:
             self._check_each(task, args, kwargs, skipped)
-        return packed
+        hides = self._declares_secrets or (reduced and any(map(described.is_secretive, reduced)))
+        return packed, self.shown(args, kwargs, skipped) if hides else None
 
     def _check_each(self, task: str, args: Sequence[Any], kwargs: dict[str, Any], skipped: int) -> None:
         first = skipped + self._injected(skipped + len(args), kwargs)

@@ -1,6 +1,7 @@
 """A native result: one letter for how the job ended, then its packed value or failure."""
 
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 from shim.core.errors import JobAborted, JobFailed, PayloadError
@@ -27,6 +28,12 @@ def failure(type: str, message: str, trace: str = "") -> bytes:
 def failure_from(error: BaseException) -> bytes:
     report = traceback.TracebackException.from_exception(error)
     return failure(type(error).__name__, str(report), "".join(report.format()))
+
+
+def masked(result: bytes, mask: Callable[[str], str]) -> bytes:
+    """A failure whose message and traceback have been through `mask`."""
+    type, message, trace = codec.unpack(result[1:])
+    return result[:1] + codec.pack([type, mask(message), mask(trace)])
 
 
 def abortion() -> bytes:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from shim.core.api.context import TaskContext
@@ -10,7 +11,9 @@ from shim.core.model import outcome
 from shim.core.model.delivery import Delivery
 from shim.core.model.effects import Effect, SaveEnding
 from shim.core.model.limit import Limit
+from shim.core.model.masking import mask
 from shim.core.model.outcome import Outcome
+from shim.core.model.retention import Retention
 from shim.core.ops import claims
 from shim.core.redis.reconnect import run_patiently
 from shim.core.redis.store import Steps
@@ -94,6 +97,13 @@ class Attempt(TaskContext):
     """The traceback of a failed attempt, for the history."""
     summary: tuple[str, ...] | None = None
     """What the history keeps of the call, in place of a native payload's start."""
+    find_hidden: Callable[[], frozenset[str] | None] | None = None
+    """Gives `hidden`, which most attempts never need."""
+    retention = Retention()
+    has_verdict = False
+    """Whether the task's own code ended the job. If not, its dead letter is never trimmed."""
+    keep_result = 0.0
+    """How long the result of its failure is kept, and so what its sender hid."""
     stop: Callable[[], object] | None = None
     """Set by the host while the body can be interrupted."""
 
@@ -106,6 +116,14 @@ class Attempt(TaskContext):
         self.claimed_at = claimed_at
         self.active_at = self.started
         self.resources = host.resources
+
+    @cached_property
+    def hidden(self) -> frozenset[str] | None:
+        """The values that the call's sender hid, or None if it hid nothing."""
+        return self.find_hidden() if self.find_hidden else None
+
+    def mask(self, text: str) -> str:
+        return text and mask(text, self.hidden or ())
 
     def now(self) -> float:
         """Redis's time."""

@@ -8,6 +8,7 @@ from shim.core.model.effects import Arrive, Close
 from shim.core.model.outcome import Outcome
 from shim.core.worker import progress_writer
 from shim.core.worker.attempt import Attempt, Runner
+from shim.core.worker.masked_logs import mask_logs_of
 from shim.core.worker.native import rollback
 from shim.core.worker.native import runner as native
 
@@ -15,9 +16,11 @@ MAX_LOSSES = 4
 
 _BUILT_IN: dict[str, Runner] = {"native": native, rollback.KIND: rollback}
 
+mask_logs_of("shim.worker", "shim.worker.job")
+
 
 async def execute(attempt: Attempt) -> Outcome:
-    delivery = attempt.delivery
+    delivery, attempt.retention = attempt.delivery, attempt.host.app.retention
     if delivery.fate is Fate.FRESH:
         if delivery.expires_at is not None and delivery.expires_at <= attempt.claimed_at:
             delivery.fate = Fate.EXPIRED
@@ -42,6 +45,8 @@ async def execute(attempt: Attempt) -> Outcome:
         attempt.reporting = True
     if not ended:
         return outcome.dropped(attempt.turn)
+    if ended.verb == "dead_letter":
+        ended = ended._replace(detail=_letter_detail(attempt, ended.reason))
     if last_report:
         ended = ended._replace(effects=[*last_report, *ended.effects])
     if delivery.waits_on and ended.verb == "finish":
@@ -49,8 +54,18 @@ async def execute(attempt: Attempt) -> Outcome:
     return ended
 
 
+def _letter_detail(attempt: Attempt, reason: str) -> str:
+    reason = outcome.one_line(attempt.mask(reason))
+    if not attempt.has_verdict:
+        return reason
+    payload_life = None if attempt.hidden is None else attempt.keep_result
+    return outcome.letter_detail(reason, attempt.retention.letters, payload_life)
+
+
 def abandon(attempt: Attempt, reason: str) -> Outcome:
     """Set the job aside without any of its own code. Whoever waits on it still learns."""
+    attempt.has_verdict, reason = False, attempt.mask(reason)
+    attempt.summary = attempt.summary or ("(...)", "{}")  # Nobody has checked what its payload hides.
     log.error("%r is a dead letter: %s", attempt, reason)
     delivery = attempt.delivery
     effects = [Arrive(*delivery.member_of, b"")] if delivery.member_of else []

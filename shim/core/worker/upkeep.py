@@ -19,6 +19,7 @@ from shim.core.ops import leases, queries, transitions
 from shim.core.redis.reconnect import PAUSE, log_outage
 from shim.core.worker.control import ControlListener
 from shim.core.worker.keeper.handle import Keeper
+from shim.core.worker.letter_trimmer import LetterTrimmer
 from shim.core.worker.settings import WorkerSettings
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Upkeep:
         self.keeper = Keeper(app.store, self.id, self.lease)
         self.in_order = settings.queue_order != "in turn"
         self._queue_order = settings.queue_order
+        self._trimmer = LetterTrimmer(app)
         self._burst = settings.burst
         self._answers_commands = settings.control
         self._schedules = app.schedules if settings.cron else {}
@@ -82,6 +84,7 @@ class Upkeep:
                 raise
             log_outage(error)
             return False
+        self.add_duty(self._trimmer.step)
         for name, schedule in self._schedules.items():
             fire = self._cron_duty(Ticker(self.app.tasks[name], schedule))
             if self._burst:
@@ -184,6 +187,7 @@ class Upkeep:
                 log.warning("Stopped %d running jobs. Each follows its recovery policy", left)
             if "stop" in self.control.obeyed:
                 self.control.reply(self.id, "")
+            self._trimmer.finish()
         except BrokerError as error:
             log.warning("%s Another worker will recover this one's jobs when its lease ends.", error)
         finally:

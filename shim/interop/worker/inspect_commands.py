@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
 from kombu.utils import json
 
-from shim.core.interface.queue import queries
+from shim.core.interface.queue import masking, queries
+from shim.interop.hidden import hidden_values
 from shim.interop.messages import KIND
 from shim.interop.worker.remote import CommandState, ok
 
@@ -50,11 +52,14 @@ def active(state: CommandState, safe: bool | None = False, **_: object) -> list[
 
 
 def describe(request: InspectedRequest, safe: bool = False) -> dict[str, object]:
-    """Arguments that came through pickle may be of any type, and are then only described."""
-    try:
-        return dict(json.loads(json.dumps(request.info(safe=safe))))
-    except (TypeError, ValueError):
-        return request.info(safe=True)
+    """Arguments that were hidden are only described, as are those of a type that JSON lacks."""
+    described = request.info(safe=True)
+    shown = {"argsrepr": described["args"], "kwargsrepr": described["kwargs"]}
+    with suppress(TypeError, ValueError):
+        whole = request.info(safe=False)
+        if not safe and hidden_values(request.app, shown, whole["args"], whole["kwargs"]) is None:
+            described = json.loads(json.dumps(whole))
+    return dict(masking.mask_within(described))
 
 
 def reserved(state: CommandState, **_: object) -> list[object]:

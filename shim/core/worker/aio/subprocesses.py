@@ -27,7 +27,7 @@ from shim.core.worker.pool.shared_state import UNWIND_GRACE, SlotState
 if TYPE_CHECKING:
     from shim.core.api.app import App
 
-_CARRIED = ("timeout", "deadline", "started", "headers", "retries")
+_CARRIED = ("timeout", "deadline", "started", "headers", "retries", "find_hidden")
 
 
 class _Child:

@@ -84,8 +84,7 @@ async def run(
         attempt.args, attempt.kwargs = task.signature.arguments(args, kwargs)
     except PayloadError as error:
         return raised(error, retryable=False)
-    if task.signature.takes_secrets:
-        attempt.summary = (f"{tuple(attempt.args)!r:.160}", f"{attempt.kwargs!r:.160}")
+    attempt.has_verdict = True
     if task.hooks:
         await run_hooks(attempt, task, "running")
     try:

@@ -3,18 +3,20 @@
 import logging
 import random
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from shim.core.api.options import KEEP_RESULT, Options
 from shim.core.api.task import Task
 from shim.core.errors import PayloadError, Retry
-from shim.core.model import outcome
+from shim.core.model import masking, outcome
 from shim.core.model.delivery import Delivery, Fate
 from shim.core.model.effects import Arrive, DropDelay, Effect, Result
 from shim.core.model.outcome import Outcome
 from shim.core.ops import queries
-from shim.core.payload import codec, results
+from shim.core.payload import codec, described, results
 from shim.core.worker.attempt import Attempt
 from shim.core.worker.native import body, rollback
 from shim.core.worker.native.body import BodyEnding
@@ -47,6 +49,10 @@ def backoff_after(attempt: int, first: float) -> float:
     return min(first * 2.0 ** min(attempt - 1, 64) * random.uniform(1, 1.1), longest)
 
 
+def _hides_already(attempt: Attempt) -> bool:
+    return attempt.find_hidden is not None and attempt.find_hidden() is not None
+
+
 class _Run:
     __slots__ = ("args", "attempt", "delivery", "gathered", "kwargs", "settings", "task", "trail")
 
@@ -63,14 +69,24 @@ class _Run:
                 self.args, self.kwargs = attempt.args, attempt.kwargs = args, kwargs
             case _:
                 raise PayloadError("The payload is not a native call.")
-        if task and task.signature.takes_secrets:
-            # The history would otherwise keep the start of the payload, long after the job.
-            attempt.summary = ("(not kept)", "{}")
         if extras:
             attempt.headers = extras.pop("headers", {})
             self.gathered = extras.pop("gather", None)
             extras.pop("earlier", None)
             self.settings = replace(self.settings, **extras) if extras else self.settings
+        if task:
+            attempt.retention = task.retention
+        attempt.keep_result = self.settings.keep_result
+        shown = attempt.headers.pop(described.HEADER, None)
+        # A Celery call that runs as this task may hide more than the task's types do.
+        if (shown or (task and task.signature.takes_secrets)) and not _hides_already(attempt):
+            skipped = int(bool(self.delivery.waits_on))
+            self.hide(shown or (task.signature.shown(args, kwargs, skipped) if task else ()))
+
+    def hide(self, shown: Sequence[str]) -> None:
+        """The history would otherwise keep the start of the payload, long after the job."""
+        self.attempt.summary = tuple(masking.mask(each)[:160] for each in shown)
+        self.attempt.find_hidden = partial(masking.unshown, [self.args, self.kwargs], " ".join(shown))
 
     async def to_its_end(self) -> Outcome | None:
         attempt, task, fate = self.attempt, self.task, self.delivery.fate
@@ -85,7 +101,7 @@ class _Run:
         except Exception as error:
             return await self.fail(body.raised(error, retryable=False))
         if not fate.may_run:
-            ending = body.ending_from_fate(attempt, task)
+            ending, attempt.has_verdict = body.ending_from_fate(attempt, task), fate is Fate.TIMEOUT
         elif task.limit and not await attempt.admit(task.limit):
             return None
         else:
@@ -152,6 +168,9 @@ class _Run:
             if attempt.args is self.args:
                 body.convert_for_hooks(attempt, self.task)
             await body.run_hooks(attempt, self.task, "failure")
+        if self.trail and attempt.find_hidden is None and any(map(self.is_secret, self.trail)):
+            attempt.find_hidden = frozenset  # The letter's barrier holds those steps' arguments.
+        ending = ending._replace(result=results.masked(ending.result, attempt.mask))
         effects = self.conclude(ending.result)
         if ending.result[:1] == results.ABORTED:
             log.info("%s[%s] was aborted", attempt.name, attempt.id)
@@ -163,6 +182,10 @@ class _Run:
         if self.delivery.fate is Fate.EXPIRED:
             return outcome.finished(effects, "failed")
         return outcome.dead(f"{error.type}: {error.message}", effects)
+
+    def is_secret(self, step: rollback.Finished) -> bool:
+        task = self.attempt.host.app.tasks.get(step.name)
+        return task is not None and task.signature.takes_secrets
 
     def conclude(self, result: bytes) -> list[Effect]:
         """Store the result and pass it on. The last step of a failed workflow starts the rollback."""

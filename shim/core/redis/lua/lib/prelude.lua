@@ -25,6 +25,10 @@ local RESULT = prefix .. 'result:'
 local PROGRESS = prefix .. 'progress:'
 local DEAD = prefix .. 'dead' -- sorted set: dead letters by time of death
 local LETTERS = prefix .. 'letters' -- hash: dead letter -> its reason and record
+local EXPIRIES = prefix .. 'expiries' -- sorted set: dead letters by when they are trimmed, which may be never
+local HIDDEN = prefix .. 'hidden:' -- a dead letter's payload, if that holds something hidden
+local TRIMMED = prefix .. 'table:trimmed-letters' -- hash: cause and task -> a count
+local UNLOGGED = prefix .. 'unlogged' -- the same, for those that no worker has logged yet
 local FOREIGN = prefix .. 'foreign:' -- a key that had the wrong type
 
 -- Workers and senders.

@@ -18,7 +18,7 @@ local function promote()
       has_unstaged = true
     elseif fault then
       call('ZREM', SCHEDULED, member)
-      add_letter(match(fault, '^[^\t]*') .. '\tfault', match(fault, '[^\t]*$'), '')
+      add_fault_letter(match(fault, '^[^\t]*'), match(fault, '[^\t]*$'))
     else
       call('ZREM', SCHEDULED, member)
       local job = load_or_dead_letter(member)

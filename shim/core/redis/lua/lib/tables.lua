@@ -9,6 +9,7 @@ end
 local function append_to_feed(name, entry, limit, ttl)
   call('XADD', FEED .. name, '*', 'entry', entry)
   call('PEXPIRE', FEED .. name, ttl)
+  call('XTRIM', FEED .. name, 'MINID', string.format('%d', math.max(now - ttl, 0)))
   local trimmed = call('XTRIM', FEED .. name, 'MAXLEN', '~', limit)
   if trimmed > 0 then add_to_table('trimmed', name, trimmed, 30 * DAY) end
 end

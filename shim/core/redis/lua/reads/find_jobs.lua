@@ -1,4 +1,4 @@
--- Searches one page of the jobs in one place: 'ready' in a queue, 'scheduled', 'parked', 'running' on a worker, or 'dead'.
+-- Searches one page of the jobs in one place: 'ready' in a queue, 'scheduled', 'parked', or 'running' on a worker.
 -- A page starts after a mark and its score, which are '' at first.
 -- Reply: the next page's mark ('' at the end) and score, how many jobs were looked at, and {key, note, record} for
 --        each match. The note is a running job's start, a parked job's limit, or else the job's score.
@@ -8,20 +8,18 @@
 local place, name, mark, score, enough = take(), take(), take(), take(), tonumber(take())
 local all_of, any_of = take_list(), take_list()
 local PAGE, CHUNK, MOST_BYTES, LONGEST = 500, 50, 2 ^ 21, 16384
-local is_dead = place == 'dead'
 local next_mark, next_score, looked_at, matches, bytes = '', '', 0, {}, 0
 
 -- Gives the last key that it looked at. With `may_stop`, that need not be the list's last.
 local function search(keys, note_of, may_stop)
   for first = 1, #keys, CHUNK do
     local chunk = {unpack(keys, first, math.min(first + CHUNK - 1, #keys))}
-    for index, record in ipairs(call('HMGET', is_dead and LETTERS or JOBS, unpack(chunk))) do
+    for index, record in ipairs(call('HMGET', JOBS, unpack(chunk))) do
       local key = chunk[index]
       if record then
         bytes, looked_at = bytes + #record, looked_at + 1
-        -- A corrupt letter has its id only in its key.
-        if passes(is_dead and key .. record or record, all_of, any_of) then
-          if #record > LONGEST then record = match(record, is_dead and '^[^\n]*\n[^\n]*\n?' or '^[^\n]*\n?') end
+        if passes(record, all_of, any_of) then
+          if #record > LONGEST then record = match(record, '^[^\n]*\n?') end
           matches[#matches + 1] = {key, note_of(key), record}
         end
       end
@@ -43,15 +41,14 @@ elseif place == 'parked' then
   for at = 1, #page, 2 do keys[#keys + 1] = page[at] end
   search(keys, function(key) return call('HGET', PARKED, key) end)
 else
-  local index, from = ({ready = READY .. name, scheduled = SCHEDULED, dead = DEAD})[place], 0
+  local index, from = ({ready = READY .. name, scheduled = SCHEDULED})[place], 0
   local function score_of(key) return call('ZSCORE', index, key) end
   if mark ~= '' then
     -- Workers take from the front meanwhile, so a page starts after the last job seen, or where that was.
-    local rank = score_of(mark) == score and call(is_dead and 'ZREVRANK' or 'ZRANK', index, mark)
-    from = rank and rank + 1
-      or call('ZCOUNT', index, is_dead and '(' .. score or '-inf', is_dead and '+inf' or '(' .. score)
+    local rank = score_of(mark) == score and call('ZRANK', index, mark)
+    from = rank and rank + 1 or call('ZCOUNT', index, '-inf', '(' .. score)
   end
-  local keys = call(is_dead and 'ZREVRANGE' or 'ZRANGE', index, from, from + PAGE - 1)
+  local keys = call('ZRANGE', index, from, from + PAGE - 1)
   local last = search(keys, score_of, true)
   if last and (#keys == PAGE or last ~= keys[#keys]) then next_mark, next_score = last, score_of(last) end
 end

@@ -1,25 +1,28 @@
--- Removes dead letters, and enqueues each as a new first attempt under its old id.
--- Reply: how many. A corrupt letter cannot be replayed, and stays.
+-- Removes dead letters, and enqueues each as a new first attempt under its old id. Large ones may make it stop early.
+-- A letter stays if it is corrupt, or if its payload or its own time has run out.
+-- Reply: how many it enqueued, a space, and how many of those given it got to.
 -- flags: allow-oom
 -- include: ready dead_letters repeatable
 local letters = take_list()
 
 return repeatable(function()
-  local replayed = 0
-  for _, letter in ipairs(letters) do
-    local job = job_of_letter(letter)
-    if job then
+  local replayed, seen, bytes = 0, 0, 0
+  while seen < #letters and bytes < STEP_BYTES do
+    local letter = letters[seen + 1]
+    local entry = call('HGET', LETTERS, letter) or ''
+    local whole = with_payload(letter, entry)
+    local job = job_of_entry(whole)
+    if job and not parse_stub(whole) and (expiry_of(letter) or math.huge) > now then
       reset_id(job.id)
-      if job.waits_on ~= '' then
-        call('PERSIST', BARRIER .. job.waits_on)
-        call('PERSIST', BARRIER .. job.waits_on .. ANNEX)
-      end
+      keep_barrier(job)
       local record = new_record(string.sub(job.record, job.head_at))
       make_ready(insert_record(job.id, record), job.queue, job.rank)
-      replayed = replayed + remove_letter(letter)
+      replayed = replayed + remove_letter(letter, entry)
     end
+    seen, bytes = seen + 1, bytes + #whole
   end
   count_letters(0 - replayed)
+  set_life_of_letters()
   wake_consumers()
-  return tostring(replayed)
+  return replayed .. ' ' .. seen
 end)
