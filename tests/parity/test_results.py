@@ -27,6 +27,12 @@ class Declined(Exception):
         self.code, self.is_final, self.family = code, code < 500, range(400, 500)
 
 
+class Invalid(Exception):
+    def __init__(self, row):
+        super().__init__(row)
+        self.at, self.fields, self.by_row = (row, (0, 1)), {"name"}, {row: frozenset([1])}
+
+
 class TwoPart(Exception):
     def __init__(self, what, why):
         super().__init__(f"{what}: {why}")
@@ -363,6 +369,11 @@ def test_an_attribute_of_a_failure_that_celery_stored():
     error = failed({"exc_type": "Declined", "exc_module": __name__, "exc_message": [402]}).result
     assert (type(error), error.code) == (Declined, 402)
     assert getattr(error, "is_final", None) is differs(celery=True, shim=None)
+
+
+def test_an_exceptions_containers_keep_their_types():
+    error = failed(Invalid(7)).result
+    assert (error.at, error.fields, error.by_row) == ((7, (0, 1)), {"name"}, {7: frozenset([1])})
 
 
 def test_an_attribute_that_the_serializer_cannot_hold():

@@ -6,7 +6,7 @@ instead, and stores the attributes that it leaves.
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from enum import Enum, EnumType
 from functools import lru_cache
@@ -39,6 +39,8 @@ class StoredException(TypedDict):
     exc_message: tuple[object, ...]
     exc_attributes: NotRequired[object]
     """Only shim writes it."""
+    exc_exact_attributes: NotRequired[object]
+    """The same with its containers' types, where JSON would change any. 0.1.0 reads only the first."""
 
 
 def _stored_module(cls: type) -> str:
@@ -57,7 +59,10 @@ def describe(error: BaseException, encode: Encode) -> StoredException:
         # The twin is made from the stored arguments alone, so whatever else the original holds stays here.
         with suppress(Exception):
             twin = error if inert.was_assembled(error) else type(error)(*stored["exc_message"])
-            stored["exc_attributes"] = _flattened(inert.attributes_of(twin), encode, (twin,))
+            attributes = inert.attributes_of(twin)
+            stored["exc_attributes"] = _flattened(attributes, encode, (twin,), exact=False)
+            if (exact := _flattened(attributes, encode, (twin,), exact=True)) != stored["exc_attributes"]:
+                stored["exc_exact_attributes"] = exact
     return stored
 
 
@@ -77,20 +82,30 @@ def storable(value: object, encode: Encode) -> object:
     return value
 
 
-def _flattened(value: object, encode: Encode, holders: Holders) -> object:
+def _flattened(value: object, encode: Encode, holders: Holders, exact: bool) -> object:
     if isinstance(value, BaseException):
         for level, holder in enumerate(holders):
             if value is holder:
                 return {"exc_holder": level}
-        attributes = _flattened(inert.attributes_of(value), encode, (*holders, value))
+        attributes = _flattened(inert.attributes_of(value), encode, (*holders, value), exact)
         return {**_outline(value, encode), "exc_attributes": attributes}
     if isinstance(value, Enum):
         return {"exc_enum": [type(value).__module__, type(value).__qualname__, value.name]}
     if isinstance(value, list | tuple):
-        value = [_flattened(item, encode, holders) for item in value]
+        items = [_flattened(item, encode, holders, exact) for item in value]
+        value = {"exc_tuple": items} if exact and isinstance(value, tuple) else items
     elif isinstance(value, dict):
-        value = {key: _flattened(item, encode, holders) for key, item in value.items()}
+        fields = {key: _flattened(item, encode, holders, exact) for key, item in value.items()}
+        has_other_keys = exact and _are_scalars(fields) and not all(isinstance(key, str) for key in fields)
+        value = {"exc_items": [list(pair) for pair in fields.items()]} if has_other_keys else fields
+    elif exact and isinstance(value, set | frozenset) and _are_scalars(value):
+        value = {"exc_set": list(value), "frozen": isinstance(value, frozenset)}
     return storable(value, encode)
+
+
+def _are_scalars(keys: Iterable[object]) -> bool:
+    """Hashing anything else could run the Python of a class that the stored data names."""
+    return all(type(key) in (str, int, float, bool, type(None)) for key in keys)
 
 
 def rebuild(stored: Mapping[str, object], holders: Holders = ()) -> Exception:
@@ -100,7 +115,8 @@ def rebuild(stored: Mapping[str, object], holders: Holders = ()) -> Exception:
     args = tuple(message) if isinstance(message, list | tuple) else (message,)
     if cls := _loaded_class(module, name):
         with suppress(Exception):
-            if not isinstance(attributes := stored.get("exc_attributes"), dict):
+            attributes = stored.get("exc_exact_attributes", stored.get("exc_attributes"))
+            if not isinstance(attributes, dict):
                 return inert.from_arguments(cls, args)
             error = inert.assemble(cls, args)
             inert.set_attributes(error, _restored(attributes, (*holders, error)))
@@ -117,6 +133,12 @@ def _restored(value: Any, holders: Holders) -> Any:
             return (
                 vars(enum)["_member_map_"].get(member, member) if issubclass(type(enum), EnumType) else member
             )
+        case {"exc_tuple": list(items)}:
+            return tuple(_restored(items, holders))
+        case {"exc_set": list(members), "frozen": frozen} if _are_scalars(members):
+            return frozenset(members) if frozen else set(members)
+        case {"exc_items": list(pairs)} if _are_scalars(key for key, _ in pairs):
+            return {key: _restored(item, holders) for key, item in pairs}
         case {"exc_type": _, "exc_attributes": _}:
             return rebuild(value, holders)
         case dict():
