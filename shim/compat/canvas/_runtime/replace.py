@@ -71,7 +71,7 @@ def add_to_chord(task: Task, given: object, lazy: bool) -> Any:
     if not has_tasks(plan(sig, task.app)):
         return sig if lazy else result
     if lazy:
-        patience = task.app.conf.result_chord_expires or reservations.RESERVED_FOR
+        patience = reservations.patience_of(task.app)
         outbox.emit(
             task.app, Grow(barrier, 1), reservations.watch(position, request.delivery.queue, patience)
         )

@@ -23,8 +23,8 @@ JOIN_KIND = "chord"
 WATCH_NAME = "celery.chord_watch"
 OPTION = "chord_reservation"  # On a lazily added signature, this option names its mark.
 PERIOD = 60.0
-RESERVED_FOR = 3600.0
 
+_SHORTEST_RESERVATION = 3600.0
 _TABLE = "chord-holds"
 _TABLE_LIFE = 30 * 86400.0
 
@@ -42,6 +42,12 @@ def watch(position: Sequence[str], queue: str, patience: float | None = None) ->
     envelope = messages.envelope(message, queue, HIGHEST, member_of=(position[0], position[1]))
     envelope.kind, envelope.delay = JOIN_KIND, period
     return Put(envelope)
+
+
+def patience_of(app: Celery) -> float:
+    """Celery counts a late member for as long as it keeps the others' results."""
+    kept_for = app.backend.prepare_expires(None) or _TABLE_LIFE
+    return float(app.conf.result_chord_expires or max(kept_for, _SHORTEST_RESERVATION))
 
 
 def name_of(position: Sequence[str]) -> str:
