@@ -190,6 +190,8 @@ def assert_has_every_documented_key(fixture, added_since=()):
         "feed:history:KIND:LIFE",
         "table:history-lives",
         "table:beat-claims",  # It is empty between runs.
+        "table:one-slot-workers",  # Running workers write these two again within a second.
+        "table:turns",
         *added_since,
     }
 
