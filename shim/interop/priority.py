@@ -19,12 +19,12 @@ _LANES = Lanes()
 _REDIS_STEPS = (0, 3, 6, 9)
 
 
-def _is_lane(priority: object) -> bool:
+def is_lane(priority: object) -> bool:
     return isinstance(priority, str) and not priority.strip().removeprefix("-").isdigit()
 
 
 def check_lane(priority: int | str | None) -> None:
-    if priority and _is_lane(priority):
+    if priority and is_lane(priority):
         _LANES.priority(str(priority))
 
 
@@ -59,9 +59,16 @@ class Priorities:
         """`priority` is Celery's number, or the name of one of the core's lanes."""
         if not priority:
             return 0
-        if _is_lane(priority):
+        if is_lane(priority):
             return _LANES.priority(str(priority))
         number = int(priority)
         if self.is_amqp:
             return min(max(number, 0), HIGHEST)
         return max(-self._steps[max(bisect(self._steps, number) - 1, 0)], LOWEST)
+
+    def number(self, lane: str) -> int:
+        """The number nearest to a lane, for Celery's broker. Its default is one end of its scale."""
+        steps = _LANES.priority(lane)
+        if "amqp" in redis_url.scheme(redis_url.broker_url(self._app.conf)):
+            return max(steps, 0)
+        return self._steps[-1] if steps < 0 else 0

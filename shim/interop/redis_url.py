@@ -9,7 +9,7 @@ from typing import Any, Literal
 from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
 
 from shim.core.errors import ConfigError
-from shim.core.interface.queue import App, Location, Store, check_text
+from shim.core.interface.queue import Location, Store, check_text
 from shim.core.interface.redis import Address, is_option
 from shim.interop import retention
 from shim.interop.protocols import CeleryConf
@@ -203,7 +203,7 @@ def queue_order(conf: CeleryConf) -> _QueueOrder:
     return _QUEUE_ORDERS[strategy]
 
 
-def core_app(conf: CeleryConf) -> App:
+def core_location(conf: CeleryConf) -> Location:
     """It finds its Redis at first use, since tasks are often declared before the settings are complete."""
 
     def namespace() -> str:
@@ -216,4 +216,4 @@ def core_app(conf: CeleryConf) -> App:
     def default_queue() -> str:
         return check_text(conf.task_default_queue, "task_default_queue")
 
-    return App(Location(store, namespace, default_queue, lambda: retention.of_app(conf)))
+    return Location(store, namespace, default_queue, lambda: retention.of_app(conf))

@@ -121,7 +121,7 @@ async def _is_revoked(stamped: dict[str, object], attempt: Attempt) -> bool:
 
 async def _run_as_native(call: ClaimedCall, attempt: Attempt) -> Outcome | None:
     """The call's result and workflow stay Celery's, because those are what its sender waits on."""
-    ended = await run_natively(attempt, call.args, call.kwargs)
+    ended = await run_natively(attempt, call.args, call.kwargs, call.message.headers)
     if ended is not None and ended.state not in ("retrying", ""):
         ended = await attempt.host.call(call.end_as_native, ended)
     return ended

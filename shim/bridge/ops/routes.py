@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 from shim.core.errors import BrokerError, ConfigError
 from shim.core.interface.queue import GATHER, Steps, Store, check_text, patiently, queries, tables
 from shim.interop import outbox
+from shim.interop.as_celery import has_native_waiters
 
 CACHE_LIFE = 1.0
 
@@ -87,6 +88,8 @@ class Routes:
 
     def goes_to_shim(self, headers: Mapping[str, object], queue: str | None) -> bool:
         """The root id decides, so that a call's retries and the workflow that it starts stay on one side."""
+        if has_native_waiters(headers):  # Only shim's workers can tell them.
+            return True
         percent = self.share(str(headers["task"])).percent if queue in self.queues else 0
         if percent in (0, 100):
             return percent == 100

@@ -17,6 +17,7 @@ from shim.bridge.ops import routes
 from shim.bridge.patches import beat as beat_patches
 from shim.bridge.patches.control import broadcast, purge
 from shim.bridge.patches.producer import create_task_sender
+from shim.bridge.patches.replace import on_replace
 from shim.bridge.patches.retries import retry
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import App
@@ -24,6 +25,8 @@ from shim.interop import redis_url
 from shim.interop.backlog.mover import Mover
 from shim.interop.priority import Priorities
 from shim.interop.protocols import CeleryApp
+from shim.interop.typed.methods import add_typed_calls
+from shim.interop.typed.native_app import NativeApp
 from shim.launch import is_switched_on
 
 if TYPE_CHECKING:
@@ -51,7 +54,8 @@ class Bridge:
 
     @cached_property
     def native(self) -> App:
-        return redis_url.core_app(self.app.conf)
+        app: Any = self.app
+        return NativeApp(app, lambda function, options: app.task(**options)(function))
 
     @cached_property
     def routes(self) -> routes.Cache:
@@ -80,6 +84,8 @@ def use_shims_worker(app: celery.Celery) -> None:
 @functools.cache
 def _install() -> None:
     celery.Celery.native = property(lambda app: app.shim_bridge.native)
+    add_typed_calls(celery.Task)
+    _wrap(celery.Task, "on_replace", on_replace)
     _wrap(amqp.AMQP, "_create_task_sender", create_task_sender)
     _wrap(control.Control, "broadcast", broadcast)
     _wrap(control.Control, "purge", purge)

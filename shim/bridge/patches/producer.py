@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from shim.bridge.ops import broker
 from shim.bridge.patches.beat import before_celerys_broker
 from shim.interop import publish
+from shim.interop.priority import is_lane
 
 if TYPE_CHECKING:
     from kombu.messaging import Producer
@@ -44,6 +45,8 @@ class _RoutingProducer:
                 # An error here is the caller's. Falling back on Celery could run the call twice.
                 self._enqueue(body, options, exchange, queue)
                 return None
+            if is_lane(options.get("priority")):
+                options["priority"] = bridge.priorities.number(options["priority"])
         before_celerys_broker(self._producer, options)
         return self._producer.publish(body, **options)
 

@@ -22,8 +22,9 @@ from kombu.message import Message
 from shim.bridge import versions
 from shim.bridge.worker.limits import until_the_body_ends
 from shim.bridge.worker.results import WAIT, make_patient
-from shim.core.interface.queue import Delivery, Fate, Outcome, outcome, results, run_patiently
+from shim.core.interface.queue import Delivery, Effect, Fate, Outcome, outcome, results, run_patiently
 from shim.interop import bodies, long_chains
+from shim.interop.as_celery import tell_waiters
 from shim.interop.as_native import native_result
 from shim.interop.call import (
     EXITS,
@@ -129,7 +130,7 @@ class BridgedCall(ClaimedCall):
             return self._fail(error)
         if not info:
             run_hook(request.on_success, (0, shown, runtime))
-            return outcome.finished()
+            return outcome.finished(self._tell(states.SUCCESS, value))
         self.attempt.trace = value.traceback
         wants_another = isinstance(info.retval, Reject) and info.retval.requeue
         self.attempt.has_verdict = not (self._wait.has_failed or wants_another)
@@ -149,10 +150,16 @@ class BridgedCall(ClaimedCall):
         if any(self._requeues):
             return outcome.retry(0, type(error).__name__)
         if isinstance(error, (Retry, Ignore)):
-            return outcome.finished(state="retrying" if isinstance(error, Retry) else "succeeded")
+            told = [] if _has_successor(error) else self._tell(states.IGNORED, error)
+            return outcome.finished(told, "retrying" if isinstance(error, Retry) else "succeeded")
         if isinstance(error, self.task.throws or ()):
-            return outcome.finished(state="failed")
-        return outcome.dead(dead_letter_reason(error))
+            return outcome.finished(self._tell(states.FAILURE, error), "failed")
+        return outcome.dead(dead_letter_reason(error), self._tell(states.FAILURE, error))
+
+    def _tell(self, state: str, value: object) -> list[Effect]:
+        """Tell those who wait for the native job that this call began as."""
+        stamps = self.message.headers.get("stamps")
+        return tell_waiters(stamps, self.delivery.id, state, value, self.attempt.trace)
 
     def end_as_native(self, ended: Outcome) -> Outcome:
         """Celery's tracer stores the result and continues the workflow, around a body that repeats it."""
@@ -165,10 +172,11 @@ class BridgedCall(ClaimedCall):
 
         if ended.state == "aborted":
             self.revoke()
-        else:
-            tracer = self.runner.tracer(self.runner.stand_in(request.type, repeat))
-            tracer(request.id, request.args, request.kwargs, request.request_dict)
-        return ended._replace(effects=())
+            return self._revoked_outcome()
+        tracer = self.runner.tracer(self.runner.stand_in(request.type, repeat))
+        value, info, *_ = tracer(request.id, request.args, request.kwargs, request.request_dict)
+        told = self._tell(info.state, info.retval) if info else self._tell(states.SUCCESS, value)
+        return ended._replace(effects=told)
 
     def resume(self) -> Outcome:
         """Only a standalone worker saves an ending, and only one can finish it."""
@@ -179,7 +187,8 @@ class BridgedCall(ClaimedCall):
         self.task.backend.mark_as_revoked(self.request.id, reason, request=self.context(), store_result=store)
 
     def _revoked_outcome(self) -> Outcome:
-        return outcome.finished(state="aborted")
+        reason = "expired" if self.delivery.fate is Fate.EXPIRED else "revoked"
+        return outcome.finished(self._tell(states.REVOKED, reason), "aborted")
 
     def _time_out(self, limit: float) -> Outcome:
         versions.report_timeout(self.request, limit)
@@ -190,8 +199,11 @@ class BridgedCall(ClaimedCall):
             return self._fail(error)
         versions.report_loss(self.request, error, has_succeeded=self._stored_state() == states.SUCCESS)
         state = self._stored_state()
-        if state in (states.SUCCESS, states.RETRY):
-            return outcome.finished(state="retrying" if state == states.RETRY else "succeeded")
+        if state == states.RETRY:
+            return outcome.finished(state="retrying")
+        if state == states.SUCCESS:
+            stored = self._wait.run(lambda: self.task.backend.get_task_meta(self.request.id))
+            return outcome.finished(self._tell(states.SUCCESS, stored["result"]))
         return self._ended_with(error)
 
     def _stored_state(self) -> str | None:
@@ -210,4 +222,9 @@ class BridgedCall(ClaimedCall):
         self.task.backend.mark_as_failure(
             self.request.id, error, request=self.context(), store_result=self.request.store_errors
         )
-        return outcome.dead(dead_letter_reason(error))
+        return outcome.dead(dead_letter_reason(error), self._tell(states.FAILURE, error))
+
+
+def _has_successor(error: Retry | Ignore) -> bool:
+    """Whether `retry` or `replace` raised it. Celery marks a replacement only by this text."""
+    return error.sig is not None if isinstance(error, Retry) else error.args == ("Replaced by new task",)

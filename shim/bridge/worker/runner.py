@@ -14,6 +14,7 @@ from celery.utils.time import rate
 from shim.bridge.worker.call import LEFT_TO_STANDALONE, BridgedCall
 from shim.bridge.worker.results import WAIT, BackendWait
 from shim.core.interface.queue import Outcome
+from shim.interop.as_native import celery_task
 from shim.interop.runner import CeleryRunner
 
 if TYPE_CHECKING:
@@ -47,7 +48,9 @@ class BridgedRunner(CeleryRunner[BridgedCall]):
 
     def stand_in(self, name: str, body: Callable[..., object] | None = None) -> Task:
         """A task outside the registry, with the app's default options and none of its base class's code."""
-        task = type("StandIn", (Task,), {"name": name, "run": staticmethod(body) if body else None})()
+        options = {"name": name, "run": staticmethod(body) if body else None}
+        task = type("StandIn", (Task,), options)()
+        task.ignore_result = getattr(self.app.tasks.get(name), "ignore_result", None)
         task.bind(self.app)
         return task
 
@@ -63,7 +66,8 @@ class BridgedRunner(CeleryRunner[BridgedCall]):
 
     def read(self, delivery: Delivery, *, with_task: bool = True) -> BridgedCall:
         task = self.app.tasks.get(delivery.name) if with_task else None
-        return BridgedCall(self, delivery, task or self._unknown, task is not None)
+        is_known = with_task and celery_task(self.app, delivery.name) is not None
+        return BridgedCall(self, delivery, task or self._unknown, is_known)
 
     def per_second(self, rate_limit: str | float) -> float:
         return float(rate(rate_limit))

@@ -186,12 +186,13 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
     def _offer(self) -> None:
         """Tell the routes which tasks and queues shim now has a worker for."""
         tasks, queues = self.app.tasks, self.served_queues()
-        kinds: dict[str, routes.Kind] = {name: "native" for name in self.app.native.tasks if name != GATHER}
+        kinds: dict[str, routes.Kind] = {}
         swapped = {
             module: is_swapped(module) for module in {type(task).__module__ for task in tasks.values()}
         }
         for name, task in tasks.items():
             kinds[name] = "swapped" if swapped[type(task).__module__] else "unswapped"
+        kinds |= {name: "native" for name in self.app.native.tasks if name != GATHER}
         self.app.native.store.run(routes.offer(kinds | self._held_back(kinds), queues))
         self._offered = queues
 

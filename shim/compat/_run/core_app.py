@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from shim.core.interface.queue import App
-from shim.interop import messages, redis_url
+from shim.interop import messages
 from shim.interop.support import check_settings
+from shim.interop.typed.native_app import NativeApp
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -36,7 +37,7 @@ class _Runners(dict[str, "Runner"]):
 
 def native_app(app: Celery) -> App:
     check_settings(app.conf)
-    native = redis_url.core_app(app.conf)
+    native = NativeApp(app, app._catalog.declare_twin)
     native.names = app._catalog.guard  # One name cannot belong to a task of each kind.
     native.runners = _Runners(app)
     return native

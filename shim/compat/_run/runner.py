@@ -13,6 +13,7 @@ from shim.compat.app.task import Task
 from shim.compat.utils.imports import symbol_by_name
 from shim.compat.utils.nodenames import default_nodename
 from shim.compat.utils.time import rate
+from shim.interop.as_native import celery_task
 from shim.interop.runner import CeleryRunner
 
 if TYPE_CHECKING:
@@ -61,7 +62,8 @@ class StandaloneRunner(CeleryRunner[StandaloneCall]):
 
     def read(self, delivery: Delivery, *, with_task: bool = True) -> StandaloneCall:
         task = self.app.tasks.get(delivery.name) if with_task else None
-        return StandaloneCall(self, delivery, self._prepare(task or self._stand_in), task is not None)
+        is_known = with_task and celery_task(self.app, delivery.name) is not None
+        return StandaloneCall(self, delivery, self._prepare(task or self._stand_in), is_known)
 
     def per_second(self, rate_limit: str | float) -> float:
         return rate(rate_limit)

@@ -11,7 +11,7 @@ import logging
 import time
 from collections.abc import Coroutine, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgpack
 from kombu.exceptions import EncodeError
@@ -32,7 +32,9 @@ from shim.core.interface.queue import (
     suggests_verdict,
 )
 from shim.interop import outbox
+from shim.interop.as_celery import tell_waiters
 from shim.interop.call import dead_letter_reason
+from shim.interop.progress import percent_of
 
 if TYPE_CHECKING:
     from shim.compat._tasks.context import Context
@@ -101,7 +103,7 @@ class Settlement(EndingWriter):
 
     def report(self, state: str | None, meta: object) -> None:
         latest = self._attempt.latest
-        percent = _percent(meta) if isinstance(meta, dict) else None
+        percent = percent_of(meta)
         if percent is None:
             percent = latest[0] if latest else 0.0
         self._attempt.report(percent, state, dict(meta) if isinstance(meta, dict) else meta)
@@ -120,6 +122,12 @@ class Settlement(EndingWriter):
         self._attempt.trace = ending.traceback or ""
         if ending.state == states.FAILURE and not isinstance(ending.value, tuple(task.throws)):
             self._dead_because = dead_letter_reason(ending.value)
+
+        # A retry or a replacement is among the follow-ups, and the waiters are then its to tell.
+        if request.stamps and (ending.state in states.READY_STATES or not self._follow_ups):
+            self._follow_ups += tell_waiters(
+                request.stamps, request.id, ending.state, ending.value, ending.traceback
+            )
 
         outside = keep and write is None
         if outside or stores_first or (watched and (write or sends or self._follow_ups)):
@@ -218,15 +226,3 @@ def _packed_result(backend: Backend, ending: Ending) -> tuple[str | bytes | None
 def _soonest_delay(applied: list[Effect]) -> float:
     jobs = (effect.envelope for effect in applied if isinstance(effect, Put))
     return min((job.delay or max((job.at or 0) - time.time(), 0) for job in jobs), default=0)
-
-
-def _percent(meta: dict[str, Any]) -> float | None:
-    """It reads the keys that Celery's documentation and most applications use."""
-    try:
-        if "percent" in meta:
-            percent = float(meta["percent"])
-        else:
-            percent = 100 * float(meta["current" if "current" in meta else "done"]) / float(meta["total"])
-    except (KeyError, TypeError, ValueError, ZeroDivisionError):
-        return None
-    return min(max(0.0, percent), 100.0)

@@ -50,14 +50,20 @@ class Catalog:
         self._claim(name, definition)
         if options.get("shared", True):
             _state.connect_on_app_finalize(lambda other: other._catalog.borrow(definition))
+        return self._promise(name, definition, options)
 
+    def declare_twin(self, fun: Callable[..., object], options: dict[str, Any]) -> Any:
+        """The Celery task that stands for a native one, which has claimed the name already."""
+        return self._promise(options["name"], Definition.here(fun, options), options)
+
+    def _promise(self, name: str, definition: Definition, options: dict[str, Any]) -> Task | PromiseProxy:
         def make() -> Task:
             task = self._make(name, definition)
             return options["filter"](task) if options.get("filter") else task
 
         if self.app._finalizing or not options.get("lazy", True):
             return make()
-        self._pending.append(PromiseProxy(make, __doc__=fun.__doc__))
+        self._pending.append(PromiseProxy(make, __doc__=definition.fun.__doc__))
         return self._pending[-1]
 
     def adopt(self, definition: Definition) -> str:

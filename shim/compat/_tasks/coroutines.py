@@ -10,6 +10,8 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
+from shim.core.interface.queue import is_loop_running
+
 if TYPE_CHECKING:
     from shim.compat.app.task import Task
 
@@ -37,16 +39,8 @@ def block_when_traced(task: Task) -> None:
     task.run = run  # type: ignore[method-assign]
 
 
-def _is_loop_running() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
-
-
 def _run_eagerly(coroutine: AnyCoroutine) -> None:
-    if not _is_loop_running():
+    if not is_loop_running():
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:  # The caller's loop stays set.
             runner.run(coroutine)
         return

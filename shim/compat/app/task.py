@@ -17,6 +17,7 @@ from shim.compat._tasks.hooks import TaskHooks
 from shim.compat._tasks.options import TaskOptions
 from shim.compat.app.registry import _unpickle_task_v2
 from shim.compat.exceptions import Ignore, MaxRetriesExceededError
+from shim.interop.typed.methods import add_typed_calls
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -341,4 +342,5 @@ class Task(TaskOptions, TaskHooks, Generic[P, R]):
         def __getattr__(self, name: str) -> Any: ...
 
 
+add_typed_calls(Task)
 BaseTask = Task

@@ -5,7 +5,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from shim.core.api.cron import Schedule
 from shim.core.api.job import Job
@@ -29,6 +29,7 @@ from shim.core.redis.address import Address
 from shim.core.redis.store import Store
 
 if TYPE_CHECKING:
+    from shim.core.api.guest import Guest
     from shim.core.worker.attempt import Runner
 
 P = ParamSpec("P")
@@ -59,6 +60,9 @@ class App:
 
     `connection_options` go to redis-py's connections, and `key_prefix` before every key and channel.
     """
+
+    task_classes: ClassVar[tuple[type[Task[..., Any]], type[Task[..., Any]]]] = SyncTask, AsyncTask
+    guest: "Guest | None" = None
 
     def __init__(
         self,
@@ -181,10 +185,15 @@ class App:
         declaring = sys._getframe(2)
         local = declaring.f_locals if declaring.f_locals is not declaring.f_globals else {}
         scope = {key: value for key, value in local.items() if isinstance(value, type)}
-        kind: Any = AsyncTask if inspect.iscoroutinefunction(function) else SyncTask
+        plain, asynchronous = self.task_classes
+        kind = asynchronous if inspect.iscoroutinefunction(function) else plain
         self.tasks[name] = kind(self, name, function, settings, scope)
         self.schedules.pop(name, None)
+        self.on_declared(self.tasks[name])
         return self.tasks[name]
+
+    def on_declared(self, task: Task[..., Any]) -> None:
+        """A subclass learns of each new task here."""
 
     def use(self, middleware: Middleware) -> None:
         """Add middleware. The first added is the outermost."""

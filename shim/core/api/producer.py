@@ -33,7 +33,7 @@ class Producer:
         plan = workflow.plan(call, self._app)
         with self._outgoing([plan]) as (effects,):
             self._app.store.run(transitions.enqueue([*guards, *effects]))
-        return self._job(call, plan)
+        return self.job(call, plan)
 
     async def send(self, call: Call[Any]) -> Job[Any]:
         plan = workflow.plan(call, self._app)
@@ -42,7 +42,7 @@ class Producer:
                 await self._join(effects[0].encode())
             else:
                 await self._app.store.arun(transitions.enqueue(effects))
-        return self._job(call, plan)
+        return self.job(call, plan)
 
     def send_many(self, calls: Iterable[Call[Any]]) -> Steps[list[Job[Any]]]:
         """Nothing is sent until every call is known to be good. Each workflow is sent whole or not at all."""
@@ -51,7 +51,7 @@ class Producer:
         def plans() -> Iterator[list[Planned]]:
             for call in workflow.several(calls):
                 plan = workflow.plan(call, self._app)
-                jobs.append(self._job(call, plan))
+                jobs.append(self.job(call, plan))
                 yield plan
 
         # Only the encoded form is kept, since a large batch of live objects keeps the collector busy.
@@ -71,7 +71,14 @@ class Producer:
             yield from transitions.enqueue_each(singles[sent:])
         return jobs
 
-    def _job(self, call: Call[Any], plan: list[Planned]) -> Job[Any]:
+    @contextlib.contextmanager
+    def prepared(self, call: Call[Any]) -> Iterator[tuple[list[Planned], Sequence[Effect]]]:
+        """For a caller that applies the effects itself. The block is within the middleware."""
+        plan = workflow.plan(call, self._app)
+        with self._outgoing([plan]) as (effects,):
+            yield plan, effects
+
+    def job(self, call: Call[Any], plan: list[Planned]) -> Job[Any]:
         return Job(self._app.store, plan[0].id, workflow.converter(call), plan[0].earlier)
 
     def _outgoing(self, plans: Iterable[list[Planned]]) -> AbstractContextManager[Iterable[Sequence[Effect]]]:

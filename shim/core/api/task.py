@@ -4,7 +4,7 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Coroutine, Mapping
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from shim.core.api.context import TaskContext
 from shim.core.api.job import Job
@@ -23,7 +23,7 @@ Hook = Callable[[TaskContext], object]
 H = TypeVar("H", bound=Hook)
 
 # The worker reads these, so a copy that changes them sends them with each call.
-_SENT = ("retries", "backoff", "timeout", "deadline", "keep_result")
+SENT_OPTIONS = ("retries", "backoff", "timeout", "deadline", "keep_result")
 
 
 def require_hook(hook: object) -> None:
@@ -32,6 +32,8 @@ def require_hook(hook: object) -> None:
 
 class Task(Generic[P, R_co]):
     """`function` is None for a task known only by name."""
+
+    parameters_class: ClassVar[type[Parameters]] = Parameters
 
     def __init__(
         self,
@@ -47,7 +49,7 @@ class Task(Generic[P, R_co]):
         self.name = name
         self.function = function
         self.is_async = inspect.iscoroutinefunction(function)
-        self.signature = Parameters(function, scope)
+        self.signature = self.parameters_class(function, scope)
         self.checks_calls = function is not None
         self.settings = settings
         self.priority = app.lanes.priority(settings.priority)
@@ -68,7 +70,9 @@ class Task(Generic[P, R_co]):
         changed = copy.copy(self)
         changed.settings = self.settings.changed(changes, CallOptions)
         changed.priority = self.app.lanes.priority(changed.settings.priority)
-        changed.overridden = tuple(name for name in _SENT if name in changes or name in self.overridden)
+        changed.overridden = tuple(
+            name for name in SENT_OPTIONS if name in changes or name in self.overridden
+        )
         return changed
 
     def call(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R_co]:
@@ -80,6 +84,9 @@ class Task(Generic[P, R_co]):
 
     def enqueue_sync(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R_co]:
         return Step(self, args, kwargs).enqueue_sync()
+
+    def _as_step(self, args: tuple[Any, ...], kwargs: dict[str, Any], after: Call[Any] | None) -> Call[Any]:
+        return Step(self, args, kwargs, after)
 
     def on_running(self, hook: H) -> H:
         """Runs before each attempt."""

@@ -19,6 +19,7 @@ from shim.core.payload import codec, described
 
 if TYPE_CHECKING:
     from shim.core.api.app import App
+    from shim.core.api.guest import Guest
     from shim.core.api.task import Task
 
 GATHER = "shim.gather"
@@ -41,20 +42,23 @@ class Accepting(Protocol[T_contra, P, R_co]):
 class Call(Generic[R_co]):
     """A task call or a workflow that is not yet sent. Each enqueue makes new jobs."""
 
-    __slots__ = ()
+    __slots__ = ("guest",)
+    guest: "Guest | None"
+    """It sends the call in place of the app's producer."""
 
     async def enqueue(self) -> Job[R_co]:
-        return await _app_of(self).producer.send(self)
+        return await (self.guest or _app_of(self).producer).send(self)
 
     def enqueue_sync(self) -> Job[R_co]:
-        return _app_of(self).producer.send_sync(self)
+        return (self.guest or _app_of(self).producer).send_sync(self)
 
     def then(self, task: Accepting[R_co, P, R], /, *args: P.args, **kwargs: P.kwargs) -> "Call[R]":
         """Follow this with `task`, which gets this result first and then the arguments given here."""
         following: Any = task
-        if not hasattr(following, "settings"):
+        if not hasattr(following, "_as_step"):
             raise ConfigError(f"then() takes a task and its further arguments, not {task!r}.")
-        return Step(following, args, kwargs, self)
+        step: Call[R] = following._as_step(args, kwargs, self)
+        return step
 
 
 class Step(Call[Any]):
@@ -73,6 +77,7 @@ class Step(Call[Any]):
         self.args = args
         self.kwargs = kwargs
         self.after = after
+        self.guest = task.app.guest or (after.guest if after else None)
         skipped = 0 if after is None else 1
         if task.checks_calls:
             task.signature.check_shape(task.name, skipped + len(args), kwargs)
@@ -94,6 +99,7 @@ class Gather(Call[Any]):
 
     def __init__(self, members: list[Call[Any]]) -> None:
         self.members = members
+        self.guest = next((member.guest for member in members if member.guest), None)
 
 
 def gather(calls: Iterable[Call[R]]) -> Call[list[R]]:
@@ -118,7 +124,8 @@ def require_call(call: object) -> None:
 def _first_step(call: Call[Any]) -> Step | None:
     if isinstance(call, Gather):
         return next(filter(None, map(_first_step, call.members)), None)
-    assert isinstance(call, Step)
+    if not isinstance(call, Step):
+        raise ConfigError(f"{call!r} is not a call of this app's tasks. Send it with its own enqueue().")
     return call
 
 

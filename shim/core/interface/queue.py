@@ -3,13 +3,16 @@
 from shim.core.api import cron
 from shim.core.api.app import App, Location
 from shim.core.api.context import CURRENT, TaskContext
+from shim.core.api.guest import Guest
+from shim.core.api.job import Job, Status
 from shim.core.api.lanes import Lanes
 from shim.core.api.middleware import Middleware, Outgoing
-from shim.core.api.options import KEEP_RESULT
-from shim.core.api.task import Task
+from shim.core.api.options import KEEP_RESULT, CallOptions, Options, TaskOptions
+from shim.core.api.task import SENT_OPTIONS, AsyncTask, SyncTask, Task
 from shim.core.api.task_names import NameGuard, Origin
-from shim.core.api.workflow import GATHER
-from shim.core.durations import seconds
+from shim.core.api.workflow import GATHER, Call, Gather, Step, converter, require_call, several
+from shim.core.durations import Duration, seconds
+from shim.core.loops import is_loop_running
 from shim.core.model import effects, masking, outcome
 from shim.core.model.delivery import Delivery, Fate
 from shim.core.model.effects import (
@@ -43,7 +46,9 @@ from shim.core.ops.search import BarrierState, Match, Place, TextFilter, find_at
 from shim.core.ops.transitions import BATCH, MARK_LIFE
 from shim.core.payload import annotations, codec, described, results
 from shim.core.payload.annotations import as_written
+from shim.core.payload.arguments import Parameters
 from shim.core.payload.codec import new_packer
+from shim.core.payload.progress import Progress
 from shim.core.payload.repeats import check_repeats
 from shim.core.redis.reconnect import log_outage, patiently, run_patiently
 from shim.core.redis.store import Steps, Store
@@ -56,18 +61,26 @@ __all__ = [
     "KEEP_RESULT",
     "LOWEST",
     "MARK_LIFE",
+    "SENT_OPTIONS",
     "Add",
     "App",
     "Arrive",
+    "AsyncTask",
     "BarrierState",
+    "Call",
+    "CallOptions",
     "Close",
     "DeadLetter",
     "Delivery",
+    "Duration",
     "Effect",
     "Entry",
     "Envelope",
     "Fate",
+    "Gather",
     "Grow",
+    "Guest",
+    "Job",
     "Lanes",
     "Limit",
     "Location",
@@ -76,20 +89,27 @@ __all__ = [
     "NameGuard",
     "Once",
     "Open",
+    "Options",
     "Origin",
     "Outcome",
     "Outgoing",
+    "Parameters",
     "Place",
+    "Progress",
     "Put",
     "QueueSize",
     "Rename",
     "Result",
     "Retention",
+    "Status",
+    "Step",
     "Steps",
     "Store",
     "Swap",
+    "SyncTask",
     "Task",
     "TaskContext",
+    "TaskOptions",
     "TextFilter",
     "Totals",
     "Write",
@@ -99,6 +119,7 @@ __all__ = [
     "check_repeats",
     "check_text",
     "codec",
+    "converter",
     "cron",
     "dead_letters",
     "described",
@@ -107,17 +128,20 @@ __all__ = [
     "find_jobs",
     "fleet",
     "history",
+    "is_loop_running",
     "log_outage",
     "masking",
     "new_packer",
     "outcome",
     "patiently",
     "queries",
+    "require_call",
     "results",
     "roster",
     "run_patiently",
     "search",
     "seconds",
+    "several",
     "suggests_verdict",
     "tables",
     "topics",

@@ -3,6 +3,8 @@
 from shim.core.worker.attempt import UNKNOWN_TASK_PATIENCE, Attempt, Host, Interrupted, Runner, TimedOut
 from shim.core.worker.masked_logs import mask_logs_of
 from shim.core.worker.native import runner
+from shim.core.worker.native.inline import run_inline
+from shim.core.worker.native.waiters import Waiters
 
 __all__ = [
     "UNKNOWN_TASK_PATIENCE",
@@ -11,6 +13,8 @@ __all__ = [
     "Interrupted",
     "Runner",
     "TimedOut",
+    "Waiters",
     "mask_logs_of",
+    "run_inline",
     "runner",
 ]

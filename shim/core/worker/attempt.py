@@ -14,7 +14,7 @@ from shim.core.model.limit import Limit
 from shim.core.model.masking import mask
 from shim.core.model.outcome import Outcome
 from shim.core.model.retention import Retention
-from shim.core.ops import claims
+from shim.core.ops import claims, queries
 from shim.core.redis.reconnect import run_patiently
 from shim.core.redis.store import Steps
 from shim.core.worker import progress_writer
@@ -150,6 +150,10 @@ class Attempt(TaskContext):
     async def admit(self, limit: Limit) -> bool:
         """False if the job must wait for room. Redis has then taken it back, and the runner returns None."""
         return await self.host.ask(lambda: claims.admit(self.claim, limit))
+
+    async def inputs(self, barrier: str) -> dict[str, bytes]:
+        """What the earlier steps have left at the barrier, by position."""
+        return await self.host.ask(lambda: queries.barrier_values(barrier))
 
     def apply(self, effects: Sequence[Effect]) -> Steps[bool]:
         """Apply effects now, unless the job has been taken from this consumer."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from shim.core.interface.queue import check_text
 from shim.interop import revoke as revokes
+from shim.interop.as_native import celery_task
 from shim.interop.worker.remote import CommandState, nok, ok
 
 logger = logging.getLogger("celery.worker.control")
@@ -70,7 +71,7 @@ def rate_limit(
         is_limited = state.worker.runner.per_second(limit)
     except ValueError as error:
         return nok(f"Invalid rate limit string: {error!r}")
-    if task_name not in state.app.tasks:
+    if celery_task(state.app, task_name) is None:
         return nok("unknown task")
     state.worker.override_task(task_name, rate_limit=limit or 0)
     return ok("new rate limit set successfully" if is_limited else "rate limit disabled successfully")
@@ -80,7 +81,7 @@ def time_limit(
     state: CommandState, task_name: str, hard: float | None = None, soft: float | None = None, **_: object
 ) -> dict[str, object]:
     """Set a task's time limits, in seconds."""
-    if task_name not in state.app.tasks:
+    if celery_task(state.app, task_name) is None:
         return nok("unknown task")
     state.worker.override_task(
         task_name, time_limit=hard and float(hard), soft_time_limit=soft and float(soft)

@@ -18,7 +18,7 @@ class JobCounts:
     """Make it before the fork. Each child counts in a row of its own."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._columns = {name: column for column, name in enumerate(names)}
+        self._columns = {name: column for column, name in enumerate(dict.fromkeys(names))}
         self._width = len(self._columns)
         self._counts = memoryview(mmap.mmap(-1, 8 * (1 + self._width * _ROWS))).cast("Q")
         self._start = 0

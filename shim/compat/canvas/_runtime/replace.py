@@ -36,7 +36,10 @@ def replace(task: Task, given: object) -> Any:
         return task.on_replace(sig)
 
     if ends_in_group(plan(sig, task.app)) or sig.freeze(request.id).id != request.id:
-        steps = sequence((plan(each, task.app) for each in (sig, _accumulator(task, request))), task.app)
+        last = _accumulator(task, request)
+        if request.stamps:
+            last.stamp(**request.stamps)
+        steps = sequence((plan(each, task.app) for each in (sig, last)), task.app)
         sig = signature_of(steps.steps[0] if len(steps.steps) == 1 else steps, task.app)
     for callback in signatures(request.callbacks, task.app):
         sig.link(callback)

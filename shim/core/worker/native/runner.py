@@ -13,13 +13,13 @@ from shim.core.api.task import Task
 from shim.core.errors import PayloadError, Retry
 from shim.core.model import masking, outcome
 from shim.core.model.delivery import Delivery, Fate
-from shim.core.model.effects import Arrive, DropDelay, Effect, Result
+from shim.core.model.effects import Effect, Result
 from shim.core.model.outcome import Outcome
-from shim.core.ops import queries
 from shim.core.payload import codec, described, results
 from shim.core.worker.attempt import Attempt
 from shim.core.worker.native import body, rollback
 from shim.core.worker.native.body import BodyEnding
+from shim.core.worker.native.waiters import Waiters
 
 LONGEST_BACKOFF = 600.0
 
@@ -28,7 +28,10 @@ log = logging.getLogger("shim.worker.job")
 
 
 async def run(attempt: Attempt) -> Outcome | None:
-    task = attempt.host.app.tasks.get(attempt.name)
+    app = attempt.host.app
+    task = app.tasks.get(attempt.name)
+    if task is None and app.guest and app.guest.has_task(attempt.name):
+        task = app.ref(attempt.name)
     if task is None and (deferred := attempt.wait_for_its_task()):
         if attempt.delivery.deferred_since is None:
             log.warning("%r is not a task of this worker, and waits for one that has it", attempt)
@@ -102,6 +105,8 @@ class _Run:
             return await self.fail(body.raised(error, retryable=False))
         if not fate.may_run:
             ending, attempt.has_verdict = body.ending_from_fate(attempt, task), fate is Fate.TIMEOUT
+        elif task.function is None:
+            return await self.hand_over()
         elif task.limit and not await attempt.admit(task.limit):
             return None
         else:
@@ -119,7 +124,7 @@ class _Run:
 
     async def take_inputs(self, barrier: str) -> bytes | None:
         """Put the earlier steps' results before the arguments. Returns the first failure among them."""
-        slots = await self.attempt.host.ask(lambda: queries.barrier_values(barrier))
+        slots = await self.attempt.inputs(barrier)
         values, failed = [], None
         for slot in range(1 if self.gathered is None else self.gathered):
             if arrival := slots.get(str(slot)):
@@ -188,16 +193,22 @@ class _Run:
         return task is not None and task.signature.takes_secrets
 
     def conclude(self, result: bytes) -> list[Effect]:
-        """Store the result and pass it on. The last step of a failed workflow starts the rollback."""
+        return self.waiters().tell(result)
+
+    def waiters(self) -> Waiters:
         delivery = self.delivery
         # An abort that found the job waiting has told its waiters, and the id may be in use again by now.
         told = delivery.fate is Fate.ABORTED and delivery.detail == "announced"
-        stored = None if told else Result(delivery.id, result, self.settings.keep_result)
-        effects: list[Effect] = [stored] if stored else []
-        if delivery.member_of:
-            if result[:1] != results.SUCCEEDED:
-                effects.append(DropDelay(delivery.member_of[0]))
-            effects.append(Arrive(*delivery.member_of, codec.pack([result, list(map(list, self.trail))])))
-        elif self.trail and result[:1] != results.SUCCEEDED:
-            return rollback.lay_out(self.trail, result, stored)
-        return effects
+        return Waiters(
+            delivery.id, None if told else self.settings.keep_result, delivery.member_of, self.trail
+        )
+
+    async def hand_over(self) -> Outcome:
+        """The task now belongs to the app's guest, which runs it as one of its own jobs."""
+        guest = self.attempt.host.app.guest
+        assert guest
+        try:
+            job = guest.take_over(self.attempt, self.delivery, self.waiters().pack())
+        except Exception as error:
+            return await self.fail(body.raised(error, retryable=False))
+        return outcome.finished([job], "")

@@ -1,0 +1,54 @@
+"""What typed calls use of a Celery app and its parts, whether they are compat's or Celery's."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from shim.interop.protocols import CeleryApp, CeleryBackend, CeleryTask
+from shim.launch import StandaloneApp
+
+
+class ResultStore(CeleryBackend, Protocol):
+    def get_task_meta(self, task_id: str) -> Mapping[str, Any]: ...
+
+    def forget(self, task_id: str) -> object: ...
+
+
+class Control(Protocol):
+    def ping(self, *, timeout: float, limit: int) -> list[Mapping[str, object]]: ...
+
+    def revoke(self, task_id: list[str], *, terminate: bool, signal: str) -> object: ...
+
+
+class SendingApp(CeleryApp, Protocol):
+    @property
+    def tasks(self) -> Mapping[str, "SendableTask"]: ...
+
+    @property
+    def backend(self) -> ResultStore: ...
+
+    @property
+    def control(self) -> Control: ...
+
+    @property
+    def current_worker_task(self) -> CeleryTask | None: ...
+
+    def signature(self, stored: Mapping[str, Any], /) -> Any: ...
+
+
+class SendableTask(CeleryTask, Protocol):
+    """Applications override the methods as they like, so those have no types."""
+
+    ignore_result: bool | None
+    apply_async: Callable[..., Any]
+    signature: Callable[..., Any]
+
+    @property
+    def app(self) -> SendingApp: ...
+
+    @property
+    def backend(self) -> ResultStore: ...
+
+
+def is_on_celery(app: CeleryApp) -> bool:
+    """Whether the app is real Celery's, so that a call may be on Celery's broker."""
+    return not isinstance(app, StandaloneApp)
