@@ -13,12 +13,13 @@ def maybe_die(*_, **__):
         os.killpg(0, signal.SIGKILL)
 
 
-def after(owner, name):
+def after(owner, name, times=lambda *args: 1):
     original = getattr(owner, name)
 
     def method(*args, **kwargs):
         result = original(*args, **kwargs)
-        maybe_die()
+        for _ in range(times(*args)):
+            maybe_die()
         return result
 
     setattr(owner, name, method)
@@ -27,7 +28,7 @@ def after(owner, name):
 if moment == "forwarded":  # The core has the message, and the broker has had no acknowledgement.
     from shim.interop.backlog.mover import Mover
 
-    after(Mover, "move")
+    after(Mover, "move_all", times=lambda mover, batch: len(batch))
 elif moment == "returned":  # The broker has the job, and the core has not forgotten it.
     from kombu import Producer
 

@@ -93,8 +93,11 @@ def test_an_interrupted_drain_moves_each_message_once(site):
     interrupted(site, "forwarded:3", "drain", mode=STANDALONE)
     follower = site.spawn("-m", "shim", "-A", "shop", "drain", "--follow", mode=STANDALONE)
     wait_until(lambda: site.waiting_on_shim() >= 25, 120, follower.output)
+    # The batch that was cut short returns when SQS stops hiding it. Its marks then get a shorter life.
+    marks = site.redis.keys("*:once:*")
+    wait_until(lambda: max(map(site.redis.ttl, marks)) < 86400, 120, follower.output)
     stop(follower)
-    assert "moved 22, dropped 3 that shim already had" in follower.output()
+    assert "moved 15, dropped 10 that shim already had" in follower.output()
     assert site.waiting_on_shim() == 25
 
 

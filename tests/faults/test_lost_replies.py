@@ -9,7 +9,7 @@ import pytest
 
 import shim
 from shim import App, BrokerError, JobFailed
-from shim.core.model.effects import Add
+from shim.core.model.effects import Add, Once
 from shim.core.ops import claims, dead_letters, queries, tables, transfer, transitions
 from shim.core.redis import outages, scripts
 from shim.core.redis.requests import Key, command
@@ -67,6 +67,9 @@ async def test_every_call_of_every_script_that_writes_may_lose_its_reply(server,
     await app.pause("default", False)
     await app.store.arun(transfer.export_jobs([(await step.enqueue("handed over")).id.encode()]))
     assert await app.store.arun(command("HLEN", Key("leaving"))) == 1
+    pairs = [(Once("digest", 60), Add("imported", "jobs", 1, 60))] * 2
+    assert await app.store.arun(transfer.import_jobs(pairs)) == [True, False]
+    assert await app.store.arun(tables.read("imported")) == {"jobs": "1"}
     await app.store.arun(transfer.expire_marks(["digest"], 1))
     assert await app.store.arun(transitions.enqueue([Add("sums", "staged", 1, 60)] * 1000))
     assert await app.store.arun(tables.read("sums")) == {"staged": "1000"}

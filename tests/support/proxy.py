@@ -11,6 +11,7 @@ class Proxy:
         self.drops = lambda request: False
         """Where this is true, the server runs the request and the connection closes in place of its reply."""
         self.dropped = []
+        self.swallowed = 0
         self.bytes_per_second = None
         self._server = server
         self._silent = False
@@ -68,6 +69,8 @@ class Proxy:
                 if not self._silent:
                     inspect(data)
                     target.sendall(data)
+                else:
+                    self.swallowed += len(data)
                 if self.bytes_per_second:
                     # It makes up for sleeps that overran, or a busy machine would get a fraction of the rate.
                     due = max(due, time.monotonic() - 0.1) + len(data) / self.bytes_per_second

@@ -9,12 +9,14 @@ from contextlib import ExitStack
 from typing import Protocol
 
 from kombu.connection import Connection
+from kombu.message import Message as KombuMessage
 
 from shim.bridge.ops import broker
 from shim.interop import bindings, durability
 from shim.interop.backlog import sqs
-from shim.interop.backlog.mover import Mover, Unreadable, from_kombu, from_sqs
+from shim.interop.backlog.mover import Incoming, Mover, Prepared, Unreadable, from_kombu, from_sqs
 from shim.interop.backlog.redis_lists import BATCH, CeleryLists
+from shim.interop.backlog.turns import Batches, in_turn
 from shim.interop.messages import Message
 from shim.interop.protocols import CeleryApp
 
@@ -55,13 +57,7 @@ class RedisDrain:
             self.held = 0
             return
         self.held = self._lists.recover(self._queues, self._take_held)
-        queues = list(self._queues)
-        while queues:
-            for queue in list(queues):
-                if counts := self._lists.take(queue):
-                    yield queue, counts
-                else:
-                    queues.remove(queue)
+        yield from self._lists.batches(self._queues)
 
     def close(self) -> None:
         pass
@@ -84,12 +80,13 @@ class SqsDrain:
         sources = self._sources()
         # An empty queue takes a second to answer, so all are asked at once.
         with ThreadPoolExecutor(max(len(sources), 1)) as pool:
-            while sources:
-                replies = zip(sources, pool.map(sqs.SqsQueue.receive, sources.values()), strict=True)
+
+            def take(names: Sequence[str]) -> Batches:
+                replies = pool.map(sqs.SqsQueue.receive, [sources[name] for name in names])
                 # All are taken before any is reported, so that a caller who stops leaves none hidden.
-                taken = {name: counts for name, reply in replies if (counts := self._take(name, reply))}
-                yield from taken.items()
-                sources = {name: sources[name] for name in taken}
+                return {name: self._take(name, reply) for name, reply in zip(names, replies, strict=True)}
+
+            yield from in_turn(list(sources), take, _LOOK_FOR_QUEUES_EVERY)
         self.held = sum(queue.size().hidden for queue in self._existing.values())
 
     def _sources(self) -> dict[str, sqs.SqsQueue]:
@@ -104,7 +101,7 @@ class SqsDrain:
 
     def _take(self, name: str, messages: list[sqs.Received]) -> Counter[str]:
         queue, counts = self._existing[name], Counter[str]()
-        moved, marks, unreadable = [], [], []
+        moved, readable, unreadable = [], [], []
         for message in messages:
             try:
                 incoming = from_sqs(message)
@@ -113,7 +110,7 @@ class SqsDrain:
                         self._left.add(message["MessageId"])
                         counts["left"] += 1
                     continue
-                counts["moved" if self._mover.take(incoming, name) else "repeated"] += 1
+                readable.append(self._mover.prepare(incoming, name))
             except Unreadable as error:
                 unreadable.append(message)
                 if message["MessageId"] not in self._unreadable:
@@ -122,10 +119,10 @@ class SqsDrain:
                     counts["unreadable"] += 1
             else:
                 moved.append(message)
-                marks.append(self._mover.mark(incoming, name))
         if moved:
+            counts += self._mover.take(readable)
             queue.delete(moved)
-            self._mover.acknowledged(marks)
+            self._mover.acknowledged([each.mark for each in readable])
         if queue.is_fifo and counts:  # While one is hidden, SQS gives out no more of its group.
             for message in unreadable:
                 queue.release(message)
@@ -153,12 +150,7 @@ class KombuDrain:
                 self._connection = self._stack.enter_context(broker.connect(self._app))
             connection = self._connection
             sources = self._sources(connection)
-            while sources:
-                for source in list(sources):
-                    if counts := self._take(connection, source):
-                        yield source, counts
-                    else:
-                        sources.remove(source)
+            yield from in_turn(sources, lambda asked: {name: self._take(connection, name) for name in asked})
         except Exception as error:
             self._connection, self._existing, self._look_at = None, [], 0.0
             self._stack.__exit__(type(error), error, error.__traceback__)
@@ -180,29 +172,36 @@ class KombuDrain:
     def _take(self, connection: Connection, source: str) -> Counter[str]:
         channel = connection.default_channel
         counts: Counter[str] = Counter()
-        marks = []
-        while counts.total() < BATCH and (raw := channel.basic_get(source, no_ack=False)):
+        messages: list[KombuMessage] = []
+        readable: list[Prepared] = []
+        while len(messages) + counts.total() < BATCH and (raw := channel.basic_get(source, no_ack=False)):
             message = channel.message_to_python(raw)
             try:
                 incoming = from_kombu(message)
                 if self._is_wanted and not self._is_wanted(incoming.message.headers):
                     counts["left"] += 1  # It returns to its place when this ends.
                     continue
-                queues = [source] if source in self._queues else self._destinations(incoming.message)
-                for queue in queues:
-                    if queue != source:  # A retry must not go through the delay exchanges again.
-                        incoming.message.properties["delivery_info"] = {"exchange": "", "routing_key": queue}
-                    counts["moved" if self._mover.take(incoming, queue) else "repeated"] += 1
+                readable += self._prepare(incoming, source)
             except Unreadable as error:  # It is not acknowledged, so it returns when this ends.
                 log.error("A message stays in the queue %s: %s", source, error)
                 counts["unreadable"] += 1
             else:
+                messages.append(message)
+        if messages:
+            counts += self._mover.take(readable)
+            for message in messages:
                 message.ack()
-                marks += [self._mover.mark(incoming, queue) for queue in queues]
-        if marks:
             channel.queue_declare(source, passive=True)  # Its reply shows that the acknowledgements arrived.
-            self._mover.acknowledged(marks)
+            self._mover.acknowledged([each.mark for each in readable])
         return counts
+
+    def _prepare(self, incoming: Incoming, source: str) -> list[Prepared]:
+        prepared = []
+        for queue in [source] if source in self._queues else self._destinations(incoming.message):
+            if queue != source:  # A retry must not go through the delay exchanges again.
+                incoming.message.properties["delivery_info"] = {"exchange": "", "routing_key": queue}
+            prepared.append(self._mover.prepare(incoming, queue))
+        return prepared
 
     def _destinations(self, message: Message) -> list[str]:
         """A delayed message's routing key has a digit for each level, and then its own words.

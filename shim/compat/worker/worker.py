@@ -114,7 +114,7 @@ class WorkController(WorkerOptions):
         self.on_start()
 
     def on_pool_created(self) -> None:
-        intake.serve(self.app, self.pool.supervisor.upkeep, self.burst)
+        intake.serve(self)
         self.exit_stack.enter_context(state.reporting_on(self))
 
     def on_joined(self) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shim.core.durations import milliseconds
+from shim.core.errors import BrokerError
 from shim.core.model.delivery import Delivery, decode
-from shim.core.ops.transitions import BATCH, counted
-from shim.core.redis.requests import Command, Key, Script, Steps
+from shim.core.model.effects import Effect
+from shim.core.ops.transitions import BATCH, BATCH_BYTES, counted
+from shim.core.redis.requests import Argument, Command, Key, Script, Steps
 
 
 class Scanned(NamedTuple):
@@ -53,6 +55,21 @@ def exports() -> Steps[list[Export]]:
 def confirm_exports(tickets: Sequence[str]) -> Steps[None]:
     if tickets:
         yield Command(("HDEL", Key("leaving"), *tickets))
+
+
+def import_jobs(pairs: Sequence[tuple[Effect, Effect]]) -> Steps[list[bool]]:
+    """Apply each job with its guard, in the order given. A guard that says no affects only its own pair."""
+    answers, args, size = b"", list[Argument](), 0
+    for number, (first, second) in enumerate(pairs, 1):
+        encoded = (*first.encode(), *second.encode())
+        args += encoded
+        size += sum(map(len, encoded))
+        if number == len(pairs) or len(args) >= 2 * BATCH or size > BATCH_BYTES:
+            answers += yield Script("import_jobs", counted(args), numbered=True, replicated=True)
+            args, size = [], 0
+    if b"!" in answers:
+        raise BrokerError("Redis refused to store a job. Check that its ACL allows the queue's keys.")
+    return [answer == "1" for answer in answers.decode()]
 
 
 def claim_mark(digest: str, claimant: str, ttl: float) -> Steps[bool]:

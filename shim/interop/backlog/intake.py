@@ -3,30 +3,33 @@
 import logging
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from shim.core.errors import BrokerError
-from shim.core.interface.pools import Upkeep
 from shim.interop import redis_url
 from shim.interop.backlog.redis_lists import CeleryLists
 from shim.interop.protocols import CeleryApp
+from shim.interop.worker.beside import run_beside
+
+if TYPE_CHECKING:
+    from shim.interop.worker.life import WorkerLife
 
 _SOONEST, _LATEST = 0.02, 2.0
 _RECOVER_EVERY = 5.0
 _AFTER_ERROR = 10.0
-_TURN = 0.25  # The supervisor has time limits to enforce.
+_TURN = 0.5  # The worker may have stopped or changed its queues by then.
 
 log = logging.getLogger("shim.handover")
 
 
-def serve(app: CeleryApp, upkeep: Upkeep, burst: bool = False) -> None:
-    if not redis_url.is_redis(redis_url.broker_url(app.conf)):
+def serve(worker: "WorkerLife") -> None:
+    if not redis_url.is_redis(redis_url.broker_url(worker.app.conf)):
         return
-    intake = Intake(app)
-    while burst and not intake.step(upkeep.queues):  # Its slots would otherwise find nothing, and end.
+    intake = Intake(worker.app)
+    # A burst worker's slots would otherwise find nothing, and end.
+    while worker.burst and not intake.step(worker.served_queues()):
         pass
-    outage = upkeep.app.store.link.outage
-    # A worker that is leaving takes nothing in, and must not wait out an outage here too.
-    upkeep.add_duty(lambda: _LATEST if outage.leaving_since else intake.step(upkeep.queues))
+    run_beside(worker, "intake of Celery's backlog", intake.step)
 
 
 class Intake:
@@ -57,9 +60,9 @@ class Intake:
                 self._lists.recover(queues)
             self._recover_at = time.monotonic() + _RECOVER_EVERY
         taken, until = 0, time.monotonic() + _TURN
-        for queue in queues:
-            taken += self._lists.take(queue).total()
-            if taken and time.monotonic() > until:
+        for _, counts in self._lists.batches(queues):
+            taken += counts.total()
+            if time.monotonic() > until:
                 break
         self._taken += taken
         return taken

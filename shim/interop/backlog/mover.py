@@ -8,13 +8,15 @@ import base64
 import hashlib
 import json
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from kombu.utils import json as kombu_json
+from kombu.utils.encoding import bytes_to_str
 
-from shim.core.interface.queue import Effect, Once, Put, transfer, transitions
+from shim.core.interface.queue import Effect, Once, Put, transfer
 from shim.interop import bodies, messages, outbox, revoke, sqs_options
 from shim.interop.backlog import sqs
 from shim.interop.errors import PayloadError
@@ -159,6 +161,26 @@ def _from_protocol_1(headers: dict[str, Any], body: bytes) -> tuple[dict[str, An
     return headers, json.dumps([call.get("args") or [], call.get("kwargs") or {}, embed]).encode()
 
 
+class Prepared(NamedTuple):
+    incoming: Incoming
+    put: Put
+    mark: str
+
+
+def _revoked_among(backend: Any, ids: list[str]) -> list[str]:
+    """A key-value backend is asked about all of them at once."""
+    try:
+        keys = [backend.get_key_for_task(task_id) for task_id in ids]
+        found = backend.mget(keys)
+    except (AttributeError, NotImplementedError):
+        return [task_id for task_id in ids if revoke.stored_state(backend, task_id) == "REVOKED"]
+    if isinstance(found, Mapping):
+        by_text = {bytes_to_str(key): value for key, value in found.items()}
+        found = [by_text.get(bytes_to_str(key)) for key in keys]
+    stored = zip(ids, found, strict=True)
+    return [task_id for task_id, meta in stored if meta and backend.decode(meta)["status"] == "REVOKED"]
+
+
 class Mover:
     """Enqueues messages on an app's core. The app is a compat or a bridged one."""
 
@@ -176,29 +198,46 @@ class Mover:
             raise Unreadable(str(error)) from error
         return put
 
+    def prepare(self, incoming: Incoming, queue: str) -> Prepared:
+        """Raises `Unreadable` for this message alone, before it joins a batch."""
+        return Prepared(incoming, self.job(incoming.message, queue), self.mark(incoming, queue))
+
     def move(self, incoming: Incoming, queue: str) -> bool:
         """Enqueue the message, and return False if it had been moved before."""
-        put, mark = self.job(incoming.message, queue), Once(self.mark(incoming, queue), MARK_LIFE)
-        if (returned := incoming.returned) and not self.is_first_copy(*returned):
-            return False
-        effects: list[Effect] = [mark, put] if incoming.maybe_moved else [put, mark]
-        return outbox.run(self._app, transitions.enqueue(effects)) or not incoming.maybe_moved
+        return bool(self.move_all([self.prepare(incoming, queue)]))
 
-    def take(self, incoming: Incoming, queue: str) -> bool:
-        """`move` with no Celery worker around. All that is left of their revokes is the state they stored."""
-        task_id = str(incoming.message.headers["id"])
-        if self._is_stored_as_revoked(task_id):
-            revoke.end_jobs(self._app, [task_id])
-        return self.move(incoming, queue)
+    def take(self, batch: Sequence[Prepared]) -> Counter[str]:
+        """Move a batch with no Celery worker around, and count the `moved` and the `repeated`.
 
-    def _is_stored_as_revoked(self, task_id: str) -> bool:
-        if time.monotonic() < self._ask_backend_at:
-            return False
+        All that is left of those workers' revokes is the state that they stored.
+        """
+        if revoked := self._stored_as_revoked([str(each.incoming.message.headers["id"]) for each in batch]):
+            revoke.end_jobs(self._app, revoked)
+        moved = self.move_all(batch)
+        return +Counter(moved=moved, repeated=len(batch) - moved)
+
+    def move_all(self, batch: Sequence[Prepared]) -> int:
+        """Returns how many had not been moved before."""
+        batch = [
+            each
+            for each in batch
+            if not (returned := each.incoming.returned) or self.is_first_copy(*returned)
+        ]
+        pairs: list[tuple[Effect, Effect]] = []
+        for incoming, put, mark in batch:
+            once = Once(mark, MARK_LIFE)
+            pairs.append((once, put) if incoming.maybe_moved else (put, once))
+        answers = outbox.run(self._app, transfer.import_jobs(pairs))
+        return sum(new or not each.incoming.maybe_moved for each, new in zip(batch, answers, strict=True))
+
+    def _stored_as_revoked(self, ids: list[str]) -> list[str]:
+        if not ids or time.monotonic() < self._ask_backend_at:
+            return []
         try:
-            return revoke.stored_state(self._app.backend, task_id) == "REVOKED"
+            return _revoked_among(self._app.backend, ids)
         except Exception:  # There is none, or it is down, and neither may hold up the backlog.
             self._ask_backend_at = time.monotonic() + 60
-            return False
+            return []
 
     def mark(self, incoming: Incoming, queue: str) -> str:
         """An exchange may have given the same message to several queues."""

@@ -8,7 +8,7 @@ import json
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +17,7 @@ from shim.core.interface.redis import ForeignKeys, Shards
 from shim.interop import bindings, redis_url
 from shim.interop.backlog import list_scripts, live_workers
 from shim.interop.backlog.mover import Mover, Unreadable, from_redis
+from shim.interop.backlog.turns import in_turn
 from shim.interop.bindings import Binding
 
 if TYPE_CHECKING:
@@ -101,6 +102,10 @@ class CeleryLists:
         batches = (self._take_from(source, queue) for source in self._sources(queue))
         return next(filter(None, batches), Counter())
 
+    def batches(self, queues: Sequence[str]) -> Iterator[tuple[str, Counter[str]]]:
+        """Take from the queues in turn, until they are empty."""
+        return in_turn(queues, lambda asked: {queue: self.take(queue) for queue in asked})
+
     def take_some(self, queue: str, is_wanted: Callable[[Mapping[str, object]], bool]) -> Counter[str]:
         """Move every call whose headers are wanted. The other messages stay, and are counted as `left`."""
         counts: Counter[str] = Counter()
@@ -119,22 +124,21 @@ class CeleryLists:
 
     def _take_from(self, source: _Source, queue: str) -> Counter[str]:
         counts: Counter[str] = Counter()
-        marks = []
+        readable = []
         batch = list_scripts.take(self._redis, source.holding, source.lists, BATCH)
         for stored in batch:
             try:
                 incoming = from_redis(stored)._replace(maybe_moved=True)
-                counts["moved" if self._mover.take(incoming, queue) else "repeated"] += 1
+                readable.append(self._mover.prepare(incoming, queue))
             except Unreadable as error:
                 unreadable = self.unreadable_list(queue)
                 log.error("A message of the queue %s is set aside in %s: %s", queue, unreadable, error)
                 counts["unreadable"] += 1
                 list_scripts.set_aside(self._redis, unreadable, stored)
-            else:
-                marks.append(self._mover.mark(incoming, queue))
-        if counts:
+        if batch:
+            counts += self._mover.take(readable)
             list_scripts.remove(self._redis, source.holding, batch)
-            self._mover.acknowledged(marks)
+            self._mover.acknowledged([each.mark for each in readable])
         return counts
 
     def purge(self, queues: Collection[str]) -> int:
