@@ -16,6 +16,7 @@ from billiard.einfo import ExceptionInfo
 from shim.core.interface.queue import Fate
 from shim.core.interface.runner import Interrupted, mask_logs_of
 from shim.interop import hidden, messages, retention
+from shim.interop.revoke import ENDED, stored_state
 from shim.interop.summary import summary
 
 if TYPE_CHECKING:
@@ -157,12 +158,19 @@ class ClaimedCall(ABC):
         logger.info("%s revoked task: %s[%s]", verb, self.request.name, delivery.id)
         reason = "expired" if expired else "terminated" if terminated else "revoked"
         # If the revoke itself stored the state, the id may be in use again by now.
-        self._store_revoked(reason, is_stored=delivery.detail == "announced")
+        is_stored = delivery.detail == "announced"
+        # A call that waited for another with its id leaves that one's ending in place.
+        self._store_revoked(
+            reason, is_stored or (bool(delivery.deferred_since) and self._stored_state() in ENDED)
+        )
         signum = int(delivery.detail) if terminated else None
         details = {"terminated": terminated, "signum": signum, "expired": expired}
         self.request.send_event("task-revoked", **details)
         self.library.signals.task_revoked.send(sender=self.task, request=self.context(), **details)
         return self._revoked_outcome()
+
+    def _stored_state(self) -> str | None:
+        return stored_state(self.task.backend, self.delivery.id)
 
     def wait_for_task(self) -> Outcome | None:
         name = self.delivery.name

@@ -12,17 +12,17 @@ from kombu.exceptions import DecodeError
 from kombu.utils.functional import maybe_list
 
 from shim.core.errors import ConfigError
-from shim.core.interface.queue import fleet, queries, transitions
+from shim.core.interface.queue import Fate, fleet, queries, transitions
 from shim.interop import messages, outbox, stamps
 
 if TYPE_CHECKING:
-    from shim.core.interface.queue import Delivery, Effect
+    from shim.core.interface.queue import Delivery, Effect, Steps
     from shim.interop.protocols import CeleryApp, CeleryBackend
 
 COMMANDS = ("revoke", "revoke_by_stamped_headers", "terminate")
 
 _WAITING = frozenset({"PENDING", "RECEIVED", "RETRY", "REJECTED"})
-_ENDED = frozenset({"SUCCESS", "FAILURE", "REVOKED"})
+ENDED = frozenset({"SUCCESS", "FAILURE", "REVOKED"})
 
 
 def apply(
@@ -61,7 +61,7 @@ def revoke(
         if _is_stored_elsewhere(app, task_id) if found else celery_hears:
             continue
         state = backend.get_state(task_id)
-        if state in _WAITING or (terminate and state not in _ENDED):
+        if state in _WAITING or (terminate and state not in ENDED):
             backend.mark_as_revoked(task_id, "revoked")
     return live
 
@@ -81,6 +81,15 @@ def _is_stored_elsewhere(app: CeleryApp, task_id: str) -> bool:
     """The script stores a waiting job's state if it can, and a running job's worker stores its own."""
     return bool(_revoked_effect(app.backend, task_id)) or (
         "running" in outbox.run(app, queries.status(task_id))[1]
+    )
+
+
+def runs_elsewhere(revoked: Delivery) -> Steps[bool]:
+    """Whether another call with this one's id is running, whose state a revoke must leave alone."""
+    live = yield from queries.deliveries(revoked.id)
+    return any(
+        state == "running" and each.key != revoked.key and each.fate is not Fate.ABORTED
+        for state, each in live
     )
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Generic, TypeVar, assert_never
 
 from kombu.serialization import prepare_accept_content
 
-from shim.core.interface.queue import Fate
-from shim.interop import policy, retention, stamps
+from shim.core.interface.queue import Fate, outcome
+from shim.interop import policy, retention, revoke, stamps
 from shim.interop.as_native import run_natively
 from shim.interop.policy import Action
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from shim.interop.protocols import CeleryApp, EventSender
 
 CallT = TypeVar("CallT", bound="ClaimedCall")
+
+_ASK_AGAIN_AFTER = 1.0
 
 logger = logging.getLogger("celery.worker.consumer.consumer")
 
@@ -94,6 +96,9 @@ class CeleryRunner(ABC, Generic[CallT]):
             case Action.RESUME:
                 step = call.resume
             case Action.REVOKE:
+                may_store = delivery.fate is Fate.ABORTED and delivery.detail != "announced"
+                if may_store and await host.ask(lambda: revoke.runs_elsewhere(delivery)):
+                    return outcome.defer(_ASK_AGAIN_AFTER)
                 step = call.revoke
             case Action.EXPIRE:
                 delivery.fate, step = Fate.EXPIRED, call.revoke

@@ -15,7 +15,7 @@ from celery.backends.redis import RedisBackend
 from celery.exceptions import BackendStoreError, ImproperlyConfigured, TimeoutError
 from kombu.exceptions import ContentDisallowed
 
-from tests.parity.harness import SERVER, WAIT, differs, make_app, note, notes, url_for
+from tests.parity.harness import SERVER, WAIT, differs, make_app, note, notes, url_for, wait_for_control
 from tests.support.celery_versions import celery_has, create_tables, needs
 
 # The worker imports this module too, and must arrive at the same file.
@@ -72,10 +72,17 @@ def with_tasks(name, backend, **settings):
     def divide(a, b):
         return a / b
 
+    @made.task(name="hold", shared=False, bind=True, track_started=True)
+    def hold(self):
+        note(f"began {self.request.id}", 1)
+        notes(f"release {self.request.id}", 1)
+
     return made
 
 
 on_database = with_tasks("on-database", f"db+sqlite:///{DATABASE}", result_extended=True)
+on_second_database = with_tasks("on-second-database", f"db+sqlite:///{DATABASE}2")
+on_redis = with_tasks("on-redis", url_for("on-redis"))
 on_rpc = with_tasks("on-rpc", "rpc://")
 on_subclass = with_tasks("on-subclass", f"{__name__}:Auditing+{url_for('on-subclass')}")
 
@@ -87,6 +94,27 @@ def divides(made):
     result = divide.delay(6, b=3)
     assert result.get(timeout=WAIT, interval=0.02) == 2
     return result
+
+
+@needs("a revoke that leaves a running job its state")
+@pytest.mark.parametrize("name", ["on_redis", "on_second_database"])
+def test_a_revoke_leaves_started_calls_their_state(name, start_worker, request):
+    """One runs here, and a twin with its id waits. The other runs where no worker here can see it."""
+    request.addfinalizer(lambda: Path(f"{DATABASE}2").unlink(missing_ok=True))
+    made = globals()[name]
+    create_tables(made)
+    start_worker(f"{__name__}:{name}", "-c", "2")
+    wait_for_control(made)
+    hold, elsewhere = made.tasks["hold"], made.AsyncResult(str(uuid4()))
+    made.backend.mark_as_started(elsewhere.id)
+    running = hold.delay()
+    notes(f"began {running.id}", 1)
+    hold.apply_async(task_id=running.id, countdown=WAIT)
+    made.control.revoke([running.id, elsewhere.id], reply=True, limit=1, timeout=WAIT)
+    divides(made)  # The free slot has met the twin by now.
+    assert (running.state, elsewhere.state) == ("STARTED", "STARTED")
+    note(f"release {running.id}", 1)
+    assert running.get(timeout=WAIT, interval=0.02) is None
 
 
 def test_a_worker_stores_extended_results_in_a_database(start_worker, request):

@@ -35,7 +35,6 @@ from shim.interop.call import (
     logger,
     run_hook,
 )
-from shim.interop.revoke import stored_state
 from shim.interop.soft_limit import SoftLimit
 
 if TYPE_CHECKING:
@@ -207,7 +206,7 @@ class BridgedCall(ClaimedCall):
         return self._ended_with(error)
 
     def _stored_state(self) -> str | None:
-        return self._wait.run(lambda: stored_state(self.task.backend, self.request.id))
+        return self._wait.run(super()._stored_state)
 
     def _fail(self, error: BaseException) -> Outcome:
         request, info = self.request, exception_info(error)

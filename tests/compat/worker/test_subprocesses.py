@@ -71,12 +71,21 @@ def test_a_body_that_swallows_its_hard_limit_still_fails(prefork):
         prefork.call("swallow", time_limit=0.1)
 
 
-@pytest.mark.parametrize("number", [signal.SIGQUIT])
+@pytest.mark.parametrize("number", [signal.SIGQUIT, signal.SIGKILL])
 def test_they_end_with_the_worker(shop, number):
     worker = shop.worker(*TASKS)
     result = shop.held("hang", "spawn")
     worker.signal(number)
     wait_for_their_end(shop, result)
+
+
+def test_a_signal_to_the_workers_group_reaches_them(shop):
+    worker = shop.worker(*TASKS)
+    started, running = shop.call("start", False), shop.held()
+    worker.signal_group(signal.SIGINT)
+    wait_until(lambda: not is_alive(started))
+    shop.release(running)
+    assert running.get(timeout=WAIT) == "released"
 
 
 @pytest.mark.parametrize("pool", ["threads", "solo"])
