@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
@@ -69,6 +69,16 @@ def is_in_job(store: Store) -> bool:
     if not isinstance(attempt, Attempt):
         return False
     return attempt.host.app.store is store and attempt.delivery.kind == messages.KIND
+
+
+def untimed_if_own(task_id: object) -> AbstractContextManager[None]:
+    """A send under the running call's own id hands that call over, so its time limits wait with it."""
+    attempt = CURRENT.get(None)
+    if attempt is None or attempt.id != task_id:
+        return nullcontext()
+    from shim.core.interface.runner import Attempt
+
+    return attempt.host.limits_paused() if isinstance(attempt, Attempt) else nullcontext()
 
 
 def _wait_if_in_job(store: Store, error: errors.BrokerError, repeat: Callable[[], object]) -> object:

@@ -4,7 +4,9 @@ import time
 
 import pytest
 
+from shim.compat import Celery
 from tests.bridge.deployment import BRIDGED, STANDALONE, Site
+from tests.support.processes import Process
 from tests.support.servers import RedisServer
 
 TASKS = """
@@ -48,6 +50,25 @@ def reporting(self):
     self.update_state(state="PROGRESS")
     return "reported"
 """
+TIMED = """
+import os, time
+from shim.compat import Celery, signals
+
+app = Celery(broker=os.environ["URL"], backend=os.environ["URL"])
+signals.task_postrun.connect(lambda **_: None, weak=False)
+
+@app.task(name="timed", bind=True, time_limit=1.5)
+def timed(self, retries):
+    from shim.core.api.context import CURRENT
+
+    with CURRENT.get().host.limits_paused():  # The test may take any time to stop Redis.
+        print("paused")
+        while not os.path.exists("go"):
+            time.sleep(0.01)
+    if self.request.retries < retries:
+        raise self.retry(countdown=0)
+    return retries
+"""
 # Celery's own tries would only make the test longer.
 NO_RETRIES = {"result_backend_transport_options": {"retry_policy": {"max_retries": 0}}}
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
@@ -85,6 +106,22 @@ def test_a_retry_a_send_and_a_next_step_each_go_out_once(mode, pool, tmp_path, n
         ask = site.console(mode)
         assert ask("[app.AsyncResult(each).get(60) for each in 'abc']") == ["retried", None, "ended"]
         assert [len(site.sides(key)) for key in ("retried", "sent", "next")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("mode", [STANDALONE, BRIDGED])
+def test_a_retry_and_an_ending_wait_beyond_the_time_limit(mode, tmp_path):
+    (tmp_path / "timed.py").write_text(TIMED)
+    with RedisServer(tmp_path / "redis", *DURABLE) as server:
+        env = {"URL": server.url(), **({"SHIM_BRIDGE": "1"} if mode == BRIDGED else {})}
+        with Process("-m", "shim", "-A", "timed", "worker", "-c", "2", cwd=tmp_path, env=env) as worker:
+            app = Celery(broker=server.url(), backend=server.url(), set_as_current=False)
+            results = [app.send_task("timed", [retries]) for retries in (0, 1)]
+            worker.wait_for("paused", count=2)
+            server.kill()
+            (tmp_path / "go").touch()
+            time.sleep(2)  # The time limit passes meanwhile.
+            server.start()
+            assert [result.get(60) for result in results] == [0, 1]
 
 
 def test_a_bridged_job_that_updates_its_state_goes_on(tmp_path, new_redis_url):
