@@ -59,6 +59,10 @@ def new_app(settings):
     return made
 
 
+def _path(function):
+    return f"{function.__module__}:{function.__name__}" if function else ""
+
+
 class Site:
     """A Redis, an app and workers that one scenario has to itself. The app has every scenario's tasks."""
 
@@ -90,13 +94,14 @@ class Site:
     def run(self, task, *args, **options):
         return self.send(task, *args, **options).get(timeout=WAIT)
 
-    def worker(self, *flags, prepare=None, env=None, ready="ready."):
-        """`prepare` runs in the worker's main process, as the application's own imports would."""
+    def worker(self, *flags, prepare=None, configure=None, env=None, ready="ready."):
+        """`prepare()` and `configure(app)` run in the main process, before the worker starts."""
         modules = sorted({task.__module__ for task in app.tasks.values() if "incidents" in task.__module__})
         env = {
             "PARITY_MODULES": json.dumps(modules),
             "INCIDENT_SETTINGS": json.dumps(self.settings),
-            "INCIDENT_PREPARE": f"{prepare.__module__}:{prepare.__name__}" if prepare else "",
+            "INCIDENT_PREPARE": _path(prepare),
+            "INCIDENT_CONFIGURE": _path(configure),
             **(env or {}),
         }
         return self._start_worker("tests.incidents.site_app:app", *flags, env=env, ready=ready)

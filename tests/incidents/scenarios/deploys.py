@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 from celery import chord, signals
+from celery.exceptions import SoftTimeLimitExceeded
 
-from tests.incidents.harness import cases, echo, fails, held, release, report
+from tests.incidents.harness import cases, echo, fails, held, naps, release, report
 from tests.incidents.scenarios.processes import retries_then_fails
-from tests.parity.harness import SHIM, WAIT, app, notes
+from tests.parity.harness import SHIM, WAIT, app, notes, wait_for_control
 from tests.support.waiting import wait_until
 
 
@@ -144,3 +145,78 @@ def test_a_deploy_deletes_the_release_that_a_worker_runs_from(site):
         site.run(retries_then_fails)
     worker.signal(signal.SIGTERM)
     assert worker.wait(WAIT) == 0
+
+
+@app.task(bind=True)
+def stops_its_worker(self, how):
+    if how == "control":
+        self.app.control.shutdown(destination=[self.request.hostname])
+    elif how == "signal":
+        os.kill(os.getppid(), signal.SIGTERM)
+    return "last"
+
+
+def exit_after_each_task():
+    signals.task_postrun.connect(lambda **_: sys.exit(0), weak=False)
+
+
+@report("mediacloud/backend/pull/671")
+@cases(
+    "pool_and_how",
+    control=("prefork", "control"),
+    signal=("prefork", "signal"),
+    solo_control=("solo", "control"),
+    solo_exit=("solo", "exit"),
+)
+def test_a_task_stops_its_own_worker(site, pool_and_how):
+    pool, how = pool_and_how
+    worker = site.worker("-P", pool, prepare=exit_after_each_task if how == "exit" else None)
+    wait_for_control(site.app)
+    assert site.run(stops_its_worker, how) == "last"
+    assert worker.wait(WAIT) == 0
+
+
+@report("treeverse/dvc/pull/7835")
+def test_a_child_exits_after_each_step_of_a_chain(site):
+    site.worker(prepare=exit_after_each_task)
+    steps = site.app.signature(echo.name, (1,)) | site.app.signature(echo.name)
+    assert steps.delay().get(timeout=WAIT) == 1
+
+
+def patch_as_grequests_does():
+    from gevent import monkey
+
+    monkey.patch_all(thread=False, select=False)
+
+
+def patch_everything():
+    from gevent import monkey
+
+    monkey.patch_all()
+
+
+@app.task
+def imports_a_library_that_patches(everything):
+    (patch_everything if everything else patch_as_grequests_does)()
+
+
+@report("spyoungtech/grequests/issues/55")
+@cases("everything", partly=False, wholly=True)
+@pytest.mark.parametrize("where", ["app", "task"])
+def test_a_library_applies_gevents_patches_under_prefork(site, where, everything):
+    prepare = patch_everything if everything else patch_as_grequests_does
+    worker = site.worker("--max-tasks-per-child", "3", prepare=prepare if where == "app" else None)
+    if where == "task":
+        site.run(imports_a_library_that_patches, everything)
+    assert [site.run(echo, n, time_limit=WAIT) for n in range(4)] == [0, 1, 2, 3]
+    with pytest.raises(SoftTimeLimitExceeded):
+        site.run(naps, WAIT, soft_time_limit=0.3)
+    worker.signal(signal.SIGTERM)
+    assert worker.wait(WAIT) == 0
+
+
+@report("celery/celery/issues/4525")
+def test_python_is_optimized_to_get_round_an_assertion(site):
+    site.worker(env={"PYTHONOPTIMIZE": "2", "PYTHONPYCACHEPREFIX": str(site.folder)})
+    with pytest.raises(KeyError):
+        site.run(retries_then_fails)

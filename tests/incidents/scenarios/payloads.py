@@ -206,3 +206,19 @@ def test_a_large_result(size):
 def test_a_chord_whose_results_add_up_to_70_mb():
     result = chord([makes.s(5 * MB) for _ in range(14)], measures.s()).delay()
     assert result.get(timeout=WAIT) == 70 * MB
+
+
+@app.task(bind=True)
+def returns_an_object(self, what):
+    self.update_state(
+        state="PROGRESS", meta={"percent": decimal.Decimal("0.5"), 1: 2**70, "id": uuid.uuid4()}
+    )
+    return {"result": lambda: echo.delay(1), "signature": lambda: echo.s(1), "nan": lambda: math.nan}[what]()
+
+
+@report("czue/celery-progress/issues/7")
+@cases("what_and_type", result=("result", list), signature=("signature", dict), nan=("nan", float))
+def test_odd_progress_and_a_returned_handle(worker, what_and_type):
+    before = len(worker.output())
+    assert type(returns_an_object.delay(what_and_type[0]).get(timeout=WAIT)) is what_and_type[1]
+    assert "Traceback" not in worker.output()[before:]

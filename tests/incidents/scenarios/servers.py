@@ -8,7 +8,7 @@ import pytest
 
 from tests.incidents.harness import cases, echo, held, limit, naps, release, report
 from tests.incidents.scenarios.payloads import MB, makes, measures
-from tests.parity.harness import WAIT, notes
+from tests.parity.harness import WAIT, app, note, notes
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
@@ -180,3 +180,22 @@ def test_a_password_with_special_characters(site, password_and_written):
     worker = site.worker()
     assert site.run(echo, 1) == 1
     assert written not in worker.output()
+
+
+@app.task(ignore_result=True)
+def handles_a_document(key, text, succeed):
+    note(key, "ran")
+    assert succeed
+
+
+@report("rq/rq/issues/834")
+@cases("succeed", failures=False, successes=True)
+def test_finished_calls_do_not_fill_a_small_redis(site, succeed):
+    site.redis.config_set("maxmemory", 25 * MB)
+    site.worker()
+    key = str(site.folder)
+    for batch in range(1, 9):
+        for _ in range(20):
+            site.send(handles_a_document, key, "x" * 250_000, succeed)
+        notes(key, 20 * batch)
+    assert site.run(echo, 1) == 1

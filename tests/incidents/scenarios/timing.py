@@ -146,3 +146,19 @@ def test_a_call_expires_while_it_waits_behind_another(site):
     late = site.send(echo, 1, expires=0.5)
     with pytest.raises(Exception, match="expired"):
         late.get(timeout=WAIT)
+
+
+@app.task
+def takes_its_turn(key, name, seconds=0):
+    note(key, name)
+    time.sleep(seconds)
+
+
+@report("celery/celery/issues/2541")
+def test_a_delayed_call_does_not_wait_behind_a_later_backlog(site):
+    key = str(site.folder)
+    site.send(takes_its_turn, key, "delayed", countdown=3)
+    for _ in range(100):
+        site.send(takes_its_turn, key, "backlog", 0.05)
+    site.worker()
+    assert notes(key, 101).index("delayed") < 80
