@@ -34,7 +34,7 @@ Options = Mapping[str, Any]
 
 FAILURES = (redis.RedisError, OSError)
 
-pack_command: Callable[[Any], bytes] = hiredis.pack_command
+_NUMBERS = frozenset((int, float))
 
 # A socket's timeout bounds a whole send, so a large one goes in pieces.
 _PIECE = 2**18
@@ -48,6 +48,11 @@ _FIXED = {
     "retry": None,
 }
 _OCSP = ("ssl_validate_ocsp", "ssl_validate_ocsp_stapled", "ssl_ocsp_context", "ssl_ocsp_expected_cert")
+
+
+def pack_command(command: Sequence[Any]) -> bytes:
+    """hiredis segfaults if a signal handler, such as a soft limit's, raises while it formats a number."""
+    return hiredis.pack_command(tuple([repr(each) if type(each) in _NUMBERS else each for each in command]))
 
 
 class Fault(enum.Enum):
