@@ -34,6 +34,7 @@ Options = Mapping[str, Any]
 
 FAILURES = (redis.RedisError, OSError)
 
+_pack: Callable[[Any], bytes] = hiredis.pack_command
 _NUMBERS = frozenset((int, float))
 
 # A socket's timeout bounds a whole send, so a large one goes in pieces.
@@ -52,7 +53,7 @@ _OCSP = ("ssl_validate_ocsp", "ssl_validate_ocsp_stapled", "ssl_ocsp_context", "
 
 def pack_command(command: Sequence[Any]) -> bytes:
     """hiredis segfaults if a signal handler, such as a soft limit's, raises while it formats a number."""
-    return hiredis.pack_command(tuple([repr(each) if type(each) in _NUMBERS else each for each in command]))
+    return _pack(tuple([repr(each) if type(each) in _NUMBERS else each for each in command]))
 
 
 class Fault(enum.Enum):

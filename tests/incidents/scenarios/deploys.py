@@ -14,7 +14,7 @@ from celery.exceptions import SoftTimeLimitExceeded
 
 from tests.incidents.harness import cases, echo, fails, held, naps, release, report
 from tests.incidents.scenarios.processes import retries_then_fails
-from tests.parity.harness import SHIM, WAIT, app, notes, wait_for_control
+from tests.parity.harness import ON_CORE, SHIM, WAIT, app, notes, wait_for_control
 from tests.support.waiting import wait_until
 
 
@@ -122,7 +122,7 @@ def test_the_log_file_is_rotated(site):
 
 @app.task
 def locates_the_library():
-    return sys.modules["shim" if "shim" in sys.modules else "celery"].__file__
+    return sys.modules["shim" if ON_CORE else "celery"].__file__
 
 
 def start_in_the_release():
