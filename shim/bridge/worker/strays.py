@@ -17,6 +17,7 @@ from shim.bridge.ops.backlogs import Backlogs
 from shim.core.errors import BrokerError
 from shim.core.interface.queue import BATCH, transfer
 from shim.interop import durability, redis_url
+from shim.interop.backlog.mover import MARK_LIFE
 from shim.interop.protocols import CeleryApp
 
 _SYNC_EVERY = routes.CACHE_LIFE / 2
@@ -34,8 +35,9 @@ log = logging.getLogger("celery.worker")
 class _Queue:
     left: int = 0
     """How many messages the last search left for Celery."""
-    search_at: float = math.inf
-    """It is set after an outage, when senders had no routes."""
+    search_at: float = 0.0
+    """A search is owed after an outage, when senders had no routes. A new worker may have missed one."""
+    saw_outage: bool = False
     unattended_since: float = math.inf
     is_abandoned: bool = False
     """Celery has shown no sign for so long that tasks with no route are taken too."""
@@ -71,6 +73,7 @@ class Strays:
         has_changed = self._copy.routes.stamp != before.stamp
         for name in self._served():
             if self._was_away or self._copy.was_lost:
+                self._queues[name].saw_outage = True
                 self._look_at = self._queues[name].search_at = time.monotonic() + _SENDERS_RECOVER_IN
             if has_changed:
                 self._queues[name].left = 0
@@ -114,11 +117,19 @@ class Strays:
         if broker.is_redis(self._app) or queue.is_abandoned or not table.need_celery:
             is_due = backlog.waiting > queue.left
         elif is_due := now >= queue.search_at and not backlog.has_consumer:
+            is_due = self._is_first_to_search(name, queue.saw_outage)
             queue.search_at = math.inf
-            mark = transfer.claim_mark(f"strays:{name}", self._worker, _ONE_SEARCH_IN)
-            is_due = self._app.native.store.run(mark)
         if is_due:
             self._search(name, queue.is_abandoned)
+
+    def _is_first_to_search(self, name: str, saw_outage: bool) -> bool:
+        """One worker searches for each outage. Those that saw none share one for each run of Redis."""
+        store = self._app.native.store
+        run_id = store.server_info().get("run_id", "").strip()
+        is_new = store.run(transfer.claim_mark(f"strays:{name}:{run_id}", self._worker, MARK_LIFE))
+        if saw_outage:
+            return store.run(transfer.claim_mark(f"strays:{name}", self._worker, _ONE_SEARCH_IN))
+        return is_new
 
     def _search(self, name: str, is_abandoned: bool) -> None:
         def is_wanted(headers: Mapping[str, object]) -> bool:
