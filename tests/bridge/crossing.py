@@ -164,6 +164,19 @@ class TestCalls(SideBySide):
         )
         assert replies == {"celery1@test": {"ok": "pong"}, "shim2@test": {"ok": "pong"}}
 
+    def test_both_sides_are_asked_at_once(self, fleet):
+        """Here shim's side cannot answer until Celery's has."""
+        assert fleet.ask("""
+            import threading
+            from unittest import mock
+            from shim.interop.worker.broadcast import WorkerCommand
+            heard = threading.Event()
+            with mock.patch.object(WorkerCommand, "ask", lambda *_: [{"waited": heard.wait(60)}]):
+                both = ["celery1@test", "shim2@test"]
+                answers = app.control.ping(both, timeout=60, callback=lambda _: heard.set())
+            answers
+        """) == [{"celery1@test": {"ok": "pong"}}, {"waited": True}]
+
     def test_route_shows_both_sides(self, fleet, key):
         fleet.ask(f"[raised(fail.apply_async(**where)) for where in ({{}}, dict({ON_CELERY}))]")
 

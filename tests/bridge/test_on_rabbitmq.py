@@ -27,7 +27,7 @@ app.conf.broker_transport_options = {"confirm_publish": True}
 
 @pytest.fixture(scope="module")
 def new_broker_url(tmp_path_factory):
-    with RabbitServer(tmp_path_factory.mktemp("rabbitmq"), vhosts=17) as server:
+    with RabbitServer(tmp_path_factory.mktemp("rabbitmq"), vhosts=18) as server:
         yield server.new_url
 
 

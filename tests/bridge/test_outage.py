@@ -11,7 +11,7 @@ def test_no_call_is_stranded_when_redis_is_away_and_comes_back_empty(site, tmp_p
         site.env["SHIM_URL"] = core.url()
         run = App(core.url()).store.run
         run(routes.put("shop.emails.receipt", 100))
-        ask, _ = site.console(), site.worker("shim", "-P", "solo")
+        ask, _ = site.console(), site.worker("shim", "-c", "1")
         core.kill()
         ask("[welcome.delay('stays').id, charge.delay('swapped').id, receipt.delay(0, 'routed').id]")
         core.start()

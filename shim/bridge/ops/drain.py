@@ -70,7 +70,7 @@ class SqsDrain:
 
     def __init__(self, app: CeleryApp, queues: Sequence[str], is_wanted: Wanted | None = None) -> None:
         self._names, self._mover, self._is_wanted = queues, Mover(app), is_wanted
-        self._left: set[str] = set()
+        self._left: dict[str, tuple[sqs.SqsQueue, sqs.Received]] = {}
         self._connection = app.connection_for_write()
         self._existing: dict[str, sqs.SqsQueue] = {}
         self._look_at = 0.0
@@ -106,9 +106,9 @@ class SqsDrain:
             try:
                 incoming = from_sqs(message)
                 if self._is_wanted and not self._is_wanted(incoming.message.headers):
-                    if message["MessageId"] not in self._left:  # It shows again when its lease ends.
-                        self._left.add(message["MessageId"])
+                    if message["MessageId"] not in self._left:  # A long search outlasts its lease.
                         counts["left"] += 1
+                    self._left[message["MessageId"]] = queue, message
                     continue
                 readable.append(self._mover.prepare(incoming, name))
             except Unreadable as error:
@@ -129,7 +129,9 @@ class SqsDrain:
         return counts
 
     def close(self) -> None:
-        self._connection.release()
+        with self._connection:
+            for queue, message in self._left.values():
+                queue.release(message)
 
 
 class KombuDrain:

@@ -81,6 +81,11 @@ class Routes:
         return [name for name in self.tasks if self.share(name).percent > before.share(name).percent]
 
     @cached_property
+    def digest(self) -> int:
+        """Unlike the stamp, it stays the same when a restarted worker offers what it had before."""
+        return zlib.crc32(repr(sorted(item for item in self.fields.items() if item[0] != _STAMP)).encode())
+
+    @cached_property
     def need_celery(self) -> bool:
         """Whether any of the application's tasks has a share on Celery. An empty table sends all there."""
         shares = [self.share(name).percent for name in self.tasks if not is_built_in(name)]

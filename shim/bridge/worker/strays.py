@@ -8,7 +8,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,7 +34,7 @@ log = logging.getLogger("celery.worker")
 @dataclass
 class _Queue:
     left: int = 0
-    """How many messages the last search left for Celery."""
+    """How many messages the last search of a Redis queue left for Celery."""
     search_at: float = 0.0
     """A search is owed after an outage, when senders had no routes. A new worker may have missed one."""
     saw_outage: bool = False
@@ -44,8 +44,9 @@ class _Queue:
 
 
 class Strays:
-    def __init__(self, app: CeleryApp, worker: str, served: Callable[[], Sequence[str]]) -> None:
-        self._app, self._worker, self._served = app, worker, served
+    def __init__(self, app: CeleryApp, worker: str) -> None:
+        self._app, self._worker = app, worker
+        self._served: Sequence[str] = ()
         self._copy = routes.Copy(app.native.store)
         self._queues: dict[str, _Queue] = defaultdict(_Queue)
         self._synced_at = self._look_at = -math.inf
@@ -55,8 +56,9 @@ class Strays:
     def _backlogs(self) -> Backlogs:
         return Backlogs(self._app)
 
-    def step(self) -> float:
+    def step(self, served: Sequence[str]) -> float:
         """Return the seconds until the next step."""
+        self._served = served
         try:
             self.sync()
         except BrokerError:  # The worker reports its own Redis's outage.
@@ -70,8 +72,8 @@ class Strays:
     def sync(self) -> None:
         before, self._synced_at = self._copy.routes, time.monotonic()
         self._copy.sync()
-        has_changed = self._copy.routes.stamp != before.stamp
-        for name in self._served():
+        has_changed = self._copy.routes.digest != before.digest
+        for name in self._served:
             if self._was_away or self._copy.was_lost:
                 self._queues[name].saw_outage = True
                 self._look_at = self._queues[name].search_at = time.monotonic() + _SENDERS_RECOVER_IN
@@ -85,7 +87,7 @@ class Strays:
             known = app.native.store.run(presence.celery_workers(dead_too=True))
             live = app.native.store.run(presence.celery_workers()) if known else []
             attended = {queue for worker in live for queue in worker.queues}
-            names = [name for name in self._served() if name not in attended]
+            names = [name for name in self._served if name not in attended]
             is_over = not self._copy.routes.need_celery
             for name, backlog in self._backlogs.measure(names, with_held=is_over).items():
                 self._look_at_queue(name, backlog, is_celery_known=bool(known))
@@ -113,14 +115,29 @@ class Strays:
         is_overdue = queue.unattended_since < now - _ABANDONED_AFTER
         if is_overdue and not queue.is_abandoned and not durability.refusal(self._app):
             queue.left, queue.is_abandoned = 0, True
-        # Only on Redis can a message be read for free. Elsewhere each read counts towards a delivery limit.
-        if broker.is_redis(self._app) or queue.is_abandoned or not table.need_celery:
-            is_due = backlog.waiting > queue.left
-        elif is_due := now >= queue.search_at and not backlog.has_consumer:
-            is_due = self._is_first_to_search(name, queue.saw_outage)
+        if broker.is_redis(self._app):
+            if backlog.waiting > queue.left:
+                queue.left = self._search(name, queue.is_abandoned)
+        else:
+            self._search_sparingly(name, queue, backlog)
+
+    def _search_sparingly(self, name: str, queue: _Queue, backlog: broker.Backlog) -> None:
+        """Here each read of a message counts towards a delivery limit, past which the broker discards it."""
+        run, table = self._app.native.store.run, self._copy.routes
+        has_leftovers = f"strays:{name}:left:{table.digest}:{queue.is_abandoned}"
+        expects_all = queue.is_abandoned or not table.need_celery
+        is_due = expects_all and not run(transfer.is_marked(has_leftovers))
+        if time.monotonic() >= queue.search_at and not backlog.has_consumer:
+            is_due |= self._is_first_to_search(name, queue.saw_outage)
             queue.search_at = math.inf
-        if is_due:
-            self._search(name, queue.is_abandoned)
+        if is_due and (left := self._search(name, queue.is_abandoned)) and expects_all:
+            run(transfer.claim_mark(has_leftovers, self._worker, MARK_LIFE))
+            log.warning(
+                "Celery's queue %s has %d messages that are not for shim, so it will be searched only after "
+                "an outage. Start a Celery worker for it, or run `shim drain --follow`.",
+                name,
+                left,
+            )
 
     def _is_first_to_search(self, name: str, saw_outage: bool) -> bool:
         """One worker searches for each outage. Those that saw none share one for each run of Redis."""
@@ -131,7 +148,9 @@ class Strays:
             return store.run(transfer.claim_mark(f"strays:{name}", self._worker, _ONE_SEARCH_IN))
         return is_new
 
-    def _search(self, name: str, is_abandoned: bool) -> None:
+    def _search(self, name: str, is_abandoned: bool) -> int:
+        """Return how many messages were left."""
+
         def is_wanted(headers: Mapping[str, object]) -> bool:
             if time.monotonic() > self._synced_at + _SYNC_EVERY:  # A rollback counts on fresh routes.
                 self.sync()
@@ -141,8 +160,8 @@ class Strays:
             return is_abandoned or (routes.is_built_in(task) and not table.need_celery)
 
         counts = self._backlogs.search(name, is_wanted)
-        self._queues[name].left = counts["left"]
         if counts["moved"]:
             log.warning(
                 "Took %d calls that no Celery worker was taking from its queue %s", counts["moved"], name
             )
+        return counts["left"]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +28,7 @@ from shim.bridge.worker.turns import ShimTurns
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import GATHER, patiently, run_patiently, transitions
 from shim.interop import bindings, durability, messages
+from shim.interop.worker.beside import run_beside
 from shim.interop.worker.live_view import LiveView
 from shim.interop.worker.program import WorkerProgram
 from shim.interop.worker.steps import StepSequence
@@ -166,16 +166,9 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
         self.on_consumer_ready(self.consumer)
 
     def _take_strays(self) -> None:
-        upkeep, ended = self.pool.supervisor.upkeep, threading.Event()
-        strays = Strays(self.app, upkeep.id, lambda: upkeep.queues)
+        strays = Strays(self.app, self.pool.supervisor.upkeep.id)
         patiently(strays.sync)
-
-        def run() -> None:
-            while not (ended.wait(strays.step()) or self.stopping):
-                pass
-
-        threading.Thread(target=run, name="shim-strays", daemon=True).start()
-        self.exit_stack.callback(ended.set)
+        run_beside(self, "search of Celery's queues", strays.step)
 
     def register(self) -> None:
         super().register()
