@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import pytest
 
@@ -49,9 +50,9 @@ class MemoryQueue(Middleware):
 
         hastened = await self._hasten(everything=scheduled)
         hurrying = asyncio.create_task(self._hurry_retries())
-        limits = {task: task.limit for task in self.app.tasks.values() if task.limit}
-        for task, limit in limits.items():
-            task.limit = limit._replace(starts=0)
+        declared = {task: task.settings for task in self.app.tasks.values()}
+        for task, options in declared.items():
+            task.settings = replace(options, rate=None, total_rate=None)
         try:
             while queues := hastened | await self._ready_queues():
                 settings = WorkerSettings(sorted(queues), burst=True, cron=False)
@@ -59,8 +60,8 @@ class MemoryQueue(Middleware):
                 hastened = await self._hasten()
         finally:
             hurrying.cancel()
-            for task, limit in limits.items():
-                task.limit = limit
+            for task, options in declared.items():
+                task.settings = options
 
     def run_sync(self, *, scheduled: bool = False) -> None:
         asyncio.run(self.run(scheduled=scheduled))

@@ -32,7 +32,7 @@ def call_for(app: CeleryApp, context: TaskContext, delivery: Delivery, waiters: 
     came_by: messages.DeliveryInfo = {"exchange": "", "routing_key": delivery.queue}
     message = publish.encode(headers, {}, (context.args, context.kwargs, {}), came_by, serializer, None)
     job = messages.envelope(message, delivery.queue, delivery.priority)
-    job.expires_at = delivery.expires_at
+    job.expires_at, job.line_key = delivery.expires_at, delivery.line_key
     return Put(job)
 
 

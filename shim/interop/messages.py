@@ -14,10 +14,12 @@ import msgpack
 from kombu.exceptions import DecodeError
 from kombu.utils import json
 
-from shim.core.interface.queue import Envelope, new_packer
+from shim.core.interface.queue import Envelope, new_packer, stored_key
 from shim.interop import bodies, sqs_options
 from shim.interop.errors import PayloadError
 
+KEY_HEADER = "shim_key"
+"""The header that carries a key of the caller's. A retry keeps it, like any other."""
 KIND = "celery"
 FORMAT = 1
 _LAYOUT = (int, str, str, bytes, dict, dict)
@@ -228,6 +230,8 @@ def envelope(
     id, name = str(headers["id"]), headers["task"]
     job = Envelope(id, name, queue, pack(message, id, name, queue), KIND, priority)
     job.member_of, job.waits_on = member_of, waits_on
+    if (key := message.custom_header(KEY_HEADER)) is not None:
+        job.line_key = stored_key(key)
     if eta := headers.get("eta"):
         job.delay, job.at = _timing(eta)
     delay = sqs_options.delay(message.properties, queue)

@@ -4,7 +4,7 @@ import math
 from enum import Enum, auto
 from typing import Protocol
 
-from shim.core.interface.queue import Delivery, Fate, Limit
+from shim.core.interface.queue import Delivery, Fate, Rate
 
 _REVOKED = (Fate.ABORTED, Fate.TERMINATED, Fate.EXPIRED)
 # Redis counts in milliseconds, so a high rate is kept in batches of at least this many seconds.
@@ -13,7 +13,7 @@ _SHORTEST_WINDOW = 0.05
 
 class Action(Enum):
     RUN = auto()
-    """The call runs, unless its stamp is revoked or its rate limit holds it back."""
+    """The call runs, unless its stamp is revoked or it must first line up."""
     RUN_AS_NATIVE = auto()
     """A native task has its name."""
     WAIT_FOR_TASK = auto()
@@ -74,7 +74,7 @@ def _runs_again(task: LossOptions, fate: Fate) -> bool:
     return bool(task.acks_late)
 
 
-def rate_limit(task_name: str, consumer: str, per_second: float) -> Limit:
+def worker_rate(per_second: float) -> Rate:
     """Celery's `rate_limit` holds for each worker, over all of its slots."""
     starts = math.ceil(per_second * _SHORTEST_WINDOW)
-    return Limit(f"{task_name} {consumer.partition('/')[0]}", 0, starts, starts / per_second)
+    return Rate(starts, starts / per_second) if starts > 0 else Rate()

@@ -3,7 +3,7 @@
 A member belongs here only if both libraries have it, in every supported version.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
@@ -66,6 +66,9 @@ class CeleryTask(Protocol):
 
     @property
     def reject_on_worker_lost(self) -> bool | None: ...
+
+    @property
+    def run(self) -> Callable[..., object]: ...
 
     @property
     def rate_limit(self) -> str | float | None: ...
@@ -144,6 +147,10 @@ class CeleryApp(Protocol):
 
     @property
     def tasks(self) -> Mapping[str, CeleryTask]: ...
+
+    @property
+    def _tasks(self) -> Mapping[str, CeleryTask]:
+        """The tasks that exist so far. Celery has no public way to read them without finalizing the app."""
 
     @property
     def backend(self) -> CeleryBackend: ...

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from kombu.entity import maybe_delivery_mode
 
 from shim.core.interface.queue import Effect, Put
-from shim.interop import bodies, messages, outbox, publish_hook, sqs_options
+from shim.interop import bodies, messages, outbox, publish_hook, sqs_options, task_options
 from shim.interop.messages import Body, DeliveryInfo, Headers, Message, Properties
 
 if TYPE_CHECKING:
@@ -80,7 +80,9 @@ def _emit(
 ) -> None:
     effects = [*before]
     for queue in queues:
-        effects.append(Put(messages.envelope(message, queue, priority, member_of, waits_on)))
+        job = messages.envelope(message, queue, priority, member_of, waits_on)
+        task_options.add_key(app, message, job)
+        effects.append(Put(job))
     if queues and sqs_options.DEDUPLICATION_ID in message.properties:
         outbox.emit(app, *effects, guards=sqs_options.guards(message.properties, queues[0]))
     else:

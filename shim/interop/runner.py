@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Generic, TypeVar, assert_never
 
 from kombu.serialization import prepare_accept_content
 
-from shim.core.interface.queue import Fate, outcome
-from shim.interop import policy, retention, revoke, stamps
-from shim.interop.as_native import run_natively
+from shim.core.interface.queue import NO_RULE, Fate, outcome
+from shim.interop import policy, retention, revoke, stamps, task_options
+from shim.interop.as_native import celery_task, run_natively
 from shim.interop.policy import Action
 
 if TYPE_CHECKING:
-    from shim.core.interface.queue import Delivery, Outcome
+    from shim.core.interface.queue import Delivery, Outcome, Rule
     from shim.core.interface.runner import Attempt
     from shim.interop.call import ClaimedCall
     from shim.interop.protocols import CeleryApp, EventSender
@@ -87,8 +87,8 @@ class CeleryRunner(ABC, Generic[CallT]):
                 step = call.execute
                 if (stamped := call.message.headers.get("stamps")) and await _is_revoked(stamped, attempt):
                     step = call.revoke
-                elif (rate := call.task.rate_limit) and not await self._admit(rate, attempt):
-                    return None
+                elif attempt.must_line_up:
+                    return outcome.line_up(delivery.line_key or _key_of(call))
             case Action.RUN_AS_NATIVE:
                 return await _run_as_native(call, attempt)
             case Action.WAIT_FOR_TASK:
@@ -113,11 +113,23 @@ class CeleryRunner(ABC, Generic[CallT]):
         ended: Outcome | None = await host.call(step)
         return ended
 
-    async def _admit(self, rate_limit: str | float, attempt: Attempt) -> bool:
-        per_second = self.per_second(rate_limit)
-        if not per_second or self.app.conf.worker_disable_rate_limits:
-            return True
-        return await attempt.admit(policy.rate_limit(attempt.delivery.name, attempt.consumer, per_second))
+    def rules(self) -> dict[str, Rule]:
+        """The app's tasks, each with the limits of its `shim_options` and its `rate_limit`."""
+        rules = {}
+        for name in list(self.app.tasks):
+            if (task := celery_task(self.app, name)) is None:
+                continue
+            options = task_options.of(task)
+            rules[name] = options.settings.rule() if options else NO_RULE
+            if task.rate_limit and not self.app.conf.worker_disable_rate_limits:
+                rate = policy.worker_rate(self.per_second(task.rate_limit))
+                rules[name] = rules[name]._replace(worker_rate=rate)
+        return rules
+
+
+def _key_of(call: ClaimedCall) -> str:
+    options = task_options.of(call.task)
+    return options.key(call.args, call.kwargs) if options else ""
 
 
 async def _is_revoked(stamped: dict[str, object], attempt: Attempt) -> bool:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from shim import ConfigError, JobAborted, JobFailed, ResultTimeout, Retry, Status, current_task
-from shim.core.ops import dead_letters
+from shim.core.ops import dead_letters, queries
 from shim.core.redis.requests import command
 from shim.core.worker import attempt
 from shim.core.worker.native.runner import backoff_after
@@ -334,7 +334,12 @@ async def test_dead_letters_are_listed_and_replayed(any_app):
 async def test_an_unknown_task_waits_for_a_worker_that_has_it(app, new_app, work):
     job = await app.send("new", 20)
     await work(app)
-    await has_status(job, "scheduled")
+
+    async def was_put_off():
+        [(state, delivery)] = await app.store.arun(queries.deliveries(job.id))
+        return state == "queued" and delivery.deferred_since
+
+    await eventually(was_put_off)
     newer = new_app(namespace=app.namespace)
     newer.task(name="new")(lambda value: (value + 1, current_task().attempt))
     await (await app.workers())[0].stop()

@@ -11,8 +11,8 @@ from shim import App
 from shim.core.model import outcome
 from shim.core.model.delivery import Fate, decode
 from shim.core.model.effects import Add, Arrive, Close, Envelope, Open, Put, Result, SaveEnding
-from shim.core.model.limit import Limit
-from shim.core.ops import claims, dead_letters, leases, tables, transitions
+from shim.core.model.rule import NO_RULE, Rate, Rule
+from shim.core.ops import dead_letters, leases, lines, tables, transitions
 from shim.core.worker.consumer import Consumer
 
 DAY = 86400
@@ -22,6 +22,19 @@ ids = st.sampled_from("wxyz")
 queues = st.sampled_from("ab")
 slots = st.integers(0, len(SERVED) - 1)
 picks = st.integers(0, 99)
+line_keys = st.sampled_from(["", "k", "l"])
+
+ORDERED = Rule(is_keyed=True, is_ordered=True)
+RULES = [
+    NO_RULE,
+    Rule(1),
+    Rule(rate=Rate(1, DAY)),
+    Rule(2, is_keyed=True),
+    Rule(1, total_concurrency=1, is_keyed=True),
+    Rule(total_rate=Rate(1, DAY), is_keyed=True),
+    Rule(worker_rate=Rate(1, DAY)),
+    ORDERED,
+]
 
 
 def new_consumer(app, worker, name, queues):
@@ -35,18 +48,23 @@ def recover(worker, consumer):
 
 
 class Scripts(RuleBasedStateMachine):
-    """Each job's payload is a token. Its start and end are counted in Redis, to roll back with it."""
+    """Each job's payload is a token. Its start and end are counted in Redis, to roll back with it.
+
+    The rule of `task` changes at any moment. `ordered` keeps its own, and its tokens rise in the order sent.
+    """
 
     def __init__(self, server):
         super().__init__()
         self.client = server.client()
         self.client.flushdb()
         self.app = App(server.url())
+        self.app.other_rules = lambda: {"ordered": ORDERED}
+        self.has_failed_over, self.revoked = False, set()
         self.run, self.prefix = self.app.store.run, self.app.store.prefix
         self.tokens = map(str, itertools.count())
         self.consumers = [self._consumer(slot) for slot in range(len(SERVED))]
         self.snapshot, self.twice = None, False
-        # A worker admits or defers an attempt before it records an ending, never after.
+        # A worker lines up or defers an attempt before it records an ending, never after.
         self.past_their_body = []
         request = self.app.store.link.request
         self.app.store.link.request = lambda packet: [request(packet) for _ in range(1 + self.twice)][-1]
@@ -54,9 +72,9 @@ class Scripts(RuleBasedStateMachine):
     def _consumer(self, slot):
         return new_consumer(self.app, f"worker{slot}", f"consumer{next(self.tokens)}", SERVED[slot])
 
-    def _job(self, job_id, queue, **options):
+    def _job(self, job_id, queue, name="task", **options):
         token = next(self.tokens)
-        return [Put(Envelope(job_id, "task", queue, token.encode(), **options)), Add("open", token, 1, DAY)]
+        return [Put(Envelope(job_id, name, queue, token.encode(), **options)), Add("open", token, 1, DAY)]
 
     def _ending(self, delivery):
         effects = [Add("open", delivery.payload.decode(), -1, DAY), Result(delivery.id, b"s", DAY)]
@@ -88,6 +106,22 @@ class Scripts(RuleBasedStateMachine):
     def enqueue(self, job_id, queue, priority, delay):
         self.run(transitions.enqueue(self._job(job_id, queue, priority=priority, delay=delay)))
 
+    @rule(job_id=ids, queue=queues, priority=st.integers(-1, 1), key=line_keys, count=st.integers(1, 3))
+    def enqueue_with_key(self, job_id, queue, priority, key, count):
+        for _ in range(count):
+            self.run(transitions.enqueue(self._job(job_id, queue, priority=priority, line_key=key)))
+
+    @rule(jobs=st.lists(st.tuples(queues, st.integers(-1, 1), st.sampled_from("kl"), picks), max_size=4))
+    def enqueue_in_order(self, jobs):
+        for queue, priority, key, pick in jobs:
+            options = {"priority": priority, "line_key": key, "delay": DAY if pick > 90 else None}
+            job = self._job(f"o{next(self.tokens)}", queue, "ordered", is_ordered=True, **options)
+            self.run(transitions.enqueue(job))
+
+    @rule(slot=slots, chosen=st.sampled_from(RULES))
+    def publish(self, slot, chosen):
+        self.run(lines.publish(f"worker{slot}", DAY, {"task": chosen, "ordered": ORDERED}))
+
     @rule(job_id=ids, queue=queues)
     def enqueue_unique(self, job_id, queue):
         effects = self._job(job_id, queue, mode="unique")
@@ -108,7 +142,22 @@ class Scripts(RuleBasedStateMachine):
     @rule(slot=slots, free=st.integers(0, 3))
     def exchange(self, slot, free):
         consumer = self.consumers[slot]
-        consumer.running += self.run(consumer.exchange(free))
+        claimed = self.run(consumer.exchange(free))
+        consumer.running += claimed
+        for attempt in claimed:
+            job = attempt.delivery
+            if job.name == "ordered" and job.fate.may_run and not attempt.must_line_up:
+                self._check_order(job)
+
+    def _check_order(self, job):
+        if self.has_failed_over or job.id in self.revoked:
+            return
+        waiting = [
+            each
+            for each in self._live().values()
+            if (each.name, each.line_key) == (job.name, job.line_key) and each.id not in self.revoked
+        ]
+        assert job.id == min(waiting, key=lambda each: int(each.id[1:])).id
 
     @precondition(is_running)
     @rule(
@@ -120,6 +169,8 @@ class Scripts(RuleBasedStateMachine):
         if how == "defer" and attempt in self.past_their_body:
             return
         job = attempt.delivery
+        if attempt.must_line_up and job.fate.may_run and attempt not in self.past_their_body:
+            return self._end(consumer, attempt, outcome.line_up(job.line_key or "kl"[pick % 2]))
         endings = {
             "finish": lambda: self._finished(job),
             "bury": lambda: outcome.dead("reason", self._ending(job)),
@@ -127,19 +178,12 @@ class Scripts(RuleBasedStateMachine):
             "requeue": outcome.requeue,
             "defer": lambda: outcome.defer(DAY),
             "lose": lambda: outcome.interrupted(Fate.TIMEOUT, "1"),
-            "follow": lambda: self._finished(job, *self._job(job.id, job.queue)),
+            "follow": lambda: self._finished(
+                job, *self._job(job.id, job.queue, job.name, line_key=job.line_key)
+            ),
             "fan": lambda: self._finished(job, *self._workflow("w", [("x", "a"), ("y", "b")], True)),
         }
         self._end(consumer, attempt, endings[how]())
-
-    @precondition(is_running)
-    @rule(pick=picks, limit=st.sampled_from([Limit("one", 1), Limit("slow", 0, 1, DAY)]))
-    def admit(self, pick, limit):
-        consumer, attempt = self._pick(pick)
-        if attempt in self.past_their_body:
-            return
-        if not self.run(claims.admit(attempt.claim, limit)):
-            self._end(consumer, attempt, outcome.dropped(attempt.turn))
 
     @precondition(is_running)
     @rule(pick=picks)
@@ -149,8 +193,11 @@ class Scripts(RuleBasedStateMachine):
         if not self.run(attempt.apply([SaveEnding(attempt.delivery.key, b"ending")])):
             self._end(consumer, attempt, outcome.dropped(attempt.turn))
 
-    @rule(job_id=ids, signal=st.sampled_from([None, 9]))
-    def revoke(self, job_id, signal):
+    @rule(job_id=ids, signal=st.sampled_from([None, 9]), pick=picks)
+    def revoke(self, job_id, signal, pick):
+        if ordered := sorted(job.id for job in self._live().values() if job.name == "ordered" and pick % 2):
+            job_id = ordered[pick % len(ordered)]
+        self.revoked.add(job_id)
         self.run(transitions.revoke([job_id], signal=signal, announce=lambda id: Result(id, b"a", DAY)))
 
     @rule(queue=queues)
@@ -169,6 +216,8 @@ class Scripts(RuleBasedStateMachine):
     @rule(replay=st.booleans())
     def replay_or_discard(self, replay):
         letters = self.run(dead_letters.letters())
+        # A replay keeps its id, and goes to the back.
+        replay = replay and all(letter.delivery.name != "ordered" for letter in letters)
         assert self.run((dead_letters.replay if replay else dead_letters.discard)(letters)) == len(letters)
         tokens = [letter.delivery.payload.decode() for letter in letters if replay]
         self.run(transitions.enqueue([Add("open", token, 1, DAY) for token in tokens]))
@@ -182,7 +231,10 @@ class Scripts(RuleBasedStateMachine):
     @rule()
     def let_a_day_pass(self):
         self.run(transitions.make_due(self.client.zrange(f"{self.prefix}scheduled", 0, -1)))
-        self.client.delete(f"{self.prefix}starts:slow")
+        if logs := self.client.keys("*:starts:*"):
+            self.client.delete(*logs)
+            for timer in self.client.zrange(f"{self.prefix}timers", 0, -1):
+                self.client.zadd(f"{self.prefix}timers", {timer: 0})
 
     @rule()
     def save(self):
@@ -194,7 +246,7 @@ class Scripts(RuleBasedStateMachine):
         self.client.flushdb()
         for key, life, value in self.snapshot:
             self.client.restore(key, max(life, 0), value)
-        self.snapshot = None
+        self.snapshot, self.has_failed_over = None, True
 
     @invariant()
     def every_job_is_in_exactly_one_place(self):
@@ -215,9 +267,23 @@ class Scripts(RuleBasedStateMachine):
         waiting = {"scheduled": scheduled, "throttled": lined, "blocked": blocked}
         counts = collections.Counter(f"{why}\t{live[key].queue}" for why in waiting for key in waiting[why])
         assert {k.decode(): int(v) for k, v in client.hgetall(f"{prefix}waiting").items()} == counts
-        assert {live[key].queue.encode() for key in ready} <= set(client.zrange(f"{prefix}heads", 0, -1))
+        offered = {key.partition(b":offers:")[2] for key in keys["offers"]}
+        assert {live[key].queue.encode() for key in ready} | offered <= set(
+            client.zrange(f"{prefix}heads", 0, -1)
+        )
         assert {*gather("stops", client.hkeys), *gather("slots", client.smembers)} <= set(held)
         assert {*gather("recorded", client.hkeys), *gather("twins", client.smembers)} <= set(live)
+
+        in_lines = collections.Counter((live[key].name, live[key].queue) for key in lined)
+        for line in self.run(lines.sizes()):
+            assert 0 <= line.ready <= line.waiting
+            in_lines[line.task, line.queue] -= line.waiting
+        assert not any(in_lines.values())
+        by_key = collections.Counter(
+            f"{job.name}\t{job.line_key}" for job in map(live.get, lined) if job.line_key
+        )
+        busiest = client.zrange(f"{prefix}busiest", 0, -1, withscores=True)
+        assert {name.decode(): count for name, count in busiest} == by_key
 
         if not keys["staged"]:
             tokens = {

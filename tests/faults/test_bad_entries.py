@@ -104,12 +104,12 @@ async def test_a_foreign_member_with_any_score_is_set_aside(app, score):
     assert (await app.queue_sizes())["other"].ready == 1
     await drain(app)
     assert [await job.result(0) for job in jobs] == [1, 1]
-    assert len(reasons(app)) == 3
+    assert len(reasons(app)) == 2
 
 
 KEYS = "meta jobs ready:default heads wake:default scheduled parked waiting stops recorded revoked paused"
 KEYS += " workers roster dead letters feed:history:setbacks feed:progress table:totals"
-KEYS += " slots:limited starts:limited"
+KEYS += " slots:limited starts:limited rules timers offers:default keys:limited lines:limited"
 
 
 @pytest.mark.parametrize("key", KEYS.split())

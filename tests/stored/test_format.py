@@ -159,13 +159,19 @@ def test_every_job_runs_to_its_end(app, redis_url, spawn):
     wait_until(lambda: len(detail(Subject(app), "c-twins").attempts) == 2)
 
 
+LINES = """
+    tasks:WORKER rules line:TASK→KEY→QUEUE→RANK keys:TASK turns:TASK→QUEUE→RANK fronts:TASK→QUEUE→RANK
+    offers:QUEUE lines:TASK busiest timers
+""".split()  # noqa: SIM905
+
+
 def test_a_fixture_that_is_written_now_has_every_documented_key(tmp_path):
     write(tmp_path / "new.json")
     assert_has_every_documented_key(tmp_path / "new.json")
 
 
 def test_the_newest_fixture_has_every_documented_key():
-    assert_has_every_documented_key(FIXTURES[-1], added_since=["table:cron-next", "expiries"])
+    assert_has_every_documented_key(FIXTURES[-1], added_since=["table:cron-next", "expiries", *LINES])
 
 
 def assert_has_every_documented_key(fixture, added_since=()):
@@ -173,7 +179,10 @@ def assert_has_every_documented_key(fixture, added_since=()):
     cells = (line.split("|")[1] for line in page.splitlines() if line.startswith("| `"))
     documented = {name for cell in cells for name in re.findall(r"`([^`]+)`", cell)}
     stored = [re.sub(r"^shim:\{\w+\}:", "", key) for key in json.loads(fixture.read_text())]
-    patterns = {name: re.sub(r"→?[A-Z]+", ".+", name) for name in documented}
+    patterns = {
+        name: re.sub(r"(→?[A-Z]+)+", lambda found: ".+" + "\t.*" * found[0].count("→", 1), name)
+        for name in documented
+    }
     assert {name for name in documented if not any(re.fullmatch(patterns[name], key) for key in stored)} == {
         "reply:TOKEN",  # Only its asker reads it.
         "lanes:WORKER",  # Only its worker does.

@@ -95,6 +95,7 @@ def send_what_hangs(app):
     alone.options(job_id="n-running").enqueue_sync()
     wait_until(lambda: app.native.store.run(queries.progress("n-running")))
     alone.options(job_id="n-throttled").enqueue_sync()
+    alone.options(job_id="n-keyed", key="acme", queue=HELD).enqueue_sync()
 
 
 def record_schedules_and_routes(app):

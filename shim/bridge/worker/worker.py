@@ -126,6 +126,7 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
         if self._has_one_slot():
             runner.turns = ShimTurns(self.app.native.store)
         self.app.native.runners.update({messages.KIND: runner, "chord": StandaloneOnly()})
+        self.app.native.other_rules = runner.rules
         return runner
 
     def find_command(self, name: str) -> Callable[..., object]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from shim.core.interface.queue import App
 from shim.interop import messages
@@ -10,7 +10,9 @@ from shim.interop.support import check_settings
 from shim.interop.typed.native_app import NativeApp
 
 if TYPE_CHECKING:
+    from shim.compat._run.runner import StandaloneRunner
     from shim.compat.app.base import Celery
+    from shim.core.interface.queue import Rule
     from shim.core.interface.runner import Runner
 
 
@@ -31,6 +33,9 @@ class _Runners(dict[str, "Runner"]):
             return self.setdefault(kind, JoinRunner(self._app))
         raise KeyError(kind)
 
+    def rules(self) -> dict[str, Rule]:
+        return cast("StandaloneRunner", self[messages.KIND]).rules()
+
     def get(self, kind: str) -> Runner | None:  # type: ignore[override]
         return self[kind] if kind in self or kind in (messages.KIND, "chord") else None
 
@@ -39,5 +44,6 @@ def native_app(app: Celery) -> App:
     check_settings(app.conf)
     native = NativeApp(app, app._catalog.declare_twin)
     native.names = app._catalog.guard  # One name cannot belong to a task of each kind.
-    native.runners = _Runners(app)
+    runners = native.runners = _Runners(app)
+    native.other_rules = runners.rules
     return native

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
 
 from shim.compat.utils.functional import head_from_fun
 from shim.core.interface.queue import as_written
 from shim.interop.priority import check_lane
 from shim.interop.support import check_task_options
+from shim.interop.task_options import TaskOptions
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -76,6 +78,8 @@ def decorate(
     """Serve both `@task` and `@task(...)`."""
     check_task_options(options)
     check_lane(options.get("priority"))
+    if options.get("shim_options") is not None:
+        declare = partial(_declare_with_shim_options, declare, options)
     if not args:
         return declare
     if len(args) > 1 or not callable(args[0]):
@@ -83,6 +87,15 @@ def decorate(
             f"A task decorator takes one function, and options by keyword, such as name=. Got {args!r}."
         )
     return declare(args[0])
+
+
+def _declare_with_shim_options(
+    declare: Callable[[Callable[..., object]], object], options: dict[str, Any], fun: Callable[..., object]
+) -> object:
+    """A task is made at its first use, but a wrong option should fail where it is written."""
+    run = partial(fun, None) if options.get("bind") else fun
+    TaskOptions(options.get("name") or fun.__name__, run, options["shim_options"])
+    return declare(fun)
 
 
 def task_from(app: Celery, fun: Callable[..., object], name: str, options: dict[str, Any]) -> Task:

@@ -21,6 +21,7 @@ from shim.core.durations import Duration
 from shim.core.errors import ConfigError
 from shim.core.model.effects import check_text
 from shim.core.model.retention import Retention
+from shim.core.model.rule import Rule
 from shim.core.ops import dead_letters, fleet, history, queries, transitions
 from shim.core.ops.dead_letters import DeadLetter
 from shim.core.payload.annotations import innermost
@@ -96,6 +97,10 @@ class App:
         self.lifespan_function: Callable[[], Any] | None = None
         self.runners: dict[str, Runner] = {}
         """Runners for kinds of job besides the native one."""
+        self.other_rules: Callable[[], Mapping[str, Rule]] = dict
+        """Gives the tasks that those runners have, each with its rule."""
+        self.revision = 0
+        """Rises with each new task, so that a running worker publishes its rule."""
         self.producer = Producer(self)
         self.task(name=GATHER)(_collect)
 
@@ -180,20 +185,29 @@ class App:
                 f"A {type(function).__name__} has no name of its own. Give the task one with name=."
             )
         name = check_text(default_name(function) if name is None else name, "A task name")
-        self.names.claim(name, Origin.here(innermost(function).__module__))
         # Postponed annotations may name classes that are local to the function that declares the task.
         declaring = sys._getframe(2)
         local = declaring.f_locals if declaring.f_locals is not declaring.f_globals else {}
         scope = {key: value for key, value in local.items() if isinstance(value, type)}
         plain, asynchronous = self.task_classes
         kind = asynchronous if inspect.iscoroutinefunction(function) else plain
-        self.tasks[name] = kind(self, name, function, settings, scope)
+        task = kind(self, name, function, settings, scope)
+        self.names.claim(name, Origin.here(innermost(function).__module__))
+        self.tasks[name] = task
+        self.revision += 1
         self.schedules.pop(name, None)
         self.on_declared(self.tasks[name])
         return self.tasks[name]
 
     def on_declared(self, task: Task[..., Any]) -> None:
         """A subclass learns of each new task here."""
+
+    def rules(self) -> dict[str, Rule]:
+        """Every task that a worker of this app can run, with its limits."""
+        return {
+            **{name: task.settings.rule() for name, task in list(self.tasks.items())},
+            **self.other_rules(),
+        }
 
     def use(self, middleware: Middleware) -> None:
         """Add middleware. The first added is the outermost."""

@@ -5,16 +5,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, TypedDict
+from uuid import UUID
 
+from shim.core.api.keys import Key, stored_key
 from shim.core.durations import Duration, seconds
-from shim.core.errors import ConfigError
+from shim.core.errors import ConfigError, PayloadError
 from shim.core.model.effects import check_text
+from shim.core.model.rule import Rate, Rule
 from shim.core.numbers import as_number, count
 from shim.core.payload import annotations
 
 KEEP_RESULT = 86400.0
 PER_ATTEMPT = ("retries", "timeout", "deadline")
-_NUMBERS = (*PER_ATTEMPT, "backoff", "keep_result", "concurrency", "delay", "expires")
+_NUMBERS = (*PER_ATTEMPT, "backoff", "keep_result", "concurrency", "total_concurrency", "delay", "expires")
 
 
 class SharedOptions(TypedDict, total=False):
@@ -28,10 +31,17 @@ class SharedOptions(TypedDict, total=False):
     keep_result: Duration | bool
 
 
-class TaskOptions(SharedOptions, total=False):
-    retry_on: type[BaseException] | tuple[type[BaseException], ...]
+class LimitOptions(TypedDict, total=False):
+    key: Key | None
+    ordered: bool
     concurrency: int | None
     rate: str | tuple[int, Duration] | None
+    total_concurrency: int | None
+    total_rate: str | tuple[int, Duration] | None
+
+
+class TaskOptions(SharedOptions, LimitOptions, total=False):
+    retry_on: type[BaseException] | tuple[type[BaseException], ...]
     keep_letters: Duration | None
     keep_history: Duration | None
 
@@ -41,6 +51,7 @@ class CallOptions(SharedOptions, total=False):
     at: datetime | None
     expires: Duration | datetime | None
     job_id: str | None
+    key: str | int | UUID | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +68,13 @@ class Options:
     keep_history: float | None = None
     retry_on: tuple[type[BaseException], ...] = (Exception,)
     concurrency: int | None = None
-    rate: tuple[int, float] | None = None
+    rate: Rate | None = None
+    total_concurrency: int | None = None
+    total_rate: Rate | None = None
+    key: Key | None = None
+    callers_key: str = ""
+    """What a call's own `key` option gave, in the stored form."""
+    ordered: bool = False
     delay: float | None = None
     at: float | None = None
     expires: float | datetime | None = None
@@ -72,6 +89,9 @@ class Options:
             close = difflib.get_close_matches(name, known, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"The options here are {', '.join(known)}."
             raise ConfigError(f"Unknown option {name!r}. {hint}")
+        if "key" in changes and "job_id" in allowed.__optional_keys__:
+            # For a call, the option is the key itself.
+            changes = {"callers_key" if name == "key" else name: value for name, value in changes.items()}
         checked = {name: _check(name, value) for name, value in changes.items()}
         if checked.get("delay") is not None and checked.get("at") is not None:
             raise ConfigError("Give delay= or at=, not both.")
@@ -82,7 +102,22 @@ class Options:
             raise ConfigError(
                 "A unique job's id comes from its arguments. Drop job_id=, or pass unique=False."
             )
+        if new.ordered and (new.concurrency or 1) > 1:
+            raise ConfigError(
+                "An ordered task runs one job at a time for each key. Drop concurrency=, or limit the "
+                "whole task with total_concurrency=."
+            )
         return new
+
+    def rule(self) -> Rule:
+        return Rule(
+            self.concurrency or 0,
+            self.rate or Rate(),
+            self.total_concurrency or 0,
+            self.total_rate or Rate(),
+            is_keyed=self.key is not None,
+            is_ordered=self.ordered,
+        )
 
     def read(self, name: str) -> Any:
         """An option's value at this moment."""
@@ -135,12 +170,25 @@ def _exceptions(value: Any, name: str) -> tuple[type[BaseException], ...]:
     return kinds
 
 
-def _rate(value: Any, name: str) -> tuple[int, float]:
+def _key(value: Any, name: str) -> Key:
+    if not isinstance(value, str) and not callable(value):
+        raise ConfigError(f"key must be a parameter's name or a function of the call, not {value!r}.")
+    return value.strip() if isinstance(value, str) else value
+
+
+def _callers_key(value: Any, name: str) -> str:
+    try:
+        return "" if value is None else stored_key(value)
+    except PayloadError:
+        raise ConfigError(f"A call's key must be text, a number or plain data, not {value!r}.") from None
+
+
+def _rate(value: Any, name: str) -> Rate:
     if isinstance(value, str) and (parts := re.fullmatch(r"\s*(\d+)\s*/\s*([smhd])\s*", value)):
         value = int(parts[1]), {"s": 1, "m": 60, "h": 3600, "d": 86400}[parts[2]]
     if not isinstance(value, tuple | list) or len(value) != 2:
         raise ConfigError(f"{name} must be like '10/s', '10/m', '10/h' or (10, seconds), not {value!r}.")
-    return count(value[0], name, 1), seconds(value[1], name, positive=True)
+    return Rate(count(value[0], name, 1), seconds(value[1], name, positive=True))
 
 
 def _optional(check: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
@@ -163,6 +211,11 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "retry_on": _exceptions,
     "concurrency": _optional(lambda value, name: count(value, name, 1)),
     "rate": _optional(_rate),
+    "total_concurrency": _optional(lambda value, name: count(value, name, 1)),
+    "total_rate": _optional(_rate),
+    "key": _optional(_key),
+    "callers_key": _callers_key,
+    "ordered": _flag,
     "delay": _optional(seconds),
     "at": _optional(lambda value, name: _aware(value, name).timestamp()),
     "expires": _optional(

@@ -3,14 +3,14 @@
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from shim.core.api.context import TaskContext
 from shim.core.api.job import Job
+from shim.core.api.keys import KeyReader
 from shim.core.api.options import CallOptions, Options, require_callable
 from shim.core.api.workflow import Call, Step
-from shim.core.model.limit import Limit
 from shim.core.model.retention import Retention
 from shim.core.payload.arguments import Parameters
 
@@ -55,8 +55,9 @@ class Task(Generic[P, R_co]):
         self.priority = app.lanes.priority(settings.priority)
         self.overridden: tuple[str, ...] = ()
         self.hooks: dict[str, list[Hook]] = {}
-        limited = settings.concurrency or settings.rate
-        self.limit = Limit(name, settings.concurrency or 0, *(settings.rate or (0, 0.0))) if limited else None
+        self.key_reader = (
+            KeyReader(name, function, settings.key) if function and settings.key is not None else None
+        )
 
     @functools.cached_property
     def retention(self) -> Retention:
@@ -74,6 +75,14 @@ class Task(Generic[P, R_co]):
             name for name in SENT_OPTIONS if name in changes or name in self.overridden
         )
         return changed
+
+    def key_of(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+        """The stored key of a call, from its arguments as they arrive. It is "" if the task has no key."""
+        if not self.key_reader:
+            return ""
+        if callable(self.key_reader.key) or self.signature.converts(self.key_reader.key):
+            args, kwargs = self.signature.arguments(args, kwargs)
+        return self.key_reader.read(args, kwargs, self.signature.injected(len(args), kwargs))
 
     def call(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R_co]:
         """A call that is not sent yet, for a batch or a workflow."""

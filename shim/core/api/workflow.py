@@ -64,7 +64,7 @@ class Call(Generic[R_co]):
 class Step(Call[Any]):
     """Its arguments are packed at once, so later changes to them are not sent."""
 
-    __slots__ = ("after", "args", "arguments", "kwargs", "shown", "task")
+    __slots__ = ("after", "args", "arguments", "kwargs", "line_key", "shown", "task")
 
     def __init__(
         self,
@@ -82,6 +82,18 @@ class Step(Call[Any]):
         if task.checks_calls:
             task.signature.check_shape(task.name, skipped + len(args), kwargs)
         self.arguments, self.shown = task.signature.pack(task.name, args, kwargs, skipped)
+        self.line_key = task.settings.callers_key or (self._key() if task.key_reader else "")
+
+    def _key(self) -> str:
+        """It is "" if it depends on an earlier step's result. A worker then works it out."""
+        assert self.task.key_reader
+        args, kwargs = codec.unpack(self.arguments)
+        if self.after is None:
+            return self.task.key_of(args, kwargs)
+        reader = self.task.key_reader
+        if reader.needs_first_argument() or self.task.signature.converts(str(reader.key)):
+            return ""
+        return reader.read([None, *args], kwargs, self.task.signature.injected(len(args) + 1, kwargs))
 
     def __repr__(self) -> str:
         return f"<Call {self.task.name}>"
@@ -177,7 +189,7 @@ class Planned(NamedTuple):
         else:
             job.expires_in = settings.expires
         job.mode = "unique" if settings.unique else "fresh" if settings.job_id else ""
-        job.waits_on = self.waits_on
+        job.waits_on, job.line_key, job.is_ordered = self.waits_on, self.step.line_key, settings.ordered
         return (Open(self.waits_on, self.inputs), Put(job)) if self.waits_on else (Put(job),)
 
 

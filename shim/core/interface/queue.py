@@ -5,9 +5,10 @@ from shim.core.api.app import App, Location
 from shim.core.api.context import CURRENT, TaskContext
 from shim.core.api.guest import Guest
 from shim.core.api.job import Job, Status
+from shim.core.api.keys import KeyReader, as_text, stored_key
 from shim.core.api.lanes import Lanes
 from shim.core.api.middleware import Middleware, Outgoing
-from shim.core.api.options import KEEP_RESULT, CallOptions, Options, TaskOptions
+from shim.core.api.options import KEEP_RESULT, CallOptions, LimitOptions, Options, TaskOptions
 from shim.core.api.task import SENT_OPTIONS, AsyncTask, SyncTask, Task
 from shim.core.api.task_names import NameGuard, Origin
 from shim.core.api.workflow import GATHER, Call, Gather, Step, converter, require_call, several
@@ -34,9 +35,9 @@ from shim.core.model.effects import (
     annex,
     check_text,
 )
-from shim.core.model.limit import Limit
 from shim.core.model.outcome import Outcome
 from shim.core.model.retention import Retention, suggests_verdict
+from shim.core.model.rule import NO_RULE, Rate, Rule
 from shim.core.ops import dead_letters, fleet, history, queries, search, tables, topics, transfer, transitions
 from shim.core.ops.dead_letters import DeadLetter
 from shim.core.ops.fleet import roster
@@ -61,6 +62,7 @@ __all__ = [
     "KEEP_RESULT",
     "LOWEST",
     "MARK_LIFE",
+    "NO_RULE",
     "SENT_OPTIONS",
     "Add",
     "App",
@@ -81,8 +83,9 @@ __all__ = [
     "Grow",
     "Guest",
     "Job",
+    "KeyReader",
     "Lanes",
-    "Limit",
+    "LimitOptions",
     "Location",
     "Match",
     "Middleware",
@@ -98,9 +101,11 @@ __all__ = [
     "Progress",
     "Put",
     "QueueSize",
+    "Rate",
     "Rename",
     "Result",
     "Retention",
+    "Rule",
     "Status",
     "Step",
     "Steps",
@@ -115,6 +120,7 @@ __all__ = [
     "Write",
     "annex",
     "annotations",
+    "as_text",
     "as_written",
     "check_repeats",
     "check_text",
@@ -142,6 +148,7 @@ __all__ = [
     "search",
     "seconds",
     "several",
+    "stored_key",
     "suggests_verdict",
     "tables",
     "topics",

@@ -56,6 +56,8 @@ class Delivery:
     expires_at: float | None
     member_of: tuple[str, str] | None
     waits_on: str | None
+    line_key: str = ""
+    """Its key in the stored form, or "" if it has none yet."""
 
 
 def decode(key: bytes, stored: bytes | None) -> Delivery | None:
@@ -80,6 +82,7 @@ def decode(key: bytes, stored: bytes | None) -> Delivery | None:
             int(state.expires) / 1000 if state.expires else None,
             (head.barrier, head.position) if head.barrier else None,
             head.waits_on or None,
+            head.line_key,
         )
     except (ValueError, TypeError, KeyError, OverflowError):
         return None

@@ -65,6 +65,10 @@ class Envelope:
     waits_on: str | None = None
     mode: Literal["", "fresh", "unique"] = ""
     """`fresh` clears the id's result and revoke mark. `unique` does too, unless the id is live."""
+    line_key: str = ""
+    """Its key, in the stored form."""
+    is_ordered: bool = False
+    """Whether it takes its place in its line at once, whatever its delay."""
 
 
 @dataclass(slots=True)
@@ -85,8 +89,11 @@ class Put:
         )
         waits_on = check_text(job.waits_on, "A barrier") if job.waits_on else ""
         rank = str(MIDDLE_RANK - job.priority)
-        head = record.Head(job.id, job.name, job.queue, rank, job.kind, barrier, position, waits_on)
-        line = f"put\t{job.mode}\t{_start(job)}\t{_expiry(job)}\t{waits_on}".rstrip("\t")
+        head = record.Head(
+            job.id, job.name, job.queue, rank, job.kind, barrier, position, waits_on, job.line_key
+        )
+        ordered = "ordered" if job.is_ordered else ""
+        line = f"put\t{job.mode}\t{_start(job)}\t{_expiry(job)}\t{waits_on}\t{ordered}".rstrip("\t")
         return line, record.format_call(head, job.payload)
 
 

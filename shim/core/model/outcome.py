@@ -9,14 +9,16 @@ from shim.core.model.delivery import Fate
 from shim.core.model.effects import Effect
 from shim.core.model.masking import mask
 
-Verb = Literal["finish", "dead_letter", "retry", "requeue", "defer", "unclaim", "recover", "drop", "note"]
+Verb = Literal[
+    "finish", "dead_letter", "retry", "requeue", "defer", "line_up", "unclaim", "recover", "drop", "note"
+]
 """What `exchange.lua` does with a delivery. `note` has no delivery, and only applies its effects."""
 
 
 class Outcome(NamedTuple):
     verb: Verb
     detail: str
-    """The verb's argument: a reason, a delay in milliseconds, a fate or a turn."""
+    """The verb's argument: a reason, a delay in milliseconds, a fate, a key or a turn."""
     state: str
     """For the history: succeeded, failed, aborted, retrying, or "" if the job did not get to run."""
     effects: Sequence[Effect] = ()
@@ -57,6 +59,11 @@ def defer(delay: float) -> Outcome:
     return Outcome("defer", str(delay_ms(delay)), "")
 
 
+def line_up(line_key: str) -> Outcome:
+    """The job would run, but was claimed without its task's permits. It waits for them under this key."""
+    return Outcome("line_up", line_key, "")
+
+
 def interrupted(fate: Fate, detail: str = "") -> Outcome:
     """The attempt was cut short. The next claim of it applies its policy for that fate."""
     return Outcome("recover", f"{fate}:{detail}", "")
@@ -68,7 +75,7 @@ def unclaimed() -> Outcome:
 
 
 def dropped(turn: int) -> Outcome:
-    """Redis has already taken back the claim of this turn, since the job was throttled or fenced."""
+    """Redis has already taken back the claim of this turn, since the job was fenced."""
     return Outcome("drop", str(turn), "")
 
 

@@ -28,6 +28,8 @@ class Head(NamedTuple):
     barrier: str
     position: str
     waits_on: str
+    line_key: str = ""
+    """Only a job that has a key stores this field."""
 
 
 _STATE_SIZE = len(State._fields)
@@ -35,11 +37,11 @@ _STATE_SIZE = len(State._fields)
 
 def format_call(head: Head, payload: bytes) -> bytes:
     """The producer's part of a record. A script puts the state before it."""
-    return b"\n".join(("\t".join(head).encode(), payload))
+    return b"\n".join(("\t".join(head if head.line_key else head[:-1]).encode(), payload))
 
 
 def parse(record: bytes) -> tuple[State, Head, bytes]:
     """Raises ValueError or TypeError if the record is corrupt."""
     line, payload = record.split(b"\n", 1)
     fields = line.decode().split("\t")
-    return State._make(fields[:_STATE_SIZE]), Head._make(fields[_STATE_SIZE:]), payload
+    return State._make(fields[:_STATE_SIZE]), Head(*fields[_STATE_SIZE:]), payload

@@ -8,7 +8,6 @@ from typing import NamedTuple, NewType
 
 from shim.core.durations import milliseconds
 from shim.core.model.lane_plan import LanePlan
-from shim.core.model.limit import Limit
 from shim.core.model.outcome import Verb
 from shim.core.ops import transitions
 from shim.core.ops.transitions import Encoded, counted, format_queues
@@ -52,11 +51,13 @@ Exchange = NewType("Exchange", list[Argument])
 class Exchanged(NamedTuple):
     now_ms: int
     due_in_ms: int | None
-    """How soon a scheduled job is due, if there is one."""
+    """How soon a scheduled or throttled job may be due, if there is one."""
     serves: bytes | None
     """The queues to sleep on, if a slot stayed free. `parse_queues` reads them."""
     keys: list[bytes]
     records: list[bytes | None]
+    unadmitted: list[bytes]
+    """Those of the keys that may not start their bodies, since they hold no permits."""
 
 
 class Refusal(Enum):
@@ -79,6 +80,7 @@ def join(worker: str, consumer: str, turn: int, lease: float, queues: Iterable[s
 
 
 def prepare_exchange(
+    worker: str,
     consumer: str,
     turn: int,
     free: int,
@@ -89,6 +91,7 @@ def prepare_exchange(
     """`woken_by` is None if the consumer did not sleep, or else what `sleep` gave."""
     has_slept = int(woken_by is not None)
     args: list[Argument] = [
+        worker,
         consumer,
         turn,
         free,
@@ -124,12 +127,6 @@ def reconcile(consumer: str, last_turn: int, unsettled: Sequence[Unsettled]) -> 
     for key, turn, due in unsettled:
         args += (key, turn, round(due * 1000))
     return set((yield Script("reconcile", args)))
-
-
-def admit(claim: Claim, limit: Limit) -> Steps[bool]:
-    """Whether the job may start now. If not, Redis has taken it back to wait for room."""
-    text = f"{limit.concurrency} {limit.starts} {milliseconds(limit.per)} {limit.name}"
-    return bool((yield Script("admit", (*claim, text))))
 
 
 def apply(claim: Claim, claimed_at: float, effects: Sequence[Encoded]) -> Steps[bool]:

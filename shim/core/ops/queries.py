@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from shim.core.model.delivery import Delivery, decode
+from shim.core.ops import lines
 from shim.core.ops.transitions import BATCH
 from shim.core.payload.progress import Progress
 from shim.core.redis.requests import Command, Key, Script, Steps
@@ -19,7 +20,7 @@ class QueueSize:
     blocked: int = 0
     """Waiting for earlier steps of a workflow."""
     throttled: int = 0
-    """Waiting for room under a concurrency or rate limit."""
+    """Waiting for room under a concurrency or rate limit, or behind an ordered key's earlier jobs."""
     oldest_wait: float = 0.0
     """Seconds that the oldest ready job has waited."""
     paused: bool = False
@@ -120,6 +121,10 @@ def sizes(*, with_finalizing: bool = False, quick: bool = False) -> Steps[dict[s
     for field, total in zip(counts.waiting[::2], counts.waiting[1::2], strict=True):
         reason, name = field.decode().split("\t")
         setattr(found[name], reason, int(total))
+    for line in (yield from lines.sizes()) if any(size.throttled for size in found.values()) else ():
+        if ready := min(line.ready, found[line.queue].throttled):
+            found[line.queue].throttled -= ready
+            _add_ready(found[line.queue], ready, line.oldest_wait)
     for queue in counts.paused:
         found[queue.decode()].paused = True
     for job in lost:

@@ -64,7 +64,7 @@ class Parameters:
         is_decorated = hasattr(self._function, "__wrapped__")
         return len(list(itertools.takewhile(is_unsendable, self._parameters))) if is_decorated else 0
 
-    def _injected(self, positional: int, kwargs: Mapping[str, Any]) -> int:
+    def injected(self, positional: int, kwargs: Mapping[str, Any]) -> int:
         """How many arguments a decorator puts before those of this call."""
         if not self._injectable:
             return 0
@@ -96,11 +96,14 @@ class Parameters:
             what = "The result" if parameter == "return" else f"The argument {parameter!r}"
             raise PayloadError(f"{what} does not fit its annotation: {_without_input(error)}") from None
 
+    def converts(self, parameter: str) -> bool:
+        return parameter in self._converters
+
     def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
         if not self._converters:
             return args, kwargs
         self._require_readable_result()
-        first = self._injected(len(args), kwargs)
+        first = self.injected(len(args), kwargs)
         return (
             [self._convert(self._positional(index), value) for index, value in enumerate(args, first)],
             {name: self._convert(self._keyword(name), value) for name, value in kwargs.items()},
@@ -128,7 +131,7 @@ class Parameters:
             except PayloadError:
                 return MASK
 
-        first = skipped + self._injected(skipped + len(args), kwargs)
+        first = skipped + self.injected(skipped + len(args), kwargs)
         positional = tuple(
             declared(self._positional(index), value) for index, value in enumerate(args, first)
         )
@@ -184,7 +187,7 @@ class Parameters:
         return packed, self.shown(args, kwargs, skipped) if hides else None
 
     def _check_each(self, task: str, args: Sequence[Any], kwargs: dict[str, Any], skipped: int) -> None:
-        first = skipped + self._injected(skipped + len(args), kwargs)
+        first = skipped + self.injected(skipped + len(args), kwargs)
         named = [(self._positional(index), value) for index, value in enumerate(args, first)]
         for name, value in (*named, *kwargs.items()):
             self._check(f"The argument {name!r} of {task}", self._keyword(name), value)

@@ -10,7 +10,6 @@ from shim.core.api.context import TaskContext
 from shim.core.model import outcome
 from shim.core.model.delivery import Delivery
 from shim.core.model.effects import Effect, SaveEnding
-from shim.core.model.limit import Limit
 from shim.core.model.masking import mask
 from shim.core.model.outcome import Outcome
 from shim.core.model.retention import Retention
@@ -43,7 +42,7 @@ class Runner(Protocol):
     """Runs the jobs of one kind. It never suspends but through `attempt.host`."""
 
     async def run(self, attempt: "Attempt") -> Outcome | None:
-        """None says that the job is no longer this consumer's: it was throttled or fenced."""
+        """None says that the job is no longer this consumer's: it was fenced."""
 
 
 class Host(Protocol):
@@ -91,6 +90,8 @@ class Attempt(TaskContext):
     latest: tuple[float, str | None, Any, int] | None = None
     """The newest progress, which the reporter sends."""
     reporting = False
+    must_line_up = False
+    """The claim holds no permits, so a runner that would start the body returns `line_up` instead."""
     disowned = False
     """Redis has lost the claim, so the outcome no longer counts."""
     trace = ""
@@ -146,10 +147,6 @@ class Attempt(TaskContext):
     @property
     def claim(self) -> claims.Claim:
         return claims.Claim(self.consumer, self.delivery.key, self.turn)
-
-    async def admit(self, limit: Limit) -> bool:
-        """False if the job must wait for room. Redis has then taken it back, and the runner returns None."""
-        return await self.host.ask(lambda: claims.admit(self.claim, limit))
 
     async def inputs(self, barrier: str) -> dict[str, bytes]:
         """What the earlier steps have left at the barrier, by position."""

@@ -8,7 +8,8 @@ from shim.core.errors import PayloadError
 from shim.core.logs import log
 from shim.core.model.delivery import decode
 from shim.core.model.outcome import Outcome
-from shim.core.ops import claims, fleet, queries, transitions
+from shim.core.model.rule import Rule
+from shim.core.ops import claims, fleet, lines, queries, transitions
 from shim.core.ops.claims import ClaimRule, EncodedOutcome, Exchange, Exchanged, Refusal, Unsettled
 from shim.core.ops.transitions import BATCH, BATCH_BYTES, Encoded
 from shim.core.redis.store import Steps
@@ -55,6 +56,7 @@ class Consumer:
         self._rule = ClaimRule(in_order, claims.format_plan(host.app.lanes.plan(worker)))
         self._serves = b""
         self._turn = 0
+        self._revision = host.app.revision
         self._joined_at: int | None = None
         self._ended: deque[_Ended] = deque()
         self._sending: list[_Ended] = []
@@ -97,6 +99,8 @@ class Consumer:
 
     def exchange(self, free: int, last: bool = False) -> Steps[list[Attempt]]:
         """Settle a batch of outcomes, and claim up to `free` jobs. `last` also sends all the history."""
+        if self._joined_at is None or self._revision != self._host.app.revision:
+            yield from self._publish()
         if self._joined_at is None:
             yield from claims.join(self._worker, self.id, self._turn, self._lease, self.queues)
             self._joined_at = self._turn
@@ -135,6 +139,14 @@ class Consumer:
                     log.warning("The outcome of %r is dropped: the job was recovered while it ran", attempt)
             self._refused.popleft()
 
+    def _publish(self) -> Steps[None]:
+        """No job may be claimed before its rule is known, even if Redis came back empty or a task is new."""
+        app = self._host.app
+        revision = app.revision
+        if self._revision != revision or not (yield from lines.has_published(self._worker)):
+            yield from lines.publish(self._worker, self._lease, app.rules())
+        self._revision = revision
+
     def _expect_retries(self, sent: list[_Ended]) -> None:
         for ended in sent:
             if (delay := self._unsent_retries.pop(ended.settlement.key, None)) is not None:
@@ -165,7 +177,9 @@ class Consumer:
             effects, size = effects + len(ended.settlement.effects), size + ended.size
         turn, free = self._turn + 1, min(free, BATCH)
         woken_by, self.woken_by = self.woken_by, None
-        request = yield from claims.prepare_exchange(self.id, turn, free, woken_by, self._rule, batch)
+        request = yield from claims.prepare_exchange(
+            self._worker, self.id, turn, free, woken_by, self._rule, batch
+        )
         self._turn, self._sending = turn, [self._ended.popleft() for _ in batch]
         return request
 
@@ -177,6 +191,8 @@ class Consumer:
         for key, record in zip(reply.keys, reply.records, strict=True):
             if delivery := decode(key, record):
                 attempts.append(Attempt(self._host, delivery, self.id, self._turn, self._exchanged_at))
+                if reply.unadmitted:
+                    attempts[-1].must_line_up = key in reply.unadmitted
             else:
                 log.error("The record of job %r is corrupt, and is set aside as a dead letter", key)
                 corrupt = EncodedOutcome(key, "dead_letter", "Corrupt: its record cannot be read")
@@ -199,8 +215,21 @@ class Consumer:
             if any(job.delivery.queue in self.queues for job in (yield from queries.running(worker))):
                 return False
         sizes = yield from queries.sizes()
-        served = (sizes[queue] for queue in self.queues if queue in sizes)
-        return not any((size.ready or size.throttled) and not size.paused for size in served)
+        left = {queue: size.ready + size.throttled for queue, size in sizes.items() if not size.paused}
+        if any(left.get(queue) for queue in self.queues):
+            rules = self._host.app.rules()
+            for line in (yield from lines.sizes()):
+                if line.queue in left:
+                    left[line.queue] -= line.waiting - _worth_waiting_for(line, rules.get(line.task))
+        return not any(left.get(queue, 0) > 0 for queue in self.queues)
+
+
+def _worth_waiting_for(line: lines.LineSize, rule: Rule | None) -> int:
+    """A burst worker waits for a limit, but not for an unknown task or behind an ordered job's delay."""
+    if rule is None:
+        return 0
+    has_rate = rule.rate.starts or rule.total_rate.starts or rule.worker_rate.starts
+    return line.ready if rule.is_ordered and not has_rate else line.waiting
 
 
 def _encode(outcome: Outcome) -> tuple[list[Encoded], int]:

@@ -15,7 +15,7 @@ from shim.core.api.cron import Ticker
 from shim.core.errors import AccessDenied, BrokerError, ConfigError
 from shim.core.logs import log
 from shim.core.model.delivery import Fate
-from shim.core.ops import leases, queries, transitions
+from shim.core.ops import leases, lines, queries, transitions
 from shim.core.redis.reconnect import PAUSE, log_outage
 from shim.core.worker.control import ControlListener
 from shim.core.worker.keeper.handle import Keeper
@@ -77,6 +77,7 @@ class Upkeep:
                 self.control.commands.clear()
             self.control.open()
             self.info["started"] = self.app.store.run(queries.now())
+            self.app.store.run(lines.migrate())
             self.register()
             self.add_duty(self._check, self._check())
         except BrokerError as error:
@@ -97,12 +98,13 @@ class Upkeep:
         return True
 
     def register(self, queues: Sequence[str] | None = None) -> None:
-        """Publish `info` and the served queues, which all the worker's consumers then follow."""
+        """Publish `info`, the tasks' rules and the served queues, which all its consumers then follow."""
         queues = self.queues if queues is None else queues
         queues = list(dict.fromkeys(sorted(queues) if self._queue_order == "by name" else queues))
         tasks = sorted({*self.app.tasks, *self.info.get("tasks", ())})
         entry = {**self.info, "name": self.name, "lease": self.lease, "tasks": tasks}
         description = {**entry, "commands": sorted(self.control.commands)}
+        self.app.store.run(lines.publish(self.id, self.lease, self.app.rules()))
         self.app.store.run(leases.register_worker(self.id, self.lease, queues, description))
         self.queues = queues
 

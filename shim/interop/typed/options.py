@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from shim.core.errors import ConfigError
-from shim.core.interface.queue import SENT_OPTIONS, CallOptions, Lanes, Options, Task
+from shim.core.interface.queue import SENT_OPTIONS, CallOptions, Lanes, Options, Task, as_text
 from shim.interop.as_native import OVERRIDES
+from shim.interop.messages import KEY_HEADER
 from shim.interop.typed.protocols import SendableTask, is_on_celery
 
 _INSTEAD = {
@@ -33,7 +34,7 @@ def for_celery_task(
         if name == "timeout" and (settings.timeout or not task.time_limit):
             options["time_limit"] = settings.read("timeout")
         else:
-            options |= _translate(task.name, name, value, settings)
+            _add(options, _translate(task.name, name, value, settings))
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -42,10 +43,16 @@ def for_native_task(task: Task[..., Any], changes: Mapping[str, Any]) -> dict[st
     options: dict[str, Any] = {}
     for name, value in {**changes, "unique": task.settings.unique}.items():
         if name in SENT_OPTIONS and name != "keep_result":
-            options.setdefault("headers", {OVERRIDES: {}})[OVERRIDES][name] = task.settings.read(name)
+            options.setdefault("headers", {}).setdefault(OVERRIDES, {})[name] = task.settings.read(name)
         else:
-            options |= _translate(task.name, name, value, task.settings)
+            _add(options, _translate(task.name, name, value, task.settings))
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _add(options: dict[str, Any], more: dict[str, Any]) -> None:
+    if "headers" in more:
+        more["headers"] = {**options.get("headers", {}), **more["headers"]}
+    options |= more
 
 
 def _translate(task: str, name: str, given: Any, settings: Options) -> dict[str, Any]:
@@ -58,6 +65,8 @@ def _translate(task: str, name: str, given: Any, settings: Options) -> dict[str,
             return {}
         case "at":
             return {"countdown": None, "eta": given}
+        case "key":
+            return {"headers": {KEY_HEADER: None if given is None else as_text(given)}}
         case "job_id":
             return {"task_id": settings.job_id}
         case "keep_result" if isinstance(given, bool):

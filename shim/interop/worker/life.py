@@ -271,6 +271,8 @@ class WorkerLife:
         current = self.overrides.current
         changed = {**current.task_options, name: {**current.task_options.get(name, {}), **options}}
         self.overrides.publish(replace(current, task_options=changed))
+        if "rate_limit" in options:
+            self.register()
 
     def _apply(self, overrides: Overrides) -> None:
         self.runner.eventer = self.consumer.event_dispatcher if overrides.task_events else None

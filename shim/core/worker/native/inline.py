@@ -17,7 +17,6 @@ from shim.core.api.context import CURRENT
 from shim.core.loops import is_loop_running
 from shim.core.model.delivery import Delivery, Fate
 from shim.core.model.effects import Arrive, Effect, Envelope, Open, Put, Result
-from shim.core.model.limit import Limit
 from shim.core.model.outcome import Outcome
 from shim.core.worker import lifespan
 from shim.core.worker.attempt import Attempt, Host
@@ -80,9 +79,6 @@ class _Attempt(Attempt):
 
     def report(self, percent: float, message: str | None, data: Any = None) -> None:
         """Nobody can be watching."""
-
-    async def admit(self, limit: Limit) -> bool:
-        return True
 
     async def inputs(self, barrier: str) -> dict[str, bytes]:
         return self.arrived

@@ -107,8 +107,11 @@ class _Run:
             ending, attempt.has_verdict = body.ending_from_fate(attempt, task), fate is Fate.TIMEOUT
         elif task.function is None:
             return await self.hand_over()
-        elif task.limit and not await attempt.admit(task.limit):
-            return None
+        elif attempt.must_line_up:
+            try:
+                return outcome.line_up(self.delivery.line_key or task.key_of(self.args, self.kwargs))
+            except Exception as error:
+                ending = body.raised(error, retryable=False)
         else:
             ending = await body.run(attempt, task, self.args, self.kwargs)
         if ending.error is None:

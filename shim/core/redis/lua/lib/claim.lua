@@ -1,6 +1,19 @@
 -- Chooses ready jobs: the best rank among the served queues first. HEADS may promise more than a queue holds,
 -- never less, and is put right here.
--- include: queues
+-- include: queues ready record
+
+-- One claim's own state. `offers` has each queue's offers that may still give a job, `best_ranks` the best rank that
+-- they had at first, `scores` where each job stood in its queue, and `admissions` what each job from an offer holds.
+local claimer = {offers = {}, best_ranks = {}, scores = {}, admissions = {}}
+
+local function offers_in(queue)
+  if not claimer.offers[queue] then
+    local page = any_rules and call('ZRANGE', OFFERS .. queue, '0', '-1', 'WITHSCORES') or {}
+    local offers = page[1] and deferred().read_offers(queue, page) or page
+    claimer.offers[queue], claimer.best_ranks[queue] = offers, offers[1] and offers[1].rank
+  end
+  return claimer.offers[queue]
+end
 
 -- A rank is kept within bounds, so that no foreign score can keep a claim's loop from ending.
 local function rank_of(score)
@@ -41,16 +54,22 @@ local function first_best_queue(serves, any_paused)
   return {best}, rank
 end
 
--- Appends up to `share` of the queue's jobs to `keys`, of this rank or a better one.
+-- Appends up to `share` of the queue's jobs to `keys`, of this rank or a better one, from the queue and its offers.
 local function pop_ready(keys, queue, rank, share)
-  local front, popped, next_rank = call('ZRANGE', READY .. queue, 0, share, 'WITHSCORES'), 0, nil
-  for at = 1, #front, 2 do
-    local key, its_rank = front[at], rank_of(front[at + 1])
-    if popped == share or its_rank > rank then
-      next_rank = its_rank
-      break
+  local front, offers = call('ZRANGE', READY .. queue, 0, share, 'WITHSCORES'), offers_in(queue)
+  local wanted, popped, next_rank = #keys + share, 0, nil
+  while true do
+    local key, score, offer = front[2 * popped + 1], front[2 * popped + 2], offers[1]
+    local is_offered = offer and (not key or offer.place < tonumber(score))
+    next_rank = is_offered and offer.rank or key and rank_of(score)
+    if not next_rank or next_rank > rank or #keys == wanted then break end
+    if is_offered then
+      key = deferred().take_offered(claimer, offer)
+      if not key then table.remove(offers, 1) end
+    else
+      popped, claimer.scores[key] = popped + 1, score
     end
-    keys[#keys + 1], popped = key, popped + 1
+    keys[#keys + 1] = key or nil
   end
   if popped > 0 then call('ZREMRANGEBYRANK', READY .. queue, 0, popped - 1) end
   if next_rank then
@@ -75,8 +94,31 @@ end
 local function claim_from_one(queue, free, any_paused)
   local keys = {}
   if is_paused(queue, any_paused) then return keys end
+  if any_rules and offers_in(queue)[1] then
+    pop_ready(keys, queue, LAST_RANK, free)
+    return keys
+  end
   local popped = call('ZPOPMIN', READY .. queue, string.format('%d', free))
   for at = 1, #popped, 2 do keys[#keys + 1] = popped[at] end
+  if any_rules then
+    for at = 1, #popped, 2 do claimer.scores[popped[at]] = popped[at + 1] end
+  end
   if #keys < free then call('ZREM', HEADS, queue) end
   return keys
+end
+
+-- Ends a claim in a namespace that has rules. Gives the keys and records of the jobs that stay claimed.
+local function admit(claimed, claimed_records)
+  local keys, records = {}, {}
+  for index, key in ipairs(claimed) do
+    local record, score = claimed_records[index], claimer.scores[key]
+    local is_plain = not (score and record and has_rule(name_of(record)))
+    if is_plain or deferred().admit_from_queue(claimer, key, record, score % SPAN) then
+      keys[#keys + 1], records[#records + 1] = key, record
+    end
+  end
+  -- Other consumers may take from the offers that this one passed over.
+  for queue, rank in next, claimer.best_ranks do promise_rank(queue, rank) end
+  flush_ready()
+  return keys, records
 end

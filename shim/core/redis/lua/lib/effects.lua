@@ -4,7 +4,12 @@
 local effect, any_revoked = {}, nil
 
 local function is_revoked(id)
-  if any_revoked == nil then any_revoked = call('EXISTS', REVOKED) == 1 end
+  if any_revoked == nil then
+    -- Usually neither key exists, which one command can tell.
+    local found = call('EXISTS', REVOKED, RULES)
+    any_revoked = found > 0 and call('EXISTS', REVOKED) == 1
+    if found == 0 and any_rules == nil then any_rules = false end
+  end
   return any_revoked and tonumber(call('ZSCORE', REVOKED, id) or 0) > now
 end
 
@@ -35,8 +40,9 @@ end
 -- The effects of a plain job are here. The deferred files add the others to `effect`.
 local function apply_one(verb, fields, blob)
   if verb == 'put' then
-    local record, id, queue, rank = new_record(blob)
-    if fields == '' and not is_revoked(id) and call('HSETNX', JOBS, id, record) == 1 then
+    local record, id, queue, rank, name, line_key = new_record(blob)
+    local is_plain = fields == '' and line_key == '' and not is_revoked(id) and not has_rule(name)
+    if is_plain and call('HSETNX', JOBS, id, record) == 1 then
       make_ready(id, queue, rank)
     else
       deferred().put(parse_record(record), fields)

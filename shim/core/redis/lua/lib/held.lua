@@ -1,14 +1,25 @@
--- A claim is a delivery's value in HELD: when it started, the turn that claimed it and, once admitted, its limit.
-local function format_claim(started, turn, limit)
-  return started .. '\t' .. turn .. (limit and '\t' .. limit or '')
+-- A claim is a delivery's value in HELD: when it started, the turn that claimed it and, under a rule, its admission.
+local function format_claim(started, turn, admission)
+  return started .. '\t' .. turn .. (admission and '\t' .. admission or '')
 end
 
 -- Gives an empty table for a missing or corrupt claim.
 local function parse_claim(text)
-  local started, turn, limit = match(text or '', '^(%d+)\t(%d+)\t?(.*)')
-  return {started = started, turn = turn, limit = limit ~= '' and limit or nil}
+  local started, turn, admission = match(text or '', '^(%d+)\t(%d+)\t?(.*)')
+  return {started = started, turn = turn, admission = admission ~= '' and admission or nil}
 end
 
-local function has_limit(text)
+local function has_admission(text)
   return string.find(text, '^%d+\t%d+\t') ~= nil
+end
+
+-- An admission has the job's sequence in its line, a spare 0, 1 if it may not start, and its task and any key.
+-- Format 1 also stored three numbers and a task's name here, so such a claim gives its permit back as well.
+local function format_admission(sequence, may_start, name)
+  return string.format(may_start and '%d 0 0 ' or '%d 0 1 ', sequence) .. name
+end
+
+local function parse_admission(text)
+  local sequence, must_wait, name, line_key = match(text or '', '^(%d+) %d+ (%d+) ([^\t]*)\t?(.*)')
+  return {sequence = tonumber(sequence or ''), must_wait = must_wait == '1', name = name, line_key = line_key}
 end

@@ -1,6 +1,6 @@
 -- Claims for an app whose lanes have weights or limits. Its plan is a `LanePlan` of lane_plan.py.
 -- The worker's consumers share a hash. It has each lane's credit, and the deliveries that count against a limit.
--- include: deliveries ready queues
+-- include: deliveries claim offers
 local RECHECK = 1000
 local MOST_PASSED_OVER = 100
 
@@ -27,6 +27,11 @@ local function read_lanes(plan, shared)
   return lanes
 end
 
+-- A rank beyond the app's lanes counts as the nearest one.
+local function lane_of(lanes, first_rank, rank)
+  return lanes[math.max(math.min(rank - first_rank + 1, #lanes), 1)]
+end
+
 -- Fills each lane's `waiting`, and gives the jobs that go before every lane: recovered ones and finalizers.
 local function gather(queues, lanes, first_rank, free)
   local urgent = {}
@@ -37,11 +42,13 @@ local function gather(queues, lanes, first_rank, free)
   for _, queue in ipairs(queues) do
     local from = (RECOVERED + 1) * SPAN
     add(urgent, queue, '-inf', from - 1, BATCH)
-    -- A rank beyond the app's lanes counts as the nearest one.
     for number, lane in ipairs(lanes) do
       local to = (first_rank + number) * SPAN
       add(lane.waiting, queue, from, number == #lanes and '+inf' or to - 1, free)
       from = to
+    end
+    for _, offer in ipairs(offers_in(queue)) do
+      table.insert(lane_of(lanes, first_rank, offer.rank).waiting, {offer = offer, score = offer.place, queue = queue})
     end
   end
   local function last_first(a, b) return a.score > b.score end
@@ -75,18 +82,25 @@ local function claim_by_lanes(consumer, serves, free, plan)
   local urgent = gather(queues, lanes, first_rank, free)
 
   local function claim(job, lane)
-    keys[#keys + 1] = job.key
-    call('ZREM', READY .. job.queue, job.key)
+    local key = job.key or take_offered(claimer, job.offer)
+    if not key then return end
+    keys[#keys + 1] = key
+    if job.key then
+      claimer.scores[key] = job.score
+      call('ZREM', READY .. job.queue, key)
+    else
+      table.insert(lane.waiting, job)
+    end
     if lane and lane.room < math.huge then
       lane.room = lane.room - 1
-      call('HSET', shared, job.key, lane.number .. '\t' .. consumer)
+      call('HSET', shared, key, lane.number .. '\t' .. consumer)
     end
   end
   local passed_over = 0
   while #keys < free and urgent[1] do
     local job = table.remove(urgent)
     local record = job.score >= RECOVERED * SPAN and load_job(job.key)
-    local lane = record and lanes[math.max(math.min(record.rank - first_rank + 1, #lanes), 1)]
+    local lane = record and lane_of(lanes, first_rank, record.rank)
     if lane and lane.room <= 0 then
       held_back[job.queue], passed_over = true, passed_over + 1
       -- Any more would fill the page and hide other lanes' jobs, so they wait at the head of their own lane.
@@ -105,9 +119,7 @@ local function claim_by_lanes(consumer, serves, free, plan)
     if keys[1] and lane.weight > 0 then call('HSET', shared, '\t' .. number, lane.credit) end
     for _, job in ipairs(lane.waiting) do held_back[job.queue] = true end
   end
-  for _, queue in ipairs(queues) do
-    if call('EXISTS', READY .. queue) == 0 then call('ZREM', HEADS, queue) end
-  end
+  for _, queue in ipairs(queues) do forget_if_empty(queue) end
   if #keys == free or not next(held_back) then return keys end
   -- Another worker may have room. It is told now and then, or two without any would wake each other for ever.
   if call('SET', ONCE .. OWN_MARKER .. consumer, '', 'NX', 'PX', RECHECK) then

@@ -1,45 +1,41 @@
--- A job that a limit holds back waits in the limit's line.
--- A line has a timer that sets itself again, so it drains even if a released job never asks to start.
--- include: place dead_letters
+-- A task's rule has three bounds: for each key, for the whole task, and for each worker. `Rule` in rule.py writes it.
+-- A bound's concurrency or starts of 0 is no limit. Its permits and recent starts are kept under a name.
+local UNBOUNDED = 2 ^ 40
+local NO_LIMITS = '0 0 0 0 0 0 0 0 0 0'
 
--- A limit's text is part of its line's key. A concurrency or starts of 0 is no bound. Gives nil for foreign text.
-local function parse_limit(text)
-  local concurrency, starts, per, name = match(text or '', '^(%d+) (%d+) (%d+) (.*)')
-  return name and {text = text, concurrency = tonumber(concurrency), starts = tonumber(starts), per = per, name = name}
+local function parse_rule(text)
+  local numbers = string.gmatch((text or '') .. ' ' .. NO_LIMITS, '%d+')
+  local function number() return tonumber(numbers()) end
+  local rule = {
+    each = {concurrency = number(), starts = number(), per = number()},
+    total = {concurrency = number(), starts = number(), per = number()},
+    own = {concurrency = 0, starts = number(), per = number()},
+    is_keyed = number() == 1,
+    is_ordered = number() == 1,
+  }
+  if rule.is_ordered then rule.each.concurrency = 1 end
+  return rule
 end
 
--- Gives how many more may start now, and when to look again.
-local function free_permits(limit)
-  local free, later = BATCH, now + 1000
-  if limit.concurrency > 0 then free = math.min(free, limit.concurrency - call('SCARD', PERMITS .. limit.name)) end
-  if limit.starts > 0 then
-    local log = STARTS .. limit.name
-    call('ZREMRANGEBYSCORE', log, '-inf', now - limit.per)
-    local unused = limit.starts - call('ZCARD', log)
-    if free > 0 then later = (call('ZRANGE', log, 0, 0, 'WITHSCORES')[2] or now) + limit.per end
-    if unused > BATCH then later = math.min(later, now + 10) end
-    free = math.min(free, unused)
-  end
-  return free, later
+-- Gives how many more jobs may start now. If that is none because of the rate, it also gives when one may.
+local function room_under(bound, name)
+  local room = UNBOUNDED
+  if bound.concurrency > 0 then room = math.max(bound.concurrency - call('SCARD', PERMITS .. name), 0) end
+  if bound.starts == 0 or room == 0 then return room end
+  local log = STARTS .. name
+  local unused = bound.starts - call('ZCOUNT', log, string.format('(%d', now - bound.per), '+inf')
+  if unused > 0 then return math.min(room, unused) end
+  return 0, call('ZRANGE', log, 0 - bound.starts, 0 - bound.starts, 'WITHSCORES')[2] + bound.per
 end
 
-local function advance_line(limit)
-  local line, timer = LINE .. limit.text, LIMIT_TIMER .. limit.text
-  local free, later = free_permits(limit)
-  local released = free > 0 and call('ZPOPMIN', line, free) or {}
-  for at = 1, #released, 2 do
-    local key = released[at]
-    call('HDEL', PARKED, key)
-    local job = load_or_dead_letter(key)
-    if job then
-      count_waiting('throttled', job.queue, -1)
-      make_ready(key, job.queue, RECOVERED)
-    end
-  end
-  if call('EXISTS', line) == 1 then call('ZADD', SCHEDULED, later, timer) else call('ZREM', SCHEDULED, timer) end
+local function take_permit(bound, name, key)
+  if bound.concurrency > 0 then call('SADD', PERMITS .. name, key) end
 end
 
-local function release_permit(key, claim)
-  local limit = parse_limit(claim.limit)
-  if limit and call('SREM', PERMITS .. limit.name, key) == 1 then advance_line(limit) end
+local function count_start(bound, name)
+  if bound.starts == 0 then return end
+  local log = STARTS .. name
+  call('ZREMRANGEBYSCORE', log, '-inf', now - bound.per)
+  call('ZADD', log, now_text, call('HINCRBY', META, 'sequence', '1'))
+  call('PEXPIRE', log, bound.per)
 end

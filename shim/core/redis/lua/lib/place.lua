@@ -1,13 +1,23 @@
--- Puts a waiting delivery in its queue or in the schedule.
--- include: ready deliveries
+-- Puts a waiting delivery in its queue, its line or the schedule.
+-- include: lines
 
-local function count_waiting(reason, queue, change)
-  local field = reason .. '\t' .. queue
-  if call('HINCRBY', WAITING, field, change) <= 0 then call('HDEL', WAITING, field) end
+local function needs_line(job)
+  return job.line_key ~= '' or has_rule(job.name)
+end
+
+-- For a job that is due.
+local function make_available(key, job)
+  if not (is_fresh_call(job) and needs_line(job)) then return make_ready(key, job.queue, job.rank) end
+  if tonumber(job.due) > now then
+    -- It was made due early, and a line would send it back to the schedule.
+    job.due = now
+    save_job(key, job)
+  end
+  line_up(key, job)
 end
 
 local function place(key, job)
-  if job.due <= now then return make_ready(key, job.queue, job.rank) end
+  if tonumber(job.due) <= now then return make_available(key, job) end
   call('ZADD', SCHEDULED, job.due, key)
   count_waiting('scheduled', job.queue, 1)
   -- Sleepers look again within LONGEST_SLEEP anyway.

@@ -9,13 +9,10 @@ local TWINS = prefix .. 'twins:' -- set for an id: its deliveries besides the on
 local READY = prefix .. 'ready:' -- sorted set for a queue: rank, then sequence
 local HEADS = prefix .. 'heads' -- sorted set: queues that may have ready jobs, best rank first
 local SCHEDULED = prefix .. 'scheduled' -- sorted set: deliveries and timers by due time
-local PARKED = prefix .. 'parked' -- hash: delivery key -> its limit, or '' behind a barrier
+local PARKED = prefix .. 'parked' -- hash: delivery key -> IN_LINE, or '' behind a barrier
 local WAITING = prefix .. 'waiting' -- hash: how many jobs of each queue are not ready, by reason
 local PAUSED = prefix .. 'paused' -- set: queues that no consumer claims from
 local BARRIER = prefix .. 'barrier:' -- hash: position -> value, and the barrier's own fields
-local LINE = prefix .. 'line:' -- sorted set for a limit: the deliveries that it holds back
-local PERMITS = prefix .. 'slots:' -- set for a limit's name: the deliveries that run under it
-local STARTS = prefix .. 'starts:' -- sorted set for a limit's name: its recent starts
 local REVOKED = prefix .. 'revoked' -- sorted set: id -> when its mark lapses
 local STOPS = prefix .. 'stops' -- hash: running delivery that was revoked -> signal
 local RECORDED = prefix .. 'recorded' -- hash: delivery -> ending that is not yet stored outside
@@ -31,11 +28,25 @@ local TRIMMED = prefix .. 'table:trimmed-letters' -- hash: cause and task -> a c
 local UNLOGGED = prefix .. 'unlogged' -- the same, for those that no worker has logged yet
 local FOREIGN = prefix .. 'foreign:' -- a key that had the wrong type
 
+-- Lines and limits.
+local RULES = prefix .. 'rules' -- hash: task whose jobs wait in lines -> the rule in force
+local LINE = prefix .. 'line:' -- sorted set for a task, key, queue and rank: deliveries by sequence
+local KEY_STATES = prefix .. 'keys:' -- hash for a task: key -> its lines, and the id that holds its order
+local TURNS = prefix .. 'turns:' -- sorted set for an offer: its keys, whose turn is next first
+local FRONTS = prefix .. 'fronts:' -- sorted set for an offer: its keys by the sequence of their first jobs
+local OFFERS = prefix .. 'offers:' -- sorted set for a queue: task and rank, scored like READY
+local LINE_SIZES = prefix .. 'lines:' -- hash for a task: queue and rank -> jobs in lines, and how many may start
+local BUSIEST = prefix .. 'busiest' -- sorted set: task and key, by waiting jobs
+local TIMERS = prefix .. 'timers' -- sorted set: when to look at lines again
+local PERMITS = prefix .. 'slots:' -- set for a bound's name: the deliveries that run under it
+local STARTS = prefix .. 'starts:' -- sorted set for a bound's name: its recent starts
+
 -- Workers and senders.
 local WORKERS = prefix .. 'workers' -- sorted set: workers by the end of their leases
 local ROSTER = prefix .. 'roster' -- hash: worker -> its queues and description
 local STOPPING = prefix .. 'stopping' -- set: workers that are shutting down
 local FENCED = prefix .. 'fenced:' -- for a worker: when another recovered its jobs
+local WORKER_RULES = prefix .. 'tasks:' -- hash for a worker: task -> its rule there
 local CONSUMERS = prefix .. 'crew:' -- set for a worker
 local HELD = prefix .. 'held:' -- hash for a consumer: its turn, its queues and its claims
 local LANES = prefix .. 'lanes:' -- hash for a worker: its lanes' credit and limited deliveries
@@ -54,7 +65,11 @@ local LEFT = '\tleft' -- of BARRIER: how many positions are still empty
 local JOB = '\tjob' -- of BARRIER: the key of the parked delivery
 local WHEN = '\twhen' -- of BARRIER: that delivery's delay or start
 local OWN_MARKER = '\t' -- before a consumer's id, in WAKE and ONCE
-local LIMIT_TIMER = '\tlimit\t' -- of SCHEDULED, before a limit
+local IN_LINE = '\t' -- in PARKED. Format 1 named a limit there
+local SERVED = '\tserved' -- of LINE_SIZES: when a worker that has the task last claimed from its lines
+local JOINED = '\tjoined' -- of WORKER_RULES: a number that is higher for a newer worker
+local LACKS = '\tlacks\t' -- of WORKER_RULES, before a task: since when the worker lacks it, and when it looks again
+local LIMIT_TIMER = '\tlimit\t' -- of SCHEDULED, before a limit of format 1
 local STAGE_TIMER = '\tstage\t' -- of SCHEDULED, before a stage
 local FAULT_TIMER = '\tfault\t' -- of SCHEDULED, before a subject, a tab and a reason
 

@@ -1,8 +1,14 @@
--- Stores a job that is delayed, unique, revoked, behind a barrier, or under an id that is in use.
+-- Stores a job that is delayed, unique, limited, revoked, behind a barrier, or under an id that is in use.
 -- include: effects place
 
+-- An ordered job takes its place when it is sent, whatever its delay. A retry already has its place.
+local function is_ordered(job, says_sender)
+  if says_sender == '' and not (has_rule(job.name) and load_task(job.name).rule.is_ordered) then return false end
+  return touch_key(load_task(job.name), job.line_key).holder ~= job.id
+end
+
 local function put(job, fields)
-  local mode, when, expires = match(fields, '^([^\t]*)\t?([^\t]*)\t?([^\t]*)')
+  local mode, when, expires, ordered = match(fields, '^([^\t]*)\t?([^\t]*)\t?([^\t]*)\t?[^\t]*\t?([^\t]*)')
   if mode == 'unique' and call('HEXISTS', JOBS, job.id) == 1 then return end
   if mode ~= '' then reset_id(job.id) end
   job.due = math.max(now, parse_moment(when))
@@ -15,6 +21,8 @@ local function put(job, fields)
     count_waiting('blocked', job.queue, 1)
   elseif job.fate ~= '' then
     make_ready(key, job.queue, FINALIZE)
+  elseif job.due > now and is_ordered(job, ordered) then
+    line_up(key, job)
   else
     place(key, job)
   end

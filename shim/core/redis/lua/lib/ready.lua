@@ -1,5 +1,22 @@
 -- Makes deliveries ready, and wakes consumers for them. A script that does so ends with `wake_consumers`.
 local pending, has_new_jobs, has_new_timer = {}, {}, {}
+local flush_lines -- lines.lua defines this function, in the scripts that get as far as it.
+local any_rules, is_ruled = nil, {}
+
+-- Whether the task's jobs wait in lines.
+local function has_rule(name)
+  if any_rules == false then return false end
+  if is_ruled[name] == nil then is_ruled[name] = call('HEXISTS', RULES, name) == 1 end
+  return is_ruled[name]
+end
+
+local function promise_rank(queue, rank)
+  call('ZADD', HEADS, 'LT', string.format('%d', rank * SPAN + now), queue)
+end
+
+local function forget_if_empty(queue)
+  if call('EXISTS', READY .. queue, OFFERS .. queue) == 0 then call('ZREM', HEADS, queue) end
+end
 
 -- Wakes one consumer that blocks on this marker.
 local function wake(marker)
@@ -18,6 +35,7 @@ local function make_ready(key, queue, rank)
 end
 
 local function flush_ready()
+  if flush_lines then flush_lines() end
   for queue, entries in next, pending do
     local size, best = #entries, entries[1]
     local sequence = call('HINCRBY', META, 'sequence', string.format('%d', size / 2)) - size / 2
@@ -29,7 +47,7 @@ local function flush_ready()
     for at = 1, size, 2 * BATCH do
       call('ZADD', READY .. queue, unpack(entries, at, math.min(size, at + 2 * BATCH - 1)))
     end
-    call('ZADD', HEADS, 'LT', string.format('%d', best + now), queue)
+    promise_rank(queue, best / SPAN)
     pending[queue], has_new_jobs[queue] = nil, true
   end
 end

@@ -1,6 +1,7 @@
 -- Puts back deliveries that ended without an outcome. Lua holds no recovery policy: it notes the fate,
 -- and the next worker, which knows the task, decides whether the job runs again or only finalizes.
--- include: limits held queues
+-- include: permits rules place dead_letters queues
+local MOST_BARE_LOSSES = 3
 local is_settled = {aborted = true, terminated = true, timeout = true, expired = true}
 
 local function recover_job(key, fate, claim)
@@ -8,6 +9,12 @@ local function recover_job(key, fate, claim)
   call('HDEL', STOPS, key)
   if not job then return end
   if match(fate, '^lost') or match(fate, '^crashed') then job.losses = job.losses + 1 end
+  local admission = parse_admission(claim.admission)
+  if job.fate == '' and admission.must_wait and not signal and job.losses <= MOST_BARE_LOSSES then
+    -- The job never started: its worker was only working out its key.
+    save_job(key, job)
+    return line_up(key, job, admission.sequence)
+  end
   -- A job that was claimed after its expiry never ran its body, and must not now.
   if job.fate == '' and job.expires ~= '' and tonumber(job.expires) <= tonumber(claim.started or 0) then
     job.fate = 'expired'
@@ -30,12 +37,12 @@ local function fence_consumer(consumer, fate)
     if field == SERVES then
       -- The consumer may have taken a marker that it will never act on.
       for queue in each_queue(value) do
-        if call('EXISTS', READY .. queue, SCHEDULED) > 0 then wake(queue) end
+        if call('EXISTS', READY .. queue, SCHEDULED, TIMERS) > 0 then wake(queue) end
       end
       wake(OWN_MARKER .. consumer)
     elseif field ~= TURN then
       local claim = parse_claim(value)
-      release_permit(field, claim)
+      release_permits(field, claim)
       recover_job(field, fate, claim)
       recovered = recovered + 1
     end
@@ -50,8 +57,9 @@ local function fence_worker(worker, fate)
   for _, consumer in ipairs(call('SMEMBERS', CONSUMERS .. worker)) do
     recovered = recovered + fence_consumer(consumer, fate)
   end
-  call('DEL', CONSUMERS .. worker, LANES .. worker)
+  call('DEL', CONSUMERS .. worker, LANES .. worker, WORKER_RULES .. worker)
   call('ZREM', WORKERS, worker)
   call('HDEL', ROSTER, worker)
+  elect_rules({})
   return recovered
 end

@@ -1,12 +1,38 @@
--- Settles the outcomes after which the same delivery waits again: retry, requeue, defer and unclaim.
+-- Settles the outcomes after which the same delivery waits again: retry, requeue, defer, unclaim and line_up.
 -- include: recover
 
-local function reschedule(key, verb, delay, claim)
+-- A worker that lacks a task leaves its jobs in their line, and looks at that again after the delay.
+local function wait_for_task(key, job, delay, worker, sequence)
+  local own, field = WORKER_RULES .. worker, LACKS .. job.name
+  local since = match(call('HGET', own, field) or '', '^%d+') or now_text
+  call('HSET', own, field, since .. string.format(' %d', now + delay))
+  if job.deferred == '' then job.deferred = now end
+  save_job(key, job)
+  -- A job that came from the queue is older than those that are still there.
+  line_up(key, job, sequence or call('ZCARD', line_of(job)) + 1)
+end
+
+-- `detail` is a delay, or for line_up the key that the worker worked out.
+local function reschedule(key, verb, detail, claim, worker)
   if call('HEXISTS', STOPS, key) == 1 then return recover_job(key, 'aborted', claim) end
   local job = load_or_dead_letter(key)
   if not job then return end
-  if verb == 'unclaim' then return make_ready(key, job.queue, RECOVERED) end
-  job.due = now + delay
+  local sequence = parse_admission(claim.admission).sequence
+  if verb == 'line_up' then
+    -- A worker whose task has no key may serve beside a newer one whose task has. Its jobs share the empty key.
+    if job.line_key == '' and (detail ~= '' or load_task(job.name).rule.is_keyed) then
+      set_line_key(job, detail ~= '' and detail or '%')
+      save_job(key, job)
+    end
+    has_new_jobs[job.queue] = true
+    return line_up(key, job, sequence)
+  elseif verb == 'unclaim' then
+    if sequence and job.fate == '' then return line_up(key, job, sequence) end
+    return make_ready(key, job.queue, RECOVERED)
+  elseif verb == 'defer' and is_fresh_call(job) and call('HEXISTS', WORKER_RULES .. worker, job.name) == 0 then
+    return wait_for_task(key, job, detail, worker, sequence)
+  end
+  job.due = now + detail
   if verb == 'defer' then
     if job.deferred == '' then job.deferred = now end
   else

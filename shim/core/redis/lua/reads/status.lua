@@ -5,7 +5,7 @@ local id, with_records = unpack(ARGV)
 
 local function state_of(key, job)
   local parked = call('HGET', PARKED, key)
-  if parked then return parked == '' and 'blocked' or 'queued' end
+  if parked then return parked == '' and 'blocked' or tonumber(job.due) > now and 'scheduled' or 'queued' end
   if call('ZSCORE', READY .. job.queue, key) then return 'queued' end
   local due = call('ZSCORE', SCHEDULED, key)
   if due then return tonumber(due) > now and 'scheduled' or 'queued' end

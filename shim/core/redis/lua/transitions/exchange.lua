@@ -2,8 +2,8 @@
 -- Reply: 'fenced', or 'behind' if Redis has lost earlier turns, or else an `Exchanged` of claims.py.
 -- flags: allow-oom
 -- include: arguments effects delete held claim
--- defer: reschedule promote lanes
-local consumer, turn, free = take(), take(), tonumber(take())
+-- defer: reschedule promote timers offers lanes
+local worker, consumer, turn, free = take(), take(), take(), tonumber(take())
 local has_slept, woken_by = take() == '1', take() -- `woken_by` is the queue whose marker it took, or ''.
 local in_order, lane_plan = take() == '1', take() -- `lane_plan` is JSON, or '' if the highest lane goes first.
 local outcomes, ended_keys = {}, {}
@@ -23,23 +23,35 @@ local function next_due()
   return tonumber(due), member
 end
 
-local function reply(keys, due)
+local function records_of(keys)
+  return keys[1] and call('HMGET', JOBS, unpack(keys)) or {}
+end
+
+local function reply(keys, records, admissions, due)
+  local unadmitted = {}
+  for key, admission in next, admissions do
+    if parse_admission(admission).must_wait then unadmitted[#unadmitted + 1] = key end
+  end
   local due_in = due ~= nil and math.max(math.min(due - now, DAY), 0)
   -- Only a consumer with a slot left free goes on to sleep, and needs to know on which queues.
-  return {now, due_in, #keys < free and serves, keys, keys[1] and call('HMGET', JOBS, unpack(keys)) or {}}
+  return {now, due_in, #keys < free and serves, keys, records, unadmitted}
 end
 
 local last_turn, last_claimed = match(last_exchange, '^(%d+)(.*)')
 if turn - last_turn > 1 then return 'behind' end
 if turn - last_turn < 1 then
-  local keys = {}
-  for key in string.gmatch(last_claimed, '[^\n]+') do keys[#keys + 1] = key end
-  -- The lost reply may have said to look again for a job that waits for room in its lane.
-  return reply(keys, lane_plan ~= '' and now or (next_due()))
+  local keys, admissions = {}, {}
+  for key in string.gmatch(last_claimed, '[^\n]+') do
+    keys[#keys + 1], admissions[key] = key, parse_claim(call('HGET', held, key)).admission
+  end
+  -- The lost reply may have said to look again for a job that waits for room.
+  return reply(keys, records_of(keys), admissions, now)
 end
 
 -- Most of the time none of these keys exists, which one command can tell.
-local is_unusual = call('EXISTS', STOPS, RECORDED, PAUSED) > 0
+local is_unusual = call('EXISTS', STOPS, RECORDED, PAUSED, RULES)
+any_rules = is_unusual > 0 and call('EXISTS', RULES) == 1
+is_unusual = is_unusual > (any_rules and 1 or 0)
 
 -- Settle.
 local released, finished = {}, {}
@@ -49,7 +61,7 @@ for index, outcome in ipairs(outcomes) do
   outcome.is_accepted = verb == 'note' or (claim and (verb ~= 'drop' or outcome.detail == parse_claim(claim).turn))
   if outcome.is_accepted and verb ~= 'note' then
     released[#released + 1] = key
-    if has_limit(claim) then deferred().release_permit(key, parse_claim(claim)) end
+    if has_admission(claim) then deferred().release_permits(key, parse_claim(claim)) end
     if verb == 'finish' then
       finished[#finished + 1] = key
     elseif verb == 'dead_letter' then
@@ -57,7 +69,7 @@ for index, outcome in ipairs(outcomes) do
     elseif verb == 'recover' or verb == 'drop' then
       deferred().recover_job(key, verb == 'drop' and 'lost' or outcome.detail, parse_claim(claim))
     else
-      deferred().reschedule(key, verb, outcome.detail, parse_claim(claim))
+      deferred().reschedule(key, verb, outcome.detail, parse_claim(claim), worker)
     end
   end
 end
@@ -80,9 +92,15 @@ if due and due <= now then
   deferred().promote()
   due, first_due = next_due()
 end
+local function next_timer()
+  return any_rules and tonumber(call('ZRANGE', TIMERS, '0', '0', 'WITHSCORES')[2] or '')
+end
+local timer = next_timer()
+if timer and timer <= now then deferred().fire_timers() end
 flush_ready()
 
 -- Claim.
+claimer.worker, claimer.consumer, claimer.free, claimer.woken_by = worker, consumer, free, woken_by
 local keys, look_again
 local only_queue = match(serves, '^\t([^\t]+)\t$')
 if free == 0 then
@@ -94,10 +112,15 @@ elseif only_queue then
 else
   keys = claim_from_many(serves, free, is_unusual, in_order)
 end
+local records, admissions = records_of(keys), claimer.admissions
+if any_rules then keys, records = admit(keys, records) end
+-- The timers stand as they were, unless lines have changed.
+if flush_lines then timer = next_timer() end
+for _, moment in next, {timer or nil, look_again, claimer.look_again} do due = math.min(due or moment, moment) end
 local fields, claim = {TURN, turn .. '\n' .. table.concat(keys, '\n')}, format_claim(now_text, turn)
 for _, key in ipairs(keys) do
   local size = #fields
-  fields[size + 1], fields[size + 2] = key, claim
+  fields[size + 1], fields[size + 2] = key, admissions[key] and format_claim(now_text, turn, admissions[key]) or claim
 end
 call('HSET', held, unpack(fields))
 
@@ -106,14 +129,14 @@ if has_slept and #keys == free then
   if woken_by ~= '' then has_new_jobs[woken_by] = true end
   -- This consumer may also have been the only sleeper that knew of the next due job.
   if due and due - now < LONGEST_SLEEP then
-    local job, own_queue = deferred().job_due_at(first_due), woken_by ~= '' and woken_by or each_queue(serves)()
+    local job, own_queue = first_due and deferred().load_job(first_due), woken_by ~= '' and woken_by or each_queue(serves)()
     if job then has_new_timer[job.queue] = true end
     -- Nobody may serve that job, and one of this consumer's own queues may have the next.
     if own_queue then has_new_timer[own_queue] = true end
   end
 end
 for queue in next, has_new_jobs do
-  if call('EXISTS', READY .. queue) == 0 then has_new_jobs[queue] = nil end
+  if call('EXISTS', READY .. queue, OFFERS .. queue) == 0 then has_new_jobs[queue] = nil end
 end
 wake_consumers()
-return reply(keys, look_again and math.min(due or look_again, look_again) or due)
+return reply(keys, records, admissions, due)

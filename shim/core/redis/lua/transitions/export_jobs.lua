@@ -8,6 +8,7 @@ for _, key in ipairs(keys) do
   if job and job.fate == '' and job.barrier == '' and withdraw(key, job) then
     delete_records({key})
     call('HSET', EXPORTED, now .. '-' .. call('HINCRBY', META, 'sequence', 1), job.record)
-    if call('EXISTS', READY .. job.queue) == 0 then call('ZREM', HEADS, job.queue) end
+    forget_if_empty(job.queue)
   end
 end
+wake_consumers()

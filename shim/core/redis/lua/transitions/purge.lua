@@ -22,7 +22,7 @@ local function purge(key, job)
   elseif job.barrier ~= '' then
     arrive(job.barrier, job.position, '')
   end
-  if call('EXISTS', READY .. job.queue) == 0 then call('ZREM', HEADS, job.queue) end
+  forget_if_empty(job.queue)
   return true
 end
 

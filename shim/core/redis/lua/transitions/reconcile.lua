@@ -15,8 +15,9 @@ for _, attempt in ipairs(unsettled) do
   local claimed, job = call('HGET', held, key), load_job(key)
   -- A key may be used again, but not with the same due time.
   if job and job.due == attempt.due and (claimed or withdraw(key, job)) then
+    local admission = parse_claim(claimed).admission or readmit(key, job)
     kept[key] = true
-    call('HSET', held, key, format_claim(now, attempt.turn, parse_claim(claimed).limit))
+    call('HSET', held, key, format_claim(now, attempt.turn, admission))
   end
 end
 local fields = call('HGETALL', held)
@@ -24,7 +25,7 @@ for at = 1, #fields, 2 do
   local key, claim = fields[at], parse_claim(fields[at + 1])
   if not kept[key] then
     call('HDEL', held, key)
-    release_permit(key, claim)
+    release_permits(key, claim)
     recover_job(key, 'lost', claim)
   end
 end

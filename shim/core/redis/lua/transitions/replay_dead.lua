@@ -2,7 +2,7 @@
 -- A letter stays if it is corrupt, or if its payload or its own time has run out.
 -- Reply: how many it enqueued, a space, and how many of those given it got to.
 -- flags: allow-oom
--- include: ready dead_letters repeatable
+-- include: place dead_letters repeatable
 local letters = take_list()
 
 return repeatable(function()
@@ -16,7 +16,7 @@ return repeatable(function()
       reset_id(job.id)
       keep_barrier(job)
       local record = new_record(string.sub(job.record, job.head_at))
-      make_ready(insert_record(job.id, record), job.queue, job.rank)
+      make_available(insert_record(job.id, record), parse_record(record))
       replayed = replayed + remove_letter(letter, entry)
     end
     seen, bytes = seen + 1, bytes + #whole

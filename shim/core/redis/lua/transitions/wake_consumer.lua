@@ -4,5 +4,5 @@
 local consumer = unpack(ARGV)
 wake(OWN_MARKER .. consumer)
 for at = 2, #ARGV do
-  if call('EXISTS', READY .. ARGV[at]) == 1 then wake(ARGV[at]) end
+  if call('EXISTS', READY .. ARGV[at], OFFERS .. ARGV[at]) > 0 then wake(ARGV[at]) end
 end

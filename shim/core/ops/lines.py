@@ -1,0 +1,51 @@
+"""Rules, and the jobs that wait in lines under them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from shim.core.durations import milliseconds
+from shim.core.model.rule import Rule
+from shim.core.ops import transitions
+from shim.core.redis.requests import Command, Key, Script, Steps
+
+
+class LineSize(NamedTuple):
+    """The jobs of one task that wait in lines, in one queue and lane."""
+
+    task: str
+    queue: str
+    waiting: int
+    ready: int
+    """How many of those no limit holds back."""
+    oldest_wait: float
+
+
+def publish(worker: str, lease: float, rules: Mapping[str, Rule]) -> Steps[None]:
+    """Say which tasks the worker has, and under what rules."""
+    pairs = (part for name, rule in rules.items() for part in (name, rule.encode()))
+    yield Script("publish_rules", (worker, milliseconds(lease), *pairs))
+
+
+def has_published(worker: str) -> Steps[bool]:
+    return bool((yield Command(("EXISTS", Key(f"tasks:{worker}")))))
+
+
+def sizes() -> Steps[list[LineSize]]:
+    return [
+        LineSize(task.decode(), queue.decode(), waiting, ready, oldest / 1000)
+        for task, queue, waiting, ready, oldest in (yield Script("line_sizes"))
+    ]
+
+
+def migrate() -> Steps[None]:
+    """Once for a namespace: make the timers of format 1's lines due, so that exchanges move their jobs."""
+    if (yield Command(("HEXISTS", Key("meta"), "lined"))):
+        return
+    has_lines = any(field.startswith(b"throttled") for field in (yield Command(("HKEYS", Key("waiting")))))
+    cursor = b"0" if has_lines else None
+    while cursor:
+        scan = ("ZSCAN", Key("scheduled"), cursor, "MATCH", "\tlimit\t*", "COUNT", 5000)
+        cursor, page = yield Command(scan)
+        yield from transitions.make_due(page[::2])
+        cursor = None if cursor == b"0" else cursor
+    yield Command(("HSET", Key("meta"), "lined", 1))

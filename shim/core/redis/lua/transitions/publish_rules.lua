@@ -1,0 +1,18 @@
+-- Publishes a worker's tasks and their rules, under its lease, and tells its consumers.
+-- flags: allow-oom
+-- include: rules
+local worker, lease = ARGV[1], ARGV[2]
+local own, limited = WORKER_RULES .. worker, {}
+local fields = {JOINED, call('HGET', own, JOINED) or call('HINCRBY', META, 'sequence', 1)}
+for at = 3, #ARGV, 2 do
+  append(fields, ARGV[at], ARGV[at + 1])
+  if ARGV[at + 1] ~= '' then limited[#limited + 1] = ARGV[at] end
+end
+call('ZADD', WORKERS, 'GT', now + lease, worker)
+call('DEL', own)
+call_for_each('HSET', own, fields)
+elect_rules(limited)
+if call('EXISTS', TIMERS) == 1 then
+  for _, consumer in ipairs(call('SMEMBERS', CONSUMERS .. worker)) do wake(OWN_MARKER .. consumer) end
+end
+wake_consumers()

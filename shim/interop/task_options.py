@@ -1,0 +1,81 @@
+"""A Celery task's `shim_options`: the core's keys and limits, which Celery itself ignores."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+from shim.core.errors import ConfigError
+from shim.core.interface.queue import Duration, KeyReader, LimitOptions, Options, annotations
+from shim.interop.as_native import TWIN_MARK
+
+if TYPE_CHECKING:
+    from shim.core.interface.queue import Envelope
+    from shim.interop.messages import Message
+    from shim.interop.protocols import CeleryApp, CeleryTask
+
+
+class ShimOptions(LimitOptions, total=False):
+    """The options that a Celery task can take from the native API."""
+
+    keep_letters: Duration | None
+    keep_history: Duration | None
+
+
+class TaskOptions:
+    def __init__(self, name: str, function: Callable[..., object], given: object) -> None:
+        if not isinstance(given, Mapping):
+            raise ConfigError(f"The shim_options of {name} must be a dict, not {given!r}.")
+        self.given = dict(given)
+        try:
+            self.settings = Options("").changed(given, ShimOptions)
+        except ConfigError as error:
+            raise ConfigError(f"The shim_options of {name} are wrong. {error}") from None
+        key = self.settings.key
+        self._reader = None if key is None else KeyReader(name, function, key)
+        self._models = _models_of(function) if callable(key) else {}
+
+    def key(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+        if not self._reader:
+            return ""
+        if self._models:
+            # A message carries a model as a dict, and the key function expects what the task gets.
+            args = [self._as_model(index, value) for index, value in enumerate(args)]
+            kwargs = {name: self._as_model(name, value) for name, value in kwargs.items()}
+        return self._reader.read(args, kwargs)
+
+    def _as_model(self, parameter: int | str, value: object) -> object:
+        model = self._models.get(parameter)
+        return model.model_validate(value) if model and isinstance(value, dict) else value
+
+
+def _models_of(function: Callable[..., object]) -> dict[int | str, Any]:
+    """The pydantic models among the parameters, by both position and name."""
+    declared, models = annotations.read(function, {}), {}
+    for index, name in enumerate(annotations.signature(function).parameters):
+        if hasattr(declared.get(name), "model_validate"):
+            models.update(dict.fromkeys((index, name), declared[name]))
+    return models
+
+
+_read: WeakKeyDictionary[object, TaskOptions] = WeakKeyDictionary()
+
+
+def of(task: "CeleryTask | None") -> TaskOptions | None:
+    given = getattr(task, "shim_options", None)
+    if task is None or given is None or getattr(task, TWIN_MARK, False):
+        return None
+    options = _read.get(task)
+    if options is None or options.given != given:
+        options = _read[task] = TaskOptions(task.name, task.run, given)
+    return options
+
+
+def add_key(app: "CeleryApp", message: "Message", job: "Envelope") -> None:
+    """A sender that lacks the task leaves the job bare, and a worker works out its key."""
+    # The public `app.tasks` would finalize the app, which a send must not.
+    if options := of(app._tasks.get(job.name)):
+        job.is_ordered = options.settings.ordered
+        job.line_key = job.line_key or options.key(*message.payload[:2])
+    elif (native := app.native.tasks.get(job.name)) and native.key_reader:
+        job.is_ordered = native.settings.ordered
+        job.line_key = job.line_key or native.key_of(*message.payload[:2])

@@ -1,0 +1,36 @@
+"""Celery tasks with keys and limits, for a standalone or a bridged worker."""
+
+import os
+
+import pydantic
+import redis
+
+from shim.compat import Celery
+
+URL = os.environ["KEYED_REDIS"]
+app = Celery("keyed", broker=URL, backend=URL)
+notes = redis.Redis.from_url(URL, decode_responses=True)
+
+
+class Event(pydantic.BaseModel):
+    account: str
+
+
+@app.task(name="apply", bind=True, shim_options={"key": "account", "ordered": True})
+def apply(self, number, account="usual"):
+    notes.rpush(f"applied:{account}", number)
+    if number == 2 and self.request.retries < 2:
+        raise self.retry(countdown=0.05 * self.request.retries)
+    if number == 4:
+        raise ValueError
+    notes.rpush(f"applied:{account}", f"end of {number}")
+
+
+@app.task(name="sync", shim_options={"key": lambda event: event.account, "rate": "1/h"})
+def sync(event: Event):
+    notes.rpush("synced", event["account"])
+
+
+@app.task(name="scarce", rate_limit=os.environ.get("KEYED_RATE"))
+def scarce(number):
+    notes.rpush("scarce", f"{number} {os.environ['KEYED_WORKER']}")
