@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from shim import App, BrokerError, ConfigError, IdleUnavailable, WorkerGone
 from shim.core.worker.aio.idle import IdleClock
+from tests.support.keepers import keepers_client
 from tests.support.servers import RedisServer, free_port
 from tests.support.waiting import wait_until
 
@@ -54,6 +55,12 @@ async def test_a_worker_is_idle_then_busy_then_retired(new_site, url, pool):
     assert (await site.app.workers(), await stuck.status(), process.wait()) == ([], "queued", 0)
     with pytest.raises(WorkerGone):
         await worker.idle()
+
+
+@pytest.mark.parametrize("url", ["mutual tls"], indirect=True)
+def test_a_keeper_connects_over_tls(url):
+    with keepers_client(App(url)) as count:
+        assert count() == 1
 
 
 @pytest.mark.parametrize("url", ["tls"], indirect=True)

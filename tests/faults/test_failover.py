@@ -11,6 +11,7 @@ import redis
 from shim import App, BrokerError
 from tests.faults.site import KINDS, Site, side_by_side
 from tests.support.clusters import Sentinel, replicate
+from tests.support.keepers import keepers_client
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer, free_port
 from tests.support.waiting import wait_until
@@ -88,11 +89,14 @@ def test_jobs_workers_and_waiters_follow_a_sentinel_failover(pair, stack, tmp_pa
     side_by_side(scenario, [Site(kind, url(db), backend="rpc://") for db, kind in enumerate(KINDS)])
 
 
-def test_senders_leave_a_replaced_master_that_still_takes_writes(pair, stack, tmp_path):
+def test_senders_and_keepers_leave_a_replaced_master_that_still_takes_writes(pair, stack, tmp_path):
     master, replica = pair
     sentinel = stack.enter_context(Sentinel(tmp_path / "sentinel", master))
     app = App(f"redis+sentinel://127.0.0.1:{sentinel.port}/main/0")
     app.send_sync("task")
+    count = stack.enter_context(keepers_client(app))
+    count()
+    wait_until(lambda: replica.client().get("count"))
 
     def fails_over():
         try:
@@ -103,6 +107,7 @@ def test_senders_leave_a_replaced_master_that_still_takes_writes(pair, stack, tm
     wait_until(fails_over)
     sentinel.wait_until_it_names(replica)
     wait_until(lambda: replica.client().hexists(f"{app.store.prefix}jobs", app.send_sync("task").id))
+    assert count() == int(replica.client().get("count")) != int(master.client().get("count"))
     assert master.client().info()["role"] == "master"
 
 
@@ -173,6 +178,17 @@ def test_jobs_workers_and_waiters_follow_a_failover_of_the_node_in_the_url(shard
         assert waiter.result() and site.result(waiting) and site.result(site.send("work", "after"))
         assert site.starts() == {"running": 1, "waiting": 1, "after": 1}
         wait_until(lambda: replica.client().pubsub_channels("*control"))
+
+
+def test_a_keeper_follows_a_cluster_without_its_worker(shard):
+    master, replica = shard
+    app = App(replica.url())
+    app.send_sync("task")
+    app.store.address.follow(("127.0.0.1", replica.port))
+    with keepers_client(app) as count:
+        assert count() == 1
+        take_over(master, replica, master.kill)
+        assert count() == int(replica.client().get("count"))
 
 
 async def test_senders_leave_a_node_in_the_url_that_has_gone_silent(shard):

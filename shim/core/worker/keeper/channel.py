@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import marshal
 import select
-import socket
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from _socket import socket
     from typing import Any
 
 
@@ -19,7 +19,7 @@ def is_ready(descriptor: int, event: int = select.POLLIN) -> bool:
 
 
 class Channel:
-    def __init__(self, end: socket.socket) -> None:
+    def __init__(self, end: socket) -> None:
         self.socket = end
         self.is_open = True
         self._received = b""

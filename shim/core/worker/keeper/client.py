@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import socket
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from _socket import SocketType
     from ssl import SSLContext
+    from types import ModuleType
     from typing import Any
 
     from shim.core.redis.route import Endpoint, Node, Route, SentinelRoute, Tls
@@ -18,24 +18,10 @@ class Refusal(OSError):
 
 
 class _Connection:
-    def __init__(self, endpoint: Endpoint, node: Node) -> None:
+    def __init__(self, sockets: ModuleType, endpoint: Endpoint, node: Node) -> None:
         self.node = node
-        if endpoint["path"]:
-            self._socket = socket.socket(socket.AF_UNIX)
-        else:
-            self._socket = socket.create_connection(node, endpoint["connect_timeout"])
-        try:
-            self._socket.settimeout(endpoint["timeout"])
-            if endpoint["path"]:
-                self._socket.connect(endpoint["path"])
-            elif endpoint["tls"]:
-                self._socket = _tls_context(endpoint["tls"]).wrap_socket(
-                    self._socket, server_hostname=node[0]
-                )
-        except BaseException:
-            self._socket.close()
-            raise
-        self._replies = self._socket.makefile("rb")
+        self._received = b""
+        self._socket = _open(sockets, endpoint, node)
         try:
             for command in endpoint["greeting"]:
                 self.call(*command)
@@ -51,10 +37,12 @@ class _Connection:
         return self._read()
 
     def _read(self) -> Any:
-        line = self._replies.readline()
-        kind, text = line[:1], line[1:-2]
-        if not line.endswith(b"\r\n") or kind not in b"+-:$*":
-            raise ConnectionError("the server closed the connection")
+        while b"\r\n" not in self._received:
+            self._receive()
+        line, _, self._received = self._received.partition(b"\r\n")
+        kind, text = line[:1], line[1:]
+        if not text or kind not in b"+-:$*":
+            raise ConnectionError("the server does not speak Redis's protocol")
         if kind == b"-":
             raise Refusal(text.decode(errors="replace"))
         if kind == b"+":
@@ -65,19 +53,25 @@ class _Connection:
             return None
         if kind == b"*":
             return [self._read() for _ in range(size)]
-        if len(data := self._replies.read(size + 2)) < size + 2:
+        while len(self._received) < size + 2:
+            self._receive()
+        data, self._received = self._received[:size], self._received[size + 2 :]
+        return data
+
+    def _receive(self) -> None:
+        if not (data := self._socket.recv(2**14)):
             raise ConnectionError("the server closed the connection")
-        return data[:size]
+        self._received += data
 
     def close(self) -> None:
-        self._replies.close()
         self._socket.close()
 
 
 class Client:
     """Each call is one try, which raises OSError if it fails. The next goes to the next likely server."""
 
-    def __init__(self) -> None:
+    def __init__(self, sockets: ModuleType) -> None:
+        self._sockets = sockets
         self._connection: _Connection | None = None
 
     def follow(self, route: Route) -> None:
@@ -109,7 +103,9 @@ class Client:
 
     def _run(self, script: ScriptCall, more: tuple[object, ...]) -> Any:
         sha, source, args = script
-        self._connection = self._connection or _Connection(self._route["server"], self._nodes[0])
+        self._connection = self._connection or _Connection(
+            self._sockets, self._route["server"], self._nodes[0]
+        )
         try:
             return self._connection.call("EVALSHA", sha, *args, *more)
         except Refusal as refusal:
@@ -135,7 +131,7 @@ class Client:
                 return
 
     def _ask(self, sentinels: SentinelRoute, node: Node) -> Node | None:
-        connection = _Connection(sentinels["endpoint"], node)
+        connection = _Connection(self._sockets, sentinels["endpoint"], node)
         try:
             if sentinels["min_others"]:
                 state = connection.call("SENTINEL", "MASTER", sentinels["name"])
@@ -150,6 +146,40 @@ class Client:
         if self._connection:
             self._connection.close()
         self._connection = None
+
+
+def _open(sockets: ModuleType, endpoint: Endpoint, node: Node) -> SocketType:
+    host, port = node
+    if endpoint["path"]:
+        places = [(sockets.AF_UNIX, endpoint["path"])]
+    else:
+        # A name that is given as text would load the Unicode tables.
+        found = sockets.getaddrinfo(host.encode() if host.isascii() else host, port, 0, sockets.SOCK_STREAM)
+        places = [(family, place) for family, *_, place in found]
+    failure = OSError(f"{host} has no address")
+    for family, place in places:
+        try:
+            return _connect(sockets.socket(family), place, endpoint, host)
+        except OSError as error:
+            failure = error
+    raise failure
+
+
+def _connect(opened: SocketType, place: Any, endpoint: Endpoint, host: str) -> SocketType:
+    try:
+        opened.settimeout(endpoint["connect_timeout"])
+        opened.connect(place)
+        if endpoint["tls"]:
+            import socket
+
+            context, plain = _tls_context(endpoint["tls"]), socket.socket(fileno=opened.detach())
+            plain.settimeout(endpoint["timeout"])
+            return context.wrap_socket(plain, server_hostname=host)
+        opened.settimeout(endpoint["timeout"])
+        return opened
+    except BaseException:
+        opened.close()
+        raise
 
 
 def _tls_context(tls: Tls) -> SSLContext:

@@ -87,7 +87,7 @@ class Keeper:
         self._channel, self._end = Channel(ours), _Descriptor(ours.fileno())
         self._pid = self._misses = 0
         if self._needs_thread() or not self._spawn(theirs):
-            ends = (theirs, os.dup(self._tether.theirs.number))
+            ends = (theirs, os.dup(self._tether.theirs.number), socket)
             threading.Thread(target=program.keep, args=ends, name="shim-keeper", daemon=True).start()
         self._false_starts += 1
         self._has_orders = False

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _socket
 import os
 import select
-import socket
 import time
 
 from . import process
@@ -13,6 +13,7 @@ from .client import Client
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import ModuleType
     from typing import TypedDict
 
     from shim.core.redis.store import ScriptCall
@@ -36,12 +37,13 @@ _REPORT_PATIENCE = 5.0
 
 def main() -> None:
     os.closerange(TETHER + 1, min(os.sysconf("SC_OPEN_MAX"), 2**16))
-    keep(socket.socket(fileno=CHANNEL), TETHER)
+    # The `socket` module would make the process half as large again.
+    keep(_socket.socket(fileno=CHANNEL), TETHER, _socket)
 
 
-def keep(end: socket.socket, tether: int) -> None:
-    """Returns once the worker has dismissed its keeper, or is gone."""
-    client = Client()
+def keep(end: _socket.socket, tether: int, sockets: ModuleType) -> None:
+    """Returns once the worker has dismissed its keeper, or is gone. `sockets` opens its connections."""
+    client = Client(sockets)
     try:
         _Loop(Channel(end), tether, client).run()
     finally:
