@@ -300,7 +300,8 @@ class Stream:
         self._reader.feed(data)
 
     def close(self) -> None:
-        self._socket.close()
+        with contextlib.suppress(OSError):  # A task may have closed the descriptor.
+            self._socket.close()
 
 
 class Relay:
