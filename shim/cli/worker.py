@@ -92,7 +92,7 @@ def _run_prefork(app: shim.App, settings: WorkerSettings) -> int:
     supervisor = Supervisor(app, settings)
     launch.log_as(supervisor.upkeep)
     launch.on_stop_signals(supervisor.stop)
-    supervisor.upkeep.keeper.hear_sigterm()
+    supervisor.upkeep.keeper.adopt_process()
     supervisor.run(on_ready=lambda: launch.announce(supervisor.upkeep))
     return 0
 

@@ -40,3 +40,10 @@ def test_a_job_under_a_lapsed_lease_is_ready_and_one_under_a_live_lease_is_not(a
     assert app.queue_sizes_sync() == {}
     backdate(app, "workers", ["dead"], 1)
     assert app.queue_sizes_sync()["default"].ready == 1
+
+
+def test_a_quick_count_reads_one_page_of_overdue_jobs(app):
+    backdate(app, "scheduled", [*schedule(app, "a", 300), *schedule(app, "b", 300)], 5)
+    quick, whole = (app.store.run(queries.sizes(quick=choice)).values() for choice in (True, False))
+    assert (sum(size.ready for size in quick), sum(size.scheduled for size in quick)) == (500, 100)
+    assert sum(size.ready for size in whole) == 600

@@ -156,10 +156,10 @@ class Site(contextlib.ExitStack):
         wait_until(lambda: not self.live_jobs(), WAIT, lambda: f"stranded: {self.run(queries.sizes())}")
 
 
-def resident_megabytes(worker):
+def resident_megabytes(worker, with_children=True):
     """Of a worker, its children and its keeper."""
     process = psutil.Process(worker.pid)
-    family = (process, *process.children(), *keepers_of(worker.pid))
+    family = (process, *(process.children() if with_children else ()), *keepers_of(worker.pid))
     return sum(each.memory_info().rss for each in family) / 2**20
 
 

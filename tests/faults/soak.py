@@ -75,7 +75,8 @@ class Soak:
             try:
                 dice = random.Random(f"send {self.seed} {site}")
                 self._send(range(self.count // 10), dice)
-                warm = resident_megabytes(witness)
+                # An asyncio worker forks only if a job is lost twice, which is no leak.
+                warm = resident_megabytes(witness, site.forks)
                 self._send(range(self.count // 10, self.count), dice)
             finally:
                 self._over.set()
@@ -85,7 +86,7 @@ class Soak:
         self.proxy.drops = lambda request: False
         self.report["dropped replies"] = len(self.proxy.dropped)
         self.report["stranded"] = site.live_jobs()
-        self.report["worker's growth, MB"] = round(resident_megabytes(witness) - warm, 1)
+        self.report["worker's growth, MB"] = round(resident_megabytes(witness, site.forks) - warm, 1)
         self.report["unharmed workers reaped"] = witness.output().count("silent for too long")
         self._account()
         self.report["keys left with no expiry"] = self._lasting_keys()

@@ -84,11 +84,13 @@ def test_a_death_is_reported_without_waiting_for_the_lease(on_pools):
         worker = site.worker(1)
         site.send("solve_until", "solver", "never")
         site.wait_for_starts(1)
-        keeper, children = keeper_of(worker), psutil.Process(worker.pid).children(True)
+        keeper, process = keeper_of(worker), psutil.Process(worker.pid)
+        wait_until(lambda: len(process.children(True)) > 1 + site.forks)
+        children = process.children(True)
         # Nothing collects the worker, so it stays a zombie.
         worker.signal(signal.SIGKILL)
         assert recovered(site) == ("lost", 1)
-        assert not site.forks or not any(map(is_alive, children))
+        assert not any(map(is_alive, children))
         wait_until(lambda: not is_alive(keeper))
         assert site.core.workers_sync() == []
         worker.wait_for("died. Recovered its 1 running jobs")

@@ -38,7 +38,7 @@ class WorkerProgram(WorkerLife):
     def on_pool_created(self) -> None:
         super().on_pool_created()
         if self._handles_signals:
-            self.pool.supervisor.upkeep.keeper.hear_sigterm()
+            self.pool.supervisor.upkeep.keeper.adopt_process()
         if (self.max_tasks_per_child or self.max_memory_per_child) and not self.pool.forks:
             logger.warning("The limits of tasks and memory per child apply only to the prefork pool.")
 

@@ -72,7 +72,7 @@ def run_worker(app: "App", settings: WorkerSettings, *, supervised: bool = False
         worker.upkeep.control.commands["stop"] = stop
         # A supervisor's child may get one signal twice: from the terminal, and passed on.
         on_stop_signals(stop, twice_is_now=not supervised)
-        worker.upkeep.keeper.hear_sigterm()
+        worker.upkeep.keeper.adopt_process()
         # Any thread may get a signal. With one handler of its own, the loop wakes for them all.
         asyncio.get_running_loop().add_signal_handler(INTERRUPT, lambda: None)
         fork.accept_signals()

@@ -18,6 +18,7 @@ from shim.core.redis import route
 from shim.core.redis.store import Store
 from shim.core.worker.keeper import program
 from shim.core.worker.keeper.channel import Channel
+from shim.core.worker.os import descendants
 
 _PROGRAM = os.path.join(os.path.dirname(__file__), "__main__.py")
 _LONGEST_INTERVAL = 5.0
@@ -76,7 +77,7 @@ class Keeper:
         self._pid = self._false_starts = self._misses = 0
         self._route_due = 0.0
         self._failure = ""
-        self._is_stopping = self._has_orders = False
+        self._is_stopping = self._has_orders = self._owns_process = False
         self._lock = threading.Lock()
 
     def start(self) -> None:
@@ -201,18 +202,24 @@ class Keeper:
         self._release(kill=True)
         self.start()
 
-    def hear_sigterm(self) -> None:
-        """For a program whose SIGTERM handler, which must be set by now, stops the worker.
-
-        Python runs no handler while a task holds the GIL, but `faulthandler` writes from C.
-        """
+    def adopt_process(self) -> None:
+        """For a process that is nothing but this worker, once it has set its handler for SIGTERM."""
+        # If the worker dies, the keeper then ends what its tasks have started before their jobs run again.
+        descendants.mark(os.getpid())
+        # Python runs no handler while a task holds the GIL, but `faulthandler` writes from C.
         faulthandler.register(signal.SIGTERM, self._tether, all_threads=False, chain=True)
-        # It asks for system calls to be resumed, which would keep Python's handler waiting.
-        signal.siginterrupt(signal.SIGTERM, True)
+        self._owns_process = True
+        self._let_sigterm_interrupt()
+
+    def _let_sigterm_interrupt(self) -> None:
+        """At each signal `faulthandler` makes system calls resume again, which delays Python's handler."""
+        if self._owns_process:
+            signal.siginterrupt(signal.SIGTERM, True)
 
     def note_stopping(self) -> None:
         """If the worker is killed from now on, its jobs come back as stopped and not as lost."""
         self._is_stopping = True
+        self._let_sigterm_interrupt()
         if self._tether.is_intact():
             with contextlib.suppress(OSError):
                 os.write(self._tether.fileno(), b".")

@@ -21,7 +21,7 @@ def state_of(pid: int) -> str:
 
 
 def end_descendants(pid: int, session: int) -> None:
-    """End what the children of a dead worker have started."""
+    """End what a dead worker and its children have started."""
     import runpy
 
     # It is loaded by its path, since its package would bring in all of shim.

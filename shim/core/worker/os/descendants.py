@@ -32,7 +32,7 @@ class _Status(NamedTuple):
 
 
 def mark(worker: int) -> None:
-    """A new child calls this, with the pid of its worker."""
+    """A new child calls this, or a worker's own process, with the pid of the worker."""
     if sys.platform == "linux":
         most = resource.getrlimit(_RLIMIT_LOCKS)[1]
         with contextlib.suppress(ValueError):  # An administrator has capped the limit.
