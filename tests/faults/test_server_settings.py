@@ -130,3 +130,17 @@ def test_a_newer_format_is_refused(redis_url):
     with pytest.raises(ConfigError, match="Upgrade shim"):
         App(redis_url).send_sync("task")
     assert not store.run(command("EXISTS", Key("jobs")))
+
+
+async def test_dead_letters_leave_a_small_server_room_for_jobs(new_server):
+    app = App(new_server("--maxmemory", "10mb").url())
+
+    @app.task(name="fail", retries=0)
+    async def fail(document: bytes) -> None:
+        raise ValueError
+
+    for _ in range(4):
+        for _ in range(10):
+            await fail.enqueue(bytes(300_000))
+        await app.run(burst=True)
+    assert len(await app.dead_letters()) == 3

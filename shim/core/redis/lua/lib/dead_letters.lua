@@ -3,6 +3,18 @@
 local MOST_LETTER_BYTES = 128 * 2 ^ 20
 local STEP_BYTES = 8 * 2 ^ 20 -- A replay or discard takes no further letter once it has read this much.
 
+local letter_budget
+
+-- A small Redis must keep its room for jobs, so letters get at most a tenth of it. INFO may be denied.
+local function most_letter_bytes()
+  if not letter_budget then
+    local info = try('INFO', 'memory')
+    local limit = type(info) == 'string' and tonumber(match(info, '\nmaxmemory:(%d+)') or '') or 0
+    letter_budget = limit > 0 and math.min(limit / 10, MOST_LETTER_BYTES) or MOST_LETTER_BYTES
+  end
+  return letter_budget
+end
+
 local function job_of_entry(entry)
   return parse_record(string.sub(entry, match(entry, '^[^\n]*\n?()')))
 end
@@ -67,7 +79,7 @@ local function trim_letters(room)
     local first = call('ZRANGE', EXPIRIES, 0, 0)[1]
     local expiry = first and expiry_of(first)
     if not expiry then return call('HDEL', META, 'trimmable_bytes') end
-    local cause = expiry <= now and 'age' or count_bytes(0) + room > MOST_LETTER_BYTES and 'size'
+    local cause = expiry <= now and 'age' or count_bytes(0) + room > most_letter_bytes() and 'size'
     if not cause or bytes > MOST_LETTER_BYTES then return end
     local was_there, size, job = discard_letter(first)
     local field = cause .. '\t' .. (job and job.name or '')
@@ -87,7 +99,7 @@ local function add_letter(letter, entry, life)
   end
   local earlier = call('HGET', LETTERS, letter)
   count_letters(1 - (earlier and remove_letter(letter, earlier) or 0))
-  if life and count_bytes(0) + size_of_entry(entry) > MOST_LETTER_BYTES then trim_letters(size_of_entry(entry)) end
+  if life and count_bytes(0) + size_of_entry(entry) > most_letter_bytes() then trim_letters(size_of_entry(entry)) end
   call('ZADD', DEAD, now, letter)
   call('HSET', LETTERS, letter, entry)
   set_expiry(letter, entry, life and now + life)

@@ -5,7 +5,7 @@ local function number(field) return tonumber(call('HGET', META, field) or 0) or 
 
 local stored, overdue = call('ZCARD', DEAD), call('ZCOUNT', EXPIRIES, '-inf', now)
 local kept, classified = math.max(stored - overdue, 0), call('ZCARD', EXPIRIES)
-local is_over = number('trimmable_bytes') > MOST_LETTER_BYTES
+local is_over = number('trimmable_bytes') > most_letter_bytes()
 return {
   kept,
   math.max(number('buried') - kept, 0),
