@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from shim.compat._mode.alias.quiet import warn_if_monitoring_is_blind
@@ -22,6 +23,20 @@ if TYPE_CHECKING:
     from shim.core.interface.queue import Delivery
 
 
+# Senders import these only on demand. A worker cannot wait, since a deploy may replace or delete its files.
+_NEEDED_BY_JOBS = (
+    "kombu.messaging",
+    "shim.compat._run.eager",
+    "shim.compat._tasks.coroutines",
+    "shim.compat.app.control",
+    "shim.compat.canvas._runtime.continuation",
+    "shim.compat.canvas._runtime.join",
+    "shim.compat.canvas._runtime.replace",
+    "shim.compat.canvas._runtime.unlock",
+    "shim.interop.decompress",
+)
+
+
 class Prepared(NamedTuple):
     """What is worked out once for each task."""
 
@@ -38,8 +53,8 @@ class StandaloneRunner(CeleryRunner[StandaloneCall]):
         self._prepared: dict[str, Prepared] = {}
 
     def prepare(self) -> None:
-        from shim.compat.canvas._runtime import continuation, replace  # noqa: F401
-
+        for name in _NEEDED_BY_JOBS:
+            import_module(name)
         warn_if_monitoring_is_blind()
         self.check_retention()
         _ = self.accept, self.app.backend, self.app.priorities.direction

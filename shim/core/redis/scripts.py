@@ -35,8 +35,14 @@ def paths() -> dict[str, Path]:
 
 
 @functools.cache
+def _files() -> dict[Path, str]:
+    """All are read at once, since a deploy may replace or delete them under a running process."""
+    return {path: path.read_text("utf-8") for path in _FOLDER.glob("*/*.lua")}
+
+
+@functools.cache
 def load(name: str) -> Lua:
-    main = paths()[name].read_text("utf-8")
+    main = _files()[paths()[name]]
     included = _gather(["prelude", *_declared("include", main)], {})
     everything = _gather(_declared("defer", "\n".join([*included.values(), main])), dict(included))
     deferred = _defer("\n".join(source for file, source in everything.items() if file not in included))
@@ -54,7 +60,7 @@ def _gather(names: list[str], sources: dict[str, str]) -> dict[str, str]:
     """Add these files of `lib`, each after those that it includes."""
     for name in names:
         if name not in sources:
-            source = (_FOLDER / "lib" / f"{name}.lua").read_text("utf-8")
+            source = _files()[_FOLDER / "lib" / f"{name}.lua"]
             _gather(_declared("include", source), sources)
             sources[name] = source
     return sources

@@ -1,10 +1,13 @@
 """The Redis backend's two scripts, which are in the files beside this one."""
 
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from shim.core.interface.redis import ForeignKeys, ForeignScript
+
+# They are read now, since a deploy may replace or delete the files under a running process.
+_SET_AND_PUBLISH = ForeignScript(Path(__file__).with_name("set_and_publish.lua"))
+_COUNT_CHORD_MEMBER = ForeignScript(Path(__file__).with_name("count_chord_member.lua"))
 
 
 class ChordKeys(NamedTuple):
@@ -20,7 +23,7 @@ def set_and_publish(
 ) -> str | bytes | None:
     """With `expected`, any other value that the key holds stays, and is returned."""
     guard = () if expected is None else (expected,)
-    kept: str | bytes | None = keys.evaluate(_script("set_and_publish"), [key], value, seconds or 0, *guard)
+    kept: str | bytes | None = keys.evaluate(_SET_AND_PUBLISH, [key], value, seconds or 0, *guard)
     return kept
 
 
@@ -28,9 +31,4 @@ def count_chord_member(
     keys: ForeignKeys, chord: ChordKeys, member: str, entry: str | bytes, index: str | None, seconds: int
 ) -> list[str | bytes]:
     """Every member's entry if this one completes the chord, and otherwise none."""
-    return list(keys.evaluate(_script("count_chord_member"), chord, member, entry, index or "", seconds))
-
-
-@cache
-def _script(name: str) -> ForeignScript:
-    return ForeignScript(Path(__file__).with_name(f"{name}.lua"))
+    return list(keys.evaluate(_COUNT_CHORD_MEMBER, chord, member, entry, index or "", seconds))
