@@ -4,15 +4,19 @@ Brokers disagree about topics. To RabbitMQ, `*` is one word and `#` is any numbe
 does the matching: its `#` needs the dots around it, and in its older releases `*` spans several words.
 """
 
+import json
 import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from kombu.entity import Queue
 
+from shim.core.interface.queue import Steps, tables
+
 TopicRule = Callable[[str, str], bool]
 """It is given a binding's key and a routing key, and says whether they match."""
 
+_TABLE = "bindings"
 _BROADCAST = "bcast."
 _WILDCARDS = {"*": r"\.[^.]*", "#": r"(\..*)?"}
 
@@ -22,6 +26,13 @@ class Binding(NamedTuple):
     exchange: str
     exchange_type: str
     key: str
+
+    @property
+    def is_implied(self) -> bool:
+        """Whether it is the binding that a queue gets when it is made from its name alone."""
+        return not self.exchange or (
+            self.exchange_type == "direct" and self.exchange == self.key == self.queue
+        )
 
     def matches(self, routing_key: str, topics: TopicRule) -> bool:
         if self.exchange_type == "topic":
@@ -47,6 +58,26 @@ def declared(queues: Iterable[Queue], exchange: str | None = None) -> list[Bindi
         for queue in list(queues)  # Another thread's send may add a queue meanwhile.
         for bound in (queue, *queue.bindings)
         if bound.exchange is not None and exchange in (None, bound.exchange.name)
+    ]
+
+
+def share(queues: Iterable[Queue]) -> Steps[None]:
+    """Store what a worker's queues are bound to, as a broker would, for senders that do not declare them."""
+    by_exchange: dict[str, dict[str, list[tuple[str, str]]]] = {}
+    for each in declared(queues):
+        if not each.is_implied and not is_broadcast(each.queue):
+            bound = by_exchange.setdefault(each.exchange, {})
+            bound.setdefault(each.queue, []).append((each.exchange_type, each.key))
+    for exchange, bound in by_exchange.items():
+        yield from tables.write(f"{_TABLE}:{exchange}", {name: json.dumps(bound[name]) for name in bound})
+
+
+def shared(exchange: str) -> Steps[list[Binding]]:
+    stored = yield from tables.read(f"{_TABLE}:{exchange}")
+    return [
+        Binding(queue, exchange, exchange_type, key)
+        for queue in sorted(stored)
+        for exchange_type, key in json.loads(stored[queue])
     ]
 
 

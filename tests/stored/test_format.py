@@ -201,6 +201,7 @@ def assert_has_every_documented_key(fixture, added_since=()):
         "table:beat-claims",  # It is empty between runs.
         "table:one-slot-workers",  # Running workers write these two again within a second.
         "table:turns",
+        "table:bindings:EXCHANGE",  # Running workers write it again.
         *added_since,
     }
 

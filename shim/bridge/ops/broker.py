@@ -85,7 +85,7 @@ def declare_bound_queues(app: CeleryApp, names: Collection[str]) -> None:
     """
     known = app.amqp.queues
     bound = bindings.declared(known.values())
-    needed = {each.queue for each in bound if only_queue(app, each.exchange, each.key) is None}
+    needed = {each.queue for each in bound if not each.is_implied}
     queues = [known[name] for name in names if name in needed]
     try:
         if queues and not sqs.is_sqs(app):  # There kombu keeps bindings in each process's memory.

@@ -119,6 +119,9 @@ def _bound_queues(amqp: AMQP, exchange: str, routing_key: str, declared: list[Qu
     """The queues that a broker would deliver to. A message for none is refused, never dropped."""
     known = {queue.name: queue for queue in (*amqp.queues.values(), *declared)}
     bound = bindings.declared(known.values(), exchange)
+    # Another service may have bound a queue too. This app's word holds for those that it binds itself.
+    own = {each.queue for each in bound}
+    bound += (each for each in outbox.run(amqp.app, bindings.shared(exchange)) if each.queue not in own)
     names = bindings.destinations(bound, routing_key, bindings.as_on_rabbitmq)
     on_redis = bindings.destinations(bound, routing_key, bindings.as_on_redis)
     if (further := [name for name in on_redis if name not in names]) and not amqp.app.priorities.is_amqp:
@@ -129,5 +132,5 @@ def _bound_queues(amqp: AMQP, exchange: str, routing_key: str, declared: list[Qu
         return [exchange]  # That is how a queue that a worker makes for -Q is bound.
     raise ConfigError(
         f"No queue is bound to the exchange {exchange!r} with the routing key {routing_key!r}. "
-        "Declare one in task_queues, or name it with queue=."
+        "Declare one in task_queues, start a worker that does, or name it with queue=."
     )

@@ -11,7 +11,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, cast
@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 from shim.core.errors import AccessDenied, BrokerError, ConfigError
 from shim.core.interface.pools import WorkerSettings, logging_under
 from shim.core.interface.queue import CURRENT, GATHER, queries
+from shim.interop import bindings
 from shim.interop.messages import KIND
 from shim.interop.redis_url import queue_order
 from shim.interop.worker.autoscale import Limits, limits, scale
@@ -198,8 +199,16 @@ class WorkerLife:
     def _on_ready(self) -> None:
         self._ready = True
         self.consumer.start()
+        self._share_bindings()
+        self.every(self._share_bindings)
         self.on_joined()
         self.pool.note_receivers()
+
+    def _share_bindings(self) -> float:
+        """It is repeated, since Redis may have been full, or may have lost them."""
+        with suppress(BrokerError):
+            self.app.native.store.run(bindings.share(self.queue_selection.consume_from.values()))
+        return 30.0
 
     def _wind_down(self) -> None:
         self._ready = False
@@ -236,10 +245,13 @@ class WorkerLife:
         try:
             yield
         except (self.library.shutdown_request, self.library.terminate_request) as request:
-            is_cold = isinstance(request, self.library.terminate_request)
-            self.shut_down(0 if is_cold else None, request.code if isinstance(request.code, int) else 0)
+            self.obey(request)
         if self._ready:
             self.pool.note_receivers()
+
+    def obey(self, request: SystemExit) -> None:
+        is_cold = isinstance(request, self.library.terminate_request)
+        self.shut_down(0 if is_cold else None, request.code if isinstance(request.code, int) else 0)
 
     def _check_stop_flags(self) -> float:
         self.library.maybe_shutdown()
@@ -266,6 +278,7 @@ class WorkerLife:
         """Tell the fleet, and this worker's own slots, what it now serves."""
         if self._ready:
             self.pool.supervisor.register(self.served_queues(), self.roster_info())
+            self._share_bindings()
 
     def override_task(self, name: str, **options: object) -> None:
         current = self.overrides.current

@@ -102,6 +102,17 @@ class SoloPool(BasePool):
         super().__init__(worker, replace(settings, concurrency=1, info={**settings.info, "pool": "solo"}))
 
     @contextmanager
+    def slot_life(self, index: int) -> Iterator[None]:
+        """Tasks run in the main process, so they and their receivers can raise a request to stop."""
+        library = self.worker.library
+        try:
+            with super().slot_life(index):
+                yield
+        except (library.shutdown_request, library.terminate_request) as request:
+            self.worker.obey(request)
+            raise
+
+    @contextmanager
     def running(self) -> Iterator[None]:
         if not self.worker.builds_celerys_pool:
             self.worker.library.signals.worker_process_init.send(sender=None)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from celery import chord, signals
-from celery.exceptions import SoftTimeLimitExceeded
+from celery.exceptions import SoftTimeLimitExceeded, WorkerShutdown
 
 from tests.incidents.harness import cases, echo, fails, held, naps, release, report
 from tests.incidents.scenarios.processes import retries_then_fails
@@ -157,7 +157,9 @@ def stops_its_worker(self, how):
 
 
 def exit_after_each_task():
-    signals.task_postrun.connect(lambda **_: sys.exit(0), weak=False)
+    @signals.task_postrun.connect(weak=False)
+    def leave(**_):
+        raise WorkerShutdown
 
 
 @report("mediacloud/backend/pull/671")
