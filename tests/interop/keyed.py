@@ -6,6 +6,7 @@ import pydantic
 import redis
 
 from shim.compat import Celery
+from shim.compat.worker.control import control_command
 
 URL = os.environ["KEYED_REDIS"]
 app = Celery("keyed", broker=URL, backend=URL)
@@ -34,3 +35,10 @@ def sync(event: Event):
 @app.task(name="scarce", rate_limit=os.environ.get("KEYED_RATE"))
 def scarce(number):
     notes.rpush("scarce", f"{number} {os.environ['KEYED_WORKER']}")
+
+
+@control_command()
+def slow_down(state):
+    scarce.rate_limit = "1/h"
+    state.consumer.reset_rate_limits()
+    return {"ok": "slow"}

@@ -18,7 +18,7 @@ class Site:
         self._spawn, self._env = spawn, {"KEYED_REDIS": url, **env}
 
     def worker(self, name, *flags, **env):
-        command = ("-m", "shim", "-A", "tests.interop.keyed", "worker", "-l", "info", "-n", name, *flags)
+        command = ("-m", "shim", "-A", "tests.interop.keyed", "worker", "-l", "info", "-n", f"w@{name}", *flags)
         return self._spawn(*command, env={**self._env, "KEYED_WORKER": name, **env}).wait_for("ready.")
 
     def run(self, code):
@@ -64,8 +64,13 @@ def test_a_rate_limits_backlog_belongs_to_no_worker(site):
     site.worker("second", "-c", "1", KEYED_RATE="1/h")
     assert site.noted("scarce", 2) == ["0 first", "1 second"]
     assert site.throttled() == 10
-    site.run("app.control.rate_limit('scarce', None, destination=['celery@second'])")
+    site.run("app.control.rate_limit('scarce', None, destination=['w@second'])")
     assert site.noted("scarce", 12)[2:] == [f"{number} second" for number in range(2, 12)]
+
+    site.run("assert app.control.broadcast('slow_down', destination=['w@second'], reply=True, timeout=60)")
+    for number in range(3):
+        site.stranger.send_task("scarce", [number])
+    assert site.throttled() == 3
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ ABSENT_MEMBERS = {
         connect connection_for_read connection_for_write create_task_handler ensure_connected loop_args
         max_prefetch_count on_close on_connection_error_after_connected on_connection_error_before_connected
         on_decode_error on_invalid_task on_ready on_send_event_buffered on_unknown_message on_unknown_task
-        perform_pending_operations register_with_event_loop reset_rate_limits update_strategies
+        perform_pending_operations register_with_event_loop update_strategies
     """,
     "worker.consumer.control.Control": "close start stop terminate",
     "worker.consumer.events.Events": "close shutdown start stop terminate",

@@ -167,6 +167,10 @@ class ConsumerBase:
         queues.deselect([known.name if known else queue])
         self.controller.register()
 
+    def reset_rate_limits(self) -> None:
+        """Apply the `rate_limit` that each task has now, as after a bootstep or a command has set one."""
+        self.controller.register()
+
     def info(self) -> dict[str, object]:
         broker = self.controller.library.hide_secrets(self.controller.app.connection_for_read().info())
         del broker["password"]
