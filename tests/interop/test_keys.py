@@ -18,7 +18,18 @@ class Site:
         self._spawn, self._env = spawn, {"KEYED_REDIS": url, **env}
 
     def worker(self, name, *flags, **env):
-        command = ("-m", "shim", "-A", "tests.interop.keyed", "worker", "-l", "info", "-n", f"w@{name}", *flags)
+        command = (
+            "-m",
+            "shim",
+            "-A",
+            "tests.interop.keyed",
+            "worker",
+            "-l",
+            "info",
+            "-n",
+            f"w@{name}",
+            *flags,
+        )
         return self._spawn(*command, env={**self._env, "KEYED_WORKER": name, **env}).wait_for("ready.")
 
     def run(self, code):
