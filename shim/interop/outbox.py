@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from shim.core import errors
 from shim.core.interface.queue import CURRENT, Effect, Steps, Store, transitions
-from shim.interop import messages
+from shim.interop import messages, send_retries
 from shim.interop.errors import BrokerError, PayloadError
 
 if TYPE_CHECKING:
@@ -131,4 +131,5 @@ def batch(app: CeleryApp, *guards: Effect) -> Iterator[list[Effect]]:
     with collecting(list(guards), app) as effects:
         yield effects
     if effects:
-        emit(app, *effects)
+        with send_retries.applied(app.conf, {}):
+            emit(app, *effects)

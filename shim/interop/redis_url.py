@@ -80,6 +80,13 @@ def _uses_broker(conf: CeleryConf) -> bool:
     return _own_url(conf) in ("", broker_url(conf))
 
 
+def unused_key_prefix(conf: CeleryConf) -> str | None:
+    """The `global_keyprefix` of a Redis broker that does not hold the queue. Otherwise None."""
+    if _uses_broker(conf) or not is_redis(broker_url(conf)):
+        return None
+    return str((conf.broker_transport_options or {}).get("global_keyprefix") or "")
+
+
 def core_url(conf: CeleryConf) -> str:
     """The queue's URL, as the core spells it: `SHIM_URL`, else a Redis `broker_url`."""
     return _respelt_broker(conf) if _uses_broker(conf) else _own_url(conf)

@@ -13,7 +13,7 @@ from kombu.utils.functional import maybe_list
 
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import Fate, fleet, queries, transitions
-from shim.interop import messages, outbox, stamps
+from shim.interop import messages, outbox, scopes, stamps
 
 if TYPE_CHECKING:
     from shim.core.interface.queue import Delivery, Effect, Steps
@@ -53,6 +53,7 @@ def revoke(
     `celery_hears` says that Celery's workers get this revoke too. An id with no job here is then left to
     them, since only they know whether it is running.
     """
+    ids = _within_scope(app, ids)
     had_job = end_jobs(app, ids, _signal_number(signal) if terminate else None)
     backend, live = app.backend, [task_id for task_id, found in zip(ids, had_job, strict=True) if found]
     if not _is_readable(backend):
@@ -64,6 +65,21 @@ def revoke(
         if state in _WAITING or (terminate and state not in ENDED):
             backend.mark_as_revoked(task_id, "revoked")
     return live
+
+
+def _within_scope(app: CeleryApp, ids: Sequence[str]) -> Sequence[str]:
+    """Leave out the jobs of queues that only workers with another `control_exchange` serve."""
+    ours, theirs = set[str](), set[str]()
+    for worker in outbox.run(app, fleet.roster()) if ids else ():
+        (ours if scopes.hears(app.conf, worker.info) else theirs).update(worker.queues)
+    if not (theirs := theirs - ours):
+        return ids
+
+    def is_theirs(task_id: str) -> bool:
+        queues = {job.queue for _, job in outbox.run(app, queries.deliveries(task_id))}
+        return bool(queues) and queues <= theirs
+
+    return [task_id for task_id in ids if not is_theirs(task_id)]
 
 
 def end_jobs(app: CeleryApp, ids: Sequence[str], signal: int | None = None) -> list[bool]:
@@ -98,7 +114,7 @@ def by_stamps(
 ) -> list[str]:
     """Revoke the calls that have any of these stamps, later ones too. Returns the ids that it terminated."""
     number, marks = _signal_number(signal), stamps.marks(headers)
-    outbox.run(app, stamps.revoke(headers))
+    outbox.run(app, stamps.revoke(headers, scopes.control(app.conf)))
     # A worker finds the mark when it claims a call, but a scheduled call may outlast the mark.
     revoke(app, [job.id for job in _scheduled(app) if _has_stamp(job, marks)], False, None)
     if not terminate:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar, assert_never
 from kombu.serialization import prepare_accept_content
 
 from shim.core.interface.queue import NO_RULE, Fate, outcome
-from shim.interop import policy, retention, revoke, stamps, task_options
+from shim.interop import policy, retention, revoke, scopes, stamps, task_options
 from shim.interop.as_native import celery_task, run_natively
 from shim.interop.policy import Action
 
@@ -85,7 +85,9 @@ class CeleryRunner(ABC, Generic[CallT]):
         match action:
             case Action.RUN:
                 step = call.execute
-                if (stamped := call.message.headers.get("stamps")) and await _is_revoked(stamped, attempt):
+                if (stamped := call.message.headers.get("stamps")) and await self._is_revoked(
+                    stamped, attempt
+                ):
                     step = call.revoke
                 elif attempt.must_line_up:
                     return outcome.line_up(delivery.line_key or _key_of(call))
@@ -113,6 +115,10 @@ class CeleryRunner(ABC, Generic[CallT]):
         ended: Outcome | None = await host.call(step)
         return ended
 
+    async def _is_revoked(self, stamped: dict[str, object], attempt: Attempt) -> bool:
+        marks, scope = stamps.marks(stamped), scopes.control(self.app.conf)
+        return await attempt.host.ask(lambda: stamps.is_any_revoked(marks, attempt.delivery.due, scope))
+
     def rules(self) -> dict[str, Rule]:
         """The app's tasks, each with the limits of its `shim_options` and its `rate_limit`."""
         rules = {}
@@ -130,10 +136,6 @@ class CeleryRunner(ABC, Generic[CallT]):
 def _key_of(call: ClaimedCall) -> str:
     options = task_options.of(call.task)
     return options.key(call.args, call.kwargs) if options else ""
-
-
-async def _is_revoked(stamped: dict[str, object], attempt: Attempt) -> bool:
-    return await attempt.host.ask(lambda: stamps.is_any_revoked(stamps.marks(stamped), attempt.delivery.due))
 
 
 async def _run_as_native(call: ClaimedCall, attempt: Attempt) -> Outcome | None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from kombu.utils.functional import maybe_list
 
 from shim.core.interface.queue import MARK_LIFE, Steps, queries, tables
+from shim.interop import scopes
 
 _TABLE = "revoked-stamps"
 # A lapsed mark is kept this long, because a call that was ready in time may still be in a backlog.
@@ -21,14 +22,15 @@ def marks(stamps: Mapping[str, object]) -> set[str]:
     }
 
 
-def revoke(stamps: Mapping[str, object]) -> Steps[None]:
-    now, stored = (yield from queries.now()), (yield from tables.read(_TABLE))
+def revoke(stamps: Mapping[str, object], scope: str = "") -> Steps[None]:
+    table = scopes.within(scope, _TABLE)
+    now, stored = (yield from queries.now()), (yield from tables.read(table))
     old = (mark for mark, until in stored.items() if float(until) < now - _KEEP_LAPSED)
-    yield from tables.delete(_TABLE, *old)
-    yield from tables.write(_TABLE, dict.fromkeys(marks(stamps), str(now + MARK_LIFE)))
+    yield from tables.delete(table, *old)
+    yield from tables.write(table, dict.fromkeys(marks(stamps), str(now + MARK_LIFE)))
 
 
-def is_any_revoked(call_marks: Collection[str], due: float) -> Steps[bool]:
+def is_any_revoked(call_marks: Collection[str], due: float, scope: str) -> Steps[bool]:
     """A revoke holds for each call that was due before it lapsed, however late a worker reaches the call."""
-    lapses = yield from tables.get_many(_TABLE, call_marks)
+    lapses = yield from tables.get_many(scopes.within(scope, _TABLE), call_marks)
     return any(until is not None and due <= float(until) for until in lapses)

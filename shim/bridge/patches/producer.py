@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from shim.bridge.ops import broker
 from shim.bridge.patches.beat import before_celerys_broker
-from shim.interop import outbox, publish
+from shim.interop import outbox, publish, send_retries
 from shim.interop.priority import is_lane
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ class _RoutingProducer:
             with outbox.untimed_if_own(headers.get("id")):
                 if queue and bridge.routes.get().goes_to_shim(headers, queue):
                     # An error here is the caller's. Falling back on Celery could run the call twice.
-                    self._enqueue(body, options, exchange, queue)
+                    with send_retries.applied(bridge.app.conf, options):
+                        self._enqueue(body, options, exchange, queue)
                     return None
             if is_lane(options.get("priority")):
                 options["priority"] = bridge.priorities.number(options["priority"])

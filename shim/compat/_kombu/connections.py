@@ -45,6 +45,8 @@ class Connections:
             "transport": conf.broker_transport,
             "ssl": conf.broker_use_ssl,
             "connect_timeout": conf.broker_connection_timeout,
+            "login_method": conf.broker_login_method,
+            "failover_strategy": conf.broker_failover_strategy,
         }
         given = {key: value for key, value in options.items() if value is not None}
         given["transport_options"] = {
@@ -71,7 +73,8 @@ class Connections:
             return
         if _place(connection) not in map(_place, (self.connection_for_write(), self.connection_for_read())):
             raise ConfigError(
-                f"This call was given a connection to {connection.as_uri()}, which is not the app's broker. "
+                f"This call was given a connection to {connection.as_uri()}, which is not the app's broker "
+                "or has another global_keyprefix. "
                 "Make a second app with that broker, and use that."
             )
 
@@ -111,4 +114,6 @@ class Connections:
 def _place(connection: Connection) -> tuple[object, ...]:
     """It is the same for every spelling of one URL."""
     found = connection.info()
-    return found["transport"], found["hostname"], found["port"], str(found["virtual_host"]).strip("/") or "0"
+    database = str(found["virtual_host"]).strip("/") or "0"
+    prefix = (connection.transport_options or {}).get("global_keyprefix") or ""
+    return found["transport"], found["hostname"], found["port"], database, prefix

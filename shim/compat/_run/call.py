@@ -23,6 +23,7 @@ from shim.compat.app import trace
 from shim.compat.backends.base import DisabledBackend
 from shim.compat.exceptions import Reject, Retry, TaskRevokedError, TimeLimitExceeded, WorkerLostError
 from shim.core.interface.queue import Delivery, Fate, results
+from shim.interop import revoke
 from shim.interop.as_native import native_result
 from shim.interop.call import ClaimedCall, Library, exception_info, logger, run_hook
 from shim.interop.soft_limit import SoftLimit
@@ -103,6 +104,8 @@ class StandaloneCall(ClaimedCall):
         )
 
     def _trace(self, hard_limit: float | None, soft_limit: float | None) -> Outcome | None:
+        if self.is_redelivered and self._end_if_succeeded():
+            return self.settlement.outcome()
         request, attempt = self.request, self.attempt
         attempt.headers = self.fields["headers"] or {}
         self.settlement.soft_limit = SoftLimit(soft_limit, exceptions.SoftTimeLimitExceeded, request)
@@ -123,6 +126,17 @@ class StandaloneCall(ClaimedCall):
             value.exception = info.retval  # Celery's main process receives it unwrapped.
             run_hook(request.on_failure, value, return_ok=True)
         return self.settlement.outcome()
+
+    def _end_if_succeeded(self) -> bool:
+        """The backend may have a success that the worker was lost too soon to tell the queue of."""
+        task, context = self.task, self.context()
+        is_wanted = task.app.conf.worker_deduplicate_successful_tasks and task.acks_late
+        if not is_wanted or revoke.stored_state(task.backend, context.id) != states.SUCCESS:
+            return False
+        logger.info("Task %s[%s] is skipped: it already completed successfully", task.name, context.id)
+        ending = Ending(states.SUCCESS, task.backend.get_result(context.id), keep=False)
+        self.settlement.close(task, context, ending, watched=False)
+        return True
 
     def _reject(self, reject: Reject, einfo: ExceptionInfo) -> Outcome | None:
         requeue = bool(reject.requeue and self.task.acks_late)

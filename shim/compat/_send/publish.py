@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from kombu.entity import Queue
+
 from shim.compat import signals
 from shim.compat._send import stored_steps
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import Effect
-from shim.interop import bindings, outbox
+from shim.interop import bindings, outbox, send_retries
 from shim.interop.publish import add_properties, encode, enqueue
 
 if TYPE_CHECKING:
-    from kombu.entity import Queue
-
     from shim.compat.app.amqp import AMQP, task_message
     from shim.interop.messages import DeliveryInfo
 
@@ -27,6 +27,8 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
         add_properties(properties, options)
     queue, exchange, routing_key = _address(amqp, options)
     declared = [queue] if queue else []
+    if entities := options.get("declare"):
+        declared += [entity for entity in entities if isinstance(entity, Queue)]
     came_by: DeliveryInfo = {"exchange": exchange, "routing_key": routing_key}
     shown: Any = _protocol_1_body(message) if defaults.protocol == 1 else body
 
@@ -51,7 +53,11 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
     compression = options.get("compression") or defaults.compression
     encoded = encode(headers, properties, body, came_by, serializer, compression)
     priority = app.priorities.offset(encoded.properties["priority"])
-    enqueue(app, encoded, targets, priority, member_of, waits_on, pages)
+    if defaults.has_retry_policy or "retry" in options or "retry_policy" in options:
+        with send_retries.applied(app.conf, options):
+            enqueue(app, encoded, targets, priority, member_of, waits_on, pages)
+    else:
+        enqueue(app, encoded, targets, priority, member_of, waits_on, pages)
 
     if signals.after_task_publish.receivers:
         signals.after_task_publish.send(sender=name, body=shown, headers=headers, **came_by)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kombu.entity import Exchange, Queue
@@ -15,7 +15,7 @@ from shim.compat.app import routes
 from shim.compat.app.routes import Router
 from shim.compat.utils.nodenames import anon_nodename
 from shim.compat.utils.saferepr import saferepr
-from shim.interop import messages
+from shim.interop import messages, send_retries
 from shim.interop.messages import Body, Embed, Headers, Properties
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ class Defaults(NamedTuple):
     sent_event: bool
     repr_levels: int
     protocol: int
+    has_retry_policy: bool
     version: int
 
 
@@ -92,11 +93,12 @@ class AMQP:
     ) -> _Queues:
         conf = self.app.conf
         routing_key = conf.task_default_routing_key or conf.task_default_queue
+        missing_type = conf.task_create_missing_queue_exchange_type or "direct"
         return self.queues_cls(
             queues or [Queue(conf.task_default_queue, self.default_exchange, routing_key)],
             self.default_exchange,
             conf.task_create_missing_queues if create_missing is None else create_missing,
-            autoexchange or self.autoexchange,
+            autoexchange or self.autoexchange or partial(Exchange, type=missing_type),
             conf.task_queue_max_priority if max_priority is None else max_priority,
             routing_key,
         )
@@ -131,6 +133,7 @@ class AMQP:
                 conf.task_send_sent_event,
                 conf.task_repr_maxlevels,
                 conf.task_protocol,
+                send_retries.patience(conf, {}) is not None,
             )
             self._defaults = Defaults(self.Router(), *values, conf.version)
         return self._defaults

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from shim.core.errors import BrokerError
 from shim.core.interface.queue import Steps, queries, tables
+from shim.interop import scopes
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -19,13 +20,18 @@ _RENEW_EVERY = 1.0
 _LEASE = 5.0
 
 
-def live_beats(destination: Collection[str] | None = None) -> Steps[list[str]]:
+def _table(app: Celery) -> str:
+    return scopes.within(scopes.control(app.conf), _TABLE)
+
+
+def live_beats(app: Celery, destination: Collection[str] | None = None) -> Steps[list[str]]:
     """The names of the beats that have remote control on and are not stuck."""
-    leases = yield from tables.read(_TABLE)
+    table = _table(app)
+    leases = yield from tables.read(table)
     if not leases:
         return []
     now = yield from queries.now()
-    yield from tables.delete(_TABLE, *(name for name, until in leases.items() if float(until) < now))
+    yield from tables.delete(table, *(name for name, until in leases.items() if float(until) < now))
     live = (name for name, until in leases.items() if float(until) >= now)
     return sorted(name for name in live if not destination or name in destination)
 
@@ -36,7 +42,7 @@ class Presence(threading.Thread):
     def __init__(self, app: Celery, node: str, max_tick_age: float) -> None:
         super().__init__(name="beat-presence", daemon=True)
         self._store = app.native.store
-        self._node = node
+        self._table, self._node = _table(app), node
         self._max_tick_age = max_tick_age or float("inf")
         self._stopping = threading.Event()
         self.ticked()
@@ -51,11 +57,11 @@ class Presence(threading.Thread):
                     self._store.run(self._renew())
             self._stopping.wait(_RENEW_EVERY)
         with suppress(BrokerError):
-            self._store.run(tables.delete(_TABLE, self._node))
+            self._store.run(tables.delete(self._table, self._node))
 
     def _renew(self) -> Steps[None]:
         now = yield from queries.now()
-        yield from tables.write(_TABLE, {self._node: str(now + _LEASE)})
+        yield from tables.write(self._table, {self._node: str(now + _LEASE)})
 
     def stop(self) -> None:
         self._stopping.set()

@@ -7,13 +7,12 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
-from kombu.utils import json
-
 from shim.compat._state import app_or_default
-from shim.compat.events.event import CLOCK, TOPIC, Event, group_from
+from shim.compat.events.event import CLOCK, Event, encode, group_from
 from shim.compat.utils.nodenames import anon_nodename
 from shim.core.errors import BrokerError
 from shim.core.interface.queue import log_outage, topics
+from shim.interop import scopes
 from shim.interop.hidden import masked_event
 
 if TYPE_CHECKING:
@@ -42,6 +41,7 @@ class EventDispatcher:
         self.app = app_or_default(app or self.app)
         self.app._check_connection(connection)
         self.hostname, self.enabled = hostname or anon_nodename(), enabled
+        self.serializer = serializer or self.app.conf.event_serializer
         self.groups = set(groups or ())
         self.pid = os.getpid()
 
@@ -54,8 +54,9 @@ class EventDispatcher:
         event = Event(
             type, origin | {"clock": None if blind else self.clock.forward()}, **masked_event(type, fields)
         )
+        topic = scopes.events_topic(self.app.conf)
         try:
-            self.app.native.store.run(topics.publish(TOPIC, json.dumps(event)))
+            self.app.native.store.run(topics.publish(topic, encode(event, self.serializer)))
         except BrokerError as error:
             log_outage(error)
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from kombu.utils import json
-
 from shim.compat._state import app_or_default
-from shim.compat.events.event import TOPIC
+from shim.compat.events.event import decode
 from shim.core.interface.queue import topics
-from shim.interop import bindings
+from shim.interop import bindings, scopes
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -33,12 +31,15 @@ class EventReceiver:
         routing_key: str = "#",
         node_id: str | None = None,
         app: Celery | None = None,
+        *,
+        accept: Iterable[str] | None = None,
         **queue_options: Any,
     ) -> None:
         self.app = app_or_default(app or self.app)
         self.app._check_connection(channel)
         self.handlers = {} if handlers is None else handlers
         self.routing_key = routing_key
+        self.accept = set(accept or (self.app.conf.event_serializer, "json"))
 
     def capture(self, limit: int | None = None, timeout: float | None = None, wakeup: bool = True) -> None:
         """Handle `limit` events. Raises `TimeoutError` if none comes for `timeout` seconds."""
@@ -48,7 +49,7 @@ class EventReceiver:
         self, limit: int | None = None, timeout: float | None = None, wakeup: bool = True
     ) -> Iterator[None]:
         handled, heard_at = 0, time.monotonic()
-        with topics.watch(self.app.native.store, TOPIC) as receive:
+        with topics.watch(self.app.native.store, scopes.events_topic(self.app.conf)) as receive:
             while not self.should_stop and handled != (limit or -1):
                 self.on_iteration()
                 notice = receive(min(timeout or 1.0, 1.0))
@@ -58,7 +59,7 @@ class EventReceiver:
                 elif notice[1] is None:
                     if wakeup:
                         self.wakeup_workers()
-                elif self._receive(json.loads(notice[1])):
+                elif self._receive(decode(notice[1], self.accept)):
                     handled, heard_at = handled + 1, time.monotonic()
                     yield
 

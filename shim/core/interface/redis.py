@@ -1,7 +1,7 @@
 """Reaching a Redis for keys that are not the queue's."""
 
 from shim.core.ops.foreign import ForeignKey, ForeignKeys, ForeignScript
-from shim.core.redis import credentials, driver
+from shim.core.redis import credentials, driver, outages
 from shim.core.redis.address import Address, is_option
 from shim.core.redis.driver import Fault, Node, redis
 from shim.core.redis.outages import Refused
@@ -20,5 +20,6 @@ __all__ = [
     "driver",
     "hash_slot",
     "is_option",
+    "outages",
     "redis",
 ]

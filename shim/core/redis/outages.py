@@ -2,6 +2,9 @@
 
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from shim.core.errors import AccessDenied, BrokerError, ConfigError
 from shim.core.redis import driver
@@ -12,6 +15,18 @@ from shim.core.redis.driver import Fault
 PATIENCE = 2.25
 
 _NO_DATABASE = re.compile(r"DB index is out of range|SELECT is not allowed|unknown command .SELECT")
+
+_patience: ContextVar[float] = ContextVar("shim.patience")
+
+
+@contextmanager
+def patient_for(seconds: float) -> Iterator[None]:
+    """Make each request of this context try for that long, in place of `PATIENCE`."""
+    token = _patience.set(seconds)
+    try:
+        yield
+    finally:
+        _patience.reset(token)
 
 
 class Refused(BrokerError):
@@ -39,7 +54,7 @@ class Outage:
         """Callers that queued for a connection during an outage do not each wait out a timeout."""
         failed_at, cause = self._failure
         if failed_at > self.answered_at and failed_at > max(
-            self._patient_since(started) + PATIENCE, own_failure
+            self._patient_since(started) + _patience.get(PATIENCE), own_failure
         ):
             raise self._unreachable(cause)
 
@@ -76,7 +91,7 @@ class Outage:
             self._address.follow(driver.moved_to(error))
         else:
             self._failure = (time.monotonic(), cause)
-        if time.monotonic() - self._patient_since(started) > PATIENCE:
+        if time.monotonic() - self._patient_since(started) > _patience.get(PATIENCE):
             raise self._unreachable(cause) from None
         return min(0.05 * (tries - 1), 0.25)
 

@@ -31,9 +31,10 @@ CALL_OPTIONS: Rows = {
         parent_id priority queue replaced_task_nesting reply_to result_cls retries root_id
         route_name router routing_key serializer shadow soft_time_limit task_id task_type throw time_limit
     """),
-    **moot("connection producer publisher", "Every send uses the app's own pool of Redis connections."),
-    **moot("retry retry_policy", reasons.SENDS_ARE_RETRIED),
+    **works("connection producer publisher", "One that leads to another broker or key prefix raises."),
+    **works("declare", "The call is routed by these queues' bindings too."),
+    **works("retry retry_policy", reasons.SENDS_ARE_RETRIED),
     **moot("delivery_mode", reasons.ALWAYS_DURABLE),
-    **moot("confirm_timeout declare immediate mandatory timeout", reasons.AMQP_ONLY),
+    **moot("confirm_timeout immediate mandatory timeout", reasons.AMQP_ONLY),
     **moot("event_dispatcher", "The app sends the `task-sent` event itself."),
 }

@@ -5,7 +5,11 @@ import re
 from shim.interop.support.entry import When, spelling
 
 NO_PREFETCH = "A worker claims a job only when it has a free slot, so nothing is prefetched."
-SENDS_ARE_RETRIED = "A send is safe to repeat, so the queue retries it for a few seconds, and then raises."
+SENDS_ARE_RETRIED = (
+    "A send tries for as long as the policy's intervals add up to, and for 2 s at least. "
+    "With retries off, it tries for 0.25 s. A workflow follows the app's policy."
+)
+KEEPS_APPS_APART = "It keeps [apps that share a database](tasks.md#apps-that-share-a-database) apart."
 ALWAYS_DURABLE = "Every job is as durable as the Redis that holds it."
 NO_GOSSIP = "Workers share their state through Redis, and do not talk to each other."
 REVOKES_IN_REDIS = "Revokes are kept in Redis, so they outlive a worker without a state file."

@@ -18,14 +18,12 @@ SETTINGS: Rows = {
     """),
     **moot("task_default_delivery_mode", reasons.ALWAYS_DURABLE),
     **moot("task_queue_max_priority", "Every queue has priorities."),
-    **moot(
-        "task_create_missing_queue_exchange_type task_create_missing_queue_type task_default_queue_type",
-        reasons.AMQP_ONLY,
-    ),
+    **works("task_create_missing_queue_exchange_type"),
+    **moot("task_create_missing_queue_type task_default_queue_type", reasons.AMQP_ONLY),
     **works(
         "task_protocol", "With 1, publish signals get that protocol's body. A job is stored alike either way."
     ),
-    **moot("task_publish_retry task_publish_retry_policy", reasons.SENDS_ARE_RETRIED),
+    **works("task_publish_retry task_publish_retry_policy", reasons.SENDS_ARE_RETRIED),
     # The broker
     **works("broker_url", "It names the queue's Redis. With any other broker, `SHIM_URL` does."),
     **works("broker_transport_options", "See the transport options."),
@@ -36,11 +34,12 @@ SETTINGS: Rows = {
     """),
     **moot(
         """
-        broker_channel_error_retry broker_failover_strategy broker_heartbeat broker_heartbeat_checkrate
-        broker_login_method broker_native_delayed_delivery_queue_type
+        broker_channel_error_retry broker_heartbeat broker_heartbeat_checkrate
+        broker_native_delayed_delivery_queue_type
         """,
         reasons.AMQP_ONLY,
     ),
+    **works("broker_failover_strategy broker_login_method", "They apply to `drain` and `app.connection()`."),
     **moot("broker_pool_acquire_timeout broker_pool_limit", "Jobs are not sent through kombu's pool."),
     # Results
     **refused("result_backend", *reasons.OTHER_BACKENDS, reasons.OTHER_BACKEND),
@@ -105,8 +104,9 @@ SETTINGS: Rows = {
         "worker_enable_soft_shutdown_on_idle worker_eta_task_limit worker_timer_precision",
         "A job waits in Redis until it is due.",
     ),
+    **works("worker_deduplicate_successful_tasks"),
     **moot(
-        "worker_cancel_long_running_tasks_on_connection_loss worker_deduplicate_successful_tasks",
+        "worker_cancel_long_running_tasks_on_connection_loss",
         "A lost connection redelivers nothing: a job stays with its worker while that worker's lease holds.",
     ),
     **moot(
@@ -130,11 +130,12 @@ SETTINGS: Rows = {
         beat_remote_control_max_tick_age beat_schedule beat_schedule_filename beat_scheduler beat_sync_every
     """),
     # Control and events
+    **works("control_exchange event_exchange", reasons.KEEPS_APPS_APART),
+    **works("event_serializer"),
     **moot(
         """
-        control_exchange control_queue_durable control_queue_exclusive control_queue_expires control_queue_ttl
-        event_exchange event_queue_durable event_queue_exclusive event_queue_expires event_queue_prefix
-        event_queue_ttl event_serializer
+        control_queue_durable control_queue_exclusive control_queue_expires control_queue_ttl
+        event_queue_durable event_queue_exclusive event_queue_expires event_queue_prefix event_queue_ttl
         """,
         "Control messages and events travel through the queue's own Redis keys, not through kombu queues.",
     ),
@@ -148,18 +149,19 @@ TRANSPORT_OPTIONS: Rows = {
         queue_order_strategy sentinel_kwargs socket_connect_timeout socket_keepalive socket_keepalive_options
         socket_timeout
     """),
-    **works("sep", "It is used to read the messages left in Celery's queues."),
+    **works("sep unacked_index_key unacked_key", "It is used to read the messages left in Celery's queues."),
+    **works("fanout_prefix", reasons.KEEPS_APPS_APART),
     **moot("health_check_interval", "A dead connection is replaced, and the call is repeated."),
     **moot("max_connections", "It sizes kombu's pool, and the queue keeps its own connections."),
     **moot(
         """
-        ack_emulation unacked_index_key unacked_key unacked_mutex_expire unacked_mutex_key
+        ack_emulation unacked_mutex_expire unacked_mutex_key
         unacked_restore_interval unacked_restore_limit unacked_restore_throttle visibility_timeout
         """,
         "A worker's lease holds its jobs for as long as they run, and they are recovered when it ends.",
     ),
     **moot(
-        "body_encoding deadletter_queue fanout_patterns fanout_prefix sentinel_fanout_compat",
+        "body_encoding deadletter_queue fanout_patterns sentinel_fanout_compat",
         "It shapes kombu's keys and messages, and the queue has its own.",
     ),
     **moot("retry_on_timeout", "Every call to the queue is safe to repeat, and is retried after a timeout."),

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 from kombu.utils import json
 
 from shim.core.interface.queue import BATCH, fleet, queries
-from shim.interop import outbox
+from shim.interop import outbox, scopes
 from shim.interop.messages import KIND
 from shim.interop.worker.inspect_commands import describe
 from shim.interop.worker.remote import nok
@@ -64,7 +64,9 @@ class WorkerCommand:
         self._members = {
             member.id: member
             for member in outbox.run(app, fleet.roster())
-            if COMMAND in member.info["commands"] and audience.includes(member.name)
+            if COMMAND in member.info["commands"]
+            and scopes.hears(app.conf, member.info)
+            and audience.includes(member.name)
         }
 
     @property

@@ -18,10 +18,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from shim.core.errors import AccessDenied, BrokerError, ConfigError
 from shim.core.interface.pools import WorkerSettings, logging_under
-from shim.core.interface.queue import CURRENT, GATHER, queries
-from shim.interop import bindings
+from shim.core.interface.queue import CURRENT, GATHER, fleet, patiently, queries
+from shim.interop import bindings, scopes
 from shim.interop.messages import KIND
-from shim.interop.redis_url import queue_order
+from shim.interop.redis_url import queue_order, unused_key_prefix
 from shim.interop.worker.autoscale import Limits, limits, scale
 from shim.interop.worker.broadcast import COMMAND
 from shim.interop.worker.job_counts import JobCounts
@@ -110,7 +110,7 @@ class WorkerLife:
         raise NotImplementedError
 
     def roster_info(self) -> dict[str, object]:
-        return {"tasks": list(self.app.tasks)}
+        return {"tasks": list(self.app.tasks), **scopes.roster_info(self.app.conf)}
 
     def before_start(self) -> None:
         """The worker has no pool yet."""
@@ -197,6 +197,9 @@ class WorkerLife:
         return float(rising * (rising + 1) + (retries - rising) * 32)
 
     def _on_ready(self) -> None:
+        if unused_key_prefix(self.app.conf) is not None:
+            workers = patiently(lambda: self.app.native.store.run(fleet.roster()))
+            scopes.require_apart(self.app.conf, (worker.info for worker in workers))
         self._ready = True
         self.consumer.start()
         self._share_bindings()

@@ -10,7 +10,7 @@ def test_a_beat_answers_only_while_it_ticks(redis_url, monkeypatch):
     beat = presence.Presence(app, "celerybeat@here", max_tick_age=0.2)
 
     def live(*destination):
-        return app.native.store.run(presence.live_beats(destination))
+        return app.native.store.run(presence.live_beats(app, destination))
 
     beat.start()
     try:

@@ -73,7 +73,7 @@ class Control:
     def _beats(self) -> list[str]:
         from shim.compat.beat.presence import live_beats
 
-        return outbox.run(self.app, live_beats())
+        return outbox.run(self.app, live_beats(self.app))
 
     def purge(self, connection: Connection | None = None) -> int:
         """Discard the jobs that wait in the app's queues, scheduled ones too. Returns how many."""

@@ -19,7 +19,7 @@ from shim.compat.canvas._runtime.barrier import Arrival, Barrier, Position
 from shim.compat.canvas.members import LazyMembers
 from shim.compat.canvas.signature_dict import Stored, plain
 from shim.compat.canvas.signatures import Signature
-from shim.interop import outbox
+from shim.interop import outbox, send_retries
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -81,7 +81,8 @@ def _send_members(
             if barrier:
                 barrier.admit(effects, [member for _, member in batch], last)
             elif effects:
-                outbox.emit(app, *effects)
+                with send_retries.applied(app.conf, {}):
+                    outbox.emit(app, *effects)
     except BaseException as error:
         if barrier:
             barrier.give_up(error)
