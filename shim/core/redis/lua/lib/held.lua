@@ -19,7 +19,12 @@ local function format_admission(sequence, may_start, name)
   return string.format(may_start and '%d 0 0 ' or '%d 0 1 ', sequence) .. name
 end
 
+local function must_wait(admission)
+  return string.find(admission, '^%d+ 0 1 ') ~= nil
+end
+
+-- Gives the sequence, the task and the key, or nothing for a claim without an admission.
 local function parse_admission(text)
-  local sequence, must_wait, name, line_key = match(text or '', '^(%d+) %d+ (%d+) ([^\t]*)\t?(.*)')
-  return {sequence = tonumber(sequence or ''), must_wait = must_wait == '1', name = name, line_key = line_key}
+  local sequence, name, line_key = match(text or '', '^(%d+) %d+ %d+ ([^\t]*)\t?(.*)')
+  return tonumber(sequence or ''), name, line_key
 end

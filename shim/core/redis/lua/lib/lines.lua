@@ -15,22 +15,37 @@ local function load_task(name)
   if not tasks[name] then
     local text = call('HGET', RULES, name)
     -- `total` names the task's own permits. Its plain name is that of the key ''.
-    tasks[name] = {name = name, total = name .. '\t', text = text, rule = parse_rule(text), keys = {}, changed = {}}
+    tasks[name] = {name = name, total = name .. '\t', text = text, rule = parse_rule(text), keys = {}}
+    tasks[name].changed, tasks[name].unparked = {}, {}
   end
   return tasks[name]
 end
 
 -- A key's state is the id that holds its order, then for each of its lines: where it waits (a queue and a rank),
 -- its first job's sequence, its size, and how many of its jobs may start.
-local function read_key(task, key)
-  local text = call('HGET', KEY_STATES .. task.name, key) or ''
+local function parse_key(task, key, text)
   local name = key == '' and task.name or task.total .. key
-  local state = {key = key, name = name, text = text, holder = match(text, '^[^\n]*'), lines = {}}
+  -- Lua would otherwise grow the table for each later field.
+  local state = {
+    key = key, name = name, text = text, holder = match(text, '^[^\n]*'), lines = {},
+    room = false, later = false, is_changed = false, has_moved = false, has_started = false,
+  }
   for where, head, size, ready in string.gmatch(text, '\n([^\t]*\t%d+)\t(%d+)\t(%d+)\t(%d+)') do
     size = tonumber(size)
     state.lines[where] = {head = tonumber(head), size = size, counted = size, ready = tonumber(ready)}
   end
   return state
+end
+
+local function read_key(task, key)
+  return parse_key(task, key, call('HGET', KEY_STATES .. task.name, key) or '')
+end
+
+local function read_keys(task, keys)
+  for index, text in ipairs(keys[1] and call('HMGET', KEY_STATES .. task.name, unpack(keys)) or {}) do
+    local key = keys[index]
+    task.keys[key] = task.keys[key] or parse_key(task, key, text or '')
+  end
 end
 
 -- Gives a key's state, which the next flush reviews.
@@ -203,6 +218,7 @@ end
 
 local function flush_task(task)
   local changes = {offers = {}, states = {}, emptied = {}, busy = {}, idle = {}}
+  call_for_each('HDEL', PARKED, task.unparked)
   for _, state in ipairs(task.changed) do review_key(task, state, changes) end
   call_for_each('HDEL', KEY_STATES .. task.name, changes.emptied)
   call_for_each('HSET', KEY_STATES .. task.name, changes.states)
@@ -236,7 +252,7 @@ local function flush_task(task)
     task.text, is_ruled[task.name] = false, false
     call('HDEL', RULES, task.name)
   end
-  task.changed, task.reviews_offers, task.has_new_rule, task.room = {}, false, false, nil
+  task.changed, task.unparked, task.reviews_offers, task.has_new_rule, task.room = {}, {}, false, false, nil
 end
 
 function flush_lines()

@@ -37,6 +37,7 @@ local function open_offer(claimer, offer)
   local turns = TURNS .. task.total .. offer.where
   offer.task, offer.next = task, 1
   offer.keys = call('ZRANGE', turns, '0', string.format('%d', claimer.free - 1))
+  read_keys(task, offer.keys)
   if task.rule.is_keyed then
     -- Bare jobs go first. In an ordered task the others wait for them, since any of them may be the older.
     offer.has_bare = call('ZSCORE', turns, '')
@@ -57,7 +58,7 @@ local function pop_line(offer, state)
   if not line or line.size == 0 then return nil end
   local key, sequence = unpack(call('ZPOPMIN', line_name(offer.name, state.key, offer.where)))
   line.size, line.head, state.has_moved = key and line.size - 1 or 0, nil, true
-  if key then call('HDEL', PARKED, key) end
+  if key then append(offer.task.unparked, key) end
   return key, tonumber(sequence or 0)
 end
 

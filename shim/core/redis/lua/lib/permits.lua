@@ -8,10 +8,10 @@ local function hold_permits(task, state, key)
 end
 
 local function release_permits(key, claim)
-  local admission = parse_admission(claim.admission)
-  if not admission.name then return end
-  local task = load_task(admission.name)
-  local state = touch_key(task, admission.line_key)
+  local _, name, line_key = parse_admission(claim.admission)
+  if not name then return end
+  local task = load_task(name)
+  local state = touch_key(task, line_key)
   call('SREM', PERMITS .. state.name, key)
   if task.rule.total.concurrency > 0 then call('SREM', PERMITS .. task.total, key) end
   state.room, state.has_moved, state.has_started = nil, true, false

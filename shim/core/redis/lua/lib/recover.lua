@@ -9,11 +9,10 @@ local function recover_job(key, fate, claim)
   call('HDEL', STOPS, key)
   if not job then return end
   if match(fate, '^lost') or match(fate, '^crashed') then job.losses = job.losses + 1 end
-  local admission = parse_admission(claim.admission)
-  if job.fate == '' and admission.must_wait and not signal and job.losses <= MOST_BARE_LOSSES then
+  if job.fate == '' and must_wait(claim.admission or '') and not signal and job.losses <= MOST_BARE_LOSSES then
     -- The job never started: its worker was only working out its key.
     save_job(key, job)
-    return line_up(key, job, admission.sequence)
+    return line_up(key, job, (parse_admission(claim.admission)))
   end
   -- A job that was claimed after its expiry never ran its body, and must not now.
   if job.fate == '' and job.expires ~= '' and tonumber(job.expires) <= tonumber(claim.started or 0) then

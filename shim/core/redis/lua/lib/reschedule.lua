@@ -17,7 +17,7 @@ local function reschedule(key, verb, detail, claim, worker)
   if call('HEXISTS', STOPS, key) == 1 then return recover_job(key, 'aborted', claim) end
   local job = load_or_dead_letter(key)
   if not job then return end
-  local sequence = parse_admission(claim.admission).sequence
+  local sequence = parse_admission(claim.admission)
   if verb == 'line_up' then
     -- A worker whose task has no key may serve beside a newer one whose task has. Its jobs share the empty key.
     if job.line_key == '' and (detail ~= '' or load_task(job.name).rule.is_keyed) then

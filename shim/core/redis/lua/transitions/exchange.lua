@@ -30,7 +30,7 @@ end
 local function reply(keys, records, admissions, due)
   local unadmitted = {}
   for key, admission in next, admissions do
-    if parse_admission(admission).must_wait then unadmitted[#unadmitted + 1] = key end
+    if must_wait(admission) then unadmitted[#unadmitted + 1] = key end
   end
   local due_in = due ~= nil and math.max(math.min(due - now, DAY), 0)
   -- Only a consumer with a slot left free goes on to sleep, and needs to know on which queues.
