@@ -7,14 +7,14 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from shim import compat
 from shim.compat.local import Proxy
 from shim.compat.utils.threads import LocalStack
 
 if TYPE_CHECKING:
-    from shim.compat._typing import CurrentApp
+    from shim.compat._typing import CurrentApp, CustomTask
     from shim.compat.app.base import Celery
     from shim.compat.app.task import Task
 
@@ -116,4 +116,4 @@ def _get_active_apps() -> weakref.WeakSet[Celery]:
 
 
 current_app = cast("CurrentApp", Proxy(get_current_app))
-current_task = cast("Task", Proxy(get_current_task))
+current_task = cast("CustomTask[..., Any, Any]", Proxy(get_current_task))

@@ -1,19 +1,29 @@
-"""A mypy plugin for the calls that annotations cannot check: `apply_async((1, 2))`, `.s()` and `.si()`.
+"""A mypy plugin for what annotations cannot check: `apply_async`, `.s()`, and the attributes of `base=`.
 
 Enable it with `plugins = ["shim.compat.mypy"]`. What it cannot see in the source, it accepts.
 """
 
+import difflib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from mypy import nodes
+from mypy import errorcodes, nodes
 from mypy.checker import TypeChecker
 from mypy.maptype import map_instance_to_supertype
-from mypy.plugin import MethodSigContext, Plugin
-from mypy.types import CallableType, FunctionLike, Instance, NoneType, Parameters, get_proper_type
+from mypy.plugin import AttributeContext, MethodSigContext, Plugin
+from mypy.types import CallableType, FunctionLike, Instance, NoneType, Parameters, Type, get_proper_type
 
-TASK = "shim.compat.app.task.Task"
+from shim.interop.support.options import CALL_OPTIONS
+
+_TASKS = ("shim.compat.app.task.Task", "shim.compat._tasks.native_types.CeleryCalls")
+_CUSTOM_TASK = "shim.compat._typing.CustomTask"
+# kombu's transports read these. Celery passes them on, as it does any option that it does not know.
+_TRANSPORT_OPTIONS = """
+    DelaySeconds MessageAttributes MessageDeduplicationId MessageGroupId correlation_id expiration
+    delay_seconds message_attributes message_id origin stamped_headers
+"""
+_OPTIONS = sorted({*CALL_OPTIONS, *_TRANSPORT_OPTIONS.split()})
 
 
 @dataclass
@@ -76,8 +86,8 @@ def _is_absent(pack: nodes.Expression | None) -> bool:
 _METHODS = {
     "apply": (_packed, False),
     "apply_async": (_packed, False),
+    "apply_async_on_commit": (_packed, False),
     "s": (_spread, True),
-    "si": (_spread, False),
     "signature": (_packed, True),
     "subtask": (_packed, True),
 }
@@ -87,7 +97,7 @@ def _parameters(receiver: object, method: str) -> Parameters | None:
     if not isinstance(receiver, Instance):
         return None
     owner = receiver.type.get_containing_type_info(method)
-    if owner is None or owner.fullname != TASK:  # An override may add or remove arguments.
+    if owner is None or owner.fullname not in _TASKS:  # An override may add or remove arguments.
         return None
     parameters = get_proper_type(map_instance_to_supertype(receiver, owner).args[0])
     return parameters if isinstance(parameters, Parameters) else None
@@ -109,6 +119,37 @@ def _function(
     )
 
 
+def _check_options(ctx: MethodSigContext, call: nodes.CallExpr) -> None:
+    names = [name for name in call.arg_names if name]
+    task = get_proper_type(ctx.type)
+    # A stamp is an option of the caller's own, and a base class may take more.
+    takes_more = "stamped_headers" in names or (isinstance(task, Instance) and _base_takes_options(task))
+    for name in names:
+        if name not in _OPTIONS:
+            close = difflib.get_close_matches(name, _OPTIONS, 1, 0.8 if takes_more else 0.6)
+            if close or not takes_more:
+                hint = f'; did you mean "{close[0]}"?' if close else ""
+                ctx.api.fail(
+                    f'Unknown option "{name}" for "apply_async"{hint}', call, code=errorcodes.CALL_ARG
+                )
+
+
+def _base_takes_options(task: Instance) -> bool:
+    if task.type.fullname != _CUSTOM_TASK:
+        return False
+    base = get_proper_type(task.args[2])
+    owner = base.type.get_containing_type_info("apply_async") if isinstance(base, Instance) else None
+    return owner is None or owner.fullname not in _TASKS
+
+
+def _attribute_of_base(name: str, ctx: AttributeContext) -> Type:
+    task, checker = get_proper_type(ctx.type), ctx.api
+    base = get_proper_type(task.args[2]) if isinstance(task, Instance) and len(task.args) == 3 else None
+    if isinstance(base, Instance) and isinstance(checker, TypeChecker):
+        return checker.expr_checker.analyze_external_member_access(name, base, ctx.context)
+    return ctx.default_attr_type
+
+
 def _check(method: str, ctx: MethodSigContext) -> FunctionLike:
     call, checker = ctx.context, ctx.api
     parameters = _parameters(get_proper_type(ctx.type), method)
@@ -117,6 +158,9 @@ def _check(method: str, ctx: MethodSigContext) -> FunctionLike:
     read, is_partial = _METHODS[method]
     given = read(call)
     name = getattr(getattr(call.callee, "expr", None), "name", "the task")
+
+    if method.startswith("apply_async"):
+        _check_options(ctx, call)
 
     def check_after(filled: int) -> None:
         checker.expr_checker.check_call(
@@ -142,6 +186,10 @@ class TaskCallPlugin(Plugin):
     def get_method_signature_hook(self, fullname: str) -> Callable[[MethodSigContext], FunctionLike] | None:
         method = fullname.rpartition(".")[2]
         return partial(_check, method) if method in _METHODS else None
+
+    def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
+        owner, _, name = fullname.rpartition(".")
+        return partial(_attribute_of_base, name) if owner == _CUSTOM_TASK else None
 
 
 def plugin(version: str) -> type[Plugin]:

@@ -1,11 +1,11 @@
-"""Turning a function into a task, and the types of the decorators that do it."""
+"""Turning a function into a task."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any
 
 from shim.compat.utils.functional import head_from_fun
 from shim.core.interface.queue import as_written
@@ -16,60 +16,6 @@ from shim.interop.task_options import TaskOptions
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
     from shim.compat.app.task import Task
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-
-class _Plain(Protocol):
-    def __call__(self, fun: Callable[P, R], /) -> Task[P, R]: ...
-
-
-class _Bound(Protocol):
-    def __call__(self, fun: Callable[Concatenate[Any, P], R], /) -> Task[P, R]: ...
-
-
-class _Unchecked(Protocol):
-    def __call__(self, fun: Callable[..., Any], /) -> Task[..., Any]: ...
-
-
-class Decorator(Protocol):
-    """`app.task` and `shared_task`. `pydantic=True` lets callers pass plain data, so it checks none."""
-
-    @overload
-    def __call__(
-        self,
-        fun: Callable[P, R],
-        /,
-        *,
-        bind: Literal[False] = False,
-        pydantic: Literal[False] = False,
-        **options: Any,
-    ) -> Task[P, R]: ...
-    @overload
-    def __call__(
-        self,
-        fun: Callable[Concatenate[Any, P], R],
-        /,
-        *,
-        bind: Literal[True],
-        pydantic: Literal[False] = False,
-        **options: Any,
-    ) -> Task[P, R]: ...
-    @overload
-    def __call__(self, fun: Callable[..., Any], /, *, pydantic: bool, **options: Any) -> Task[..., Any]: ...
-    @overload
-    def __call__(self, fun: Callable[..., Any], /, *, bind: bool, **options: Any) -> Task[..., Any]: ...
-    @overload
-    def __call__(
-        self, *, bind: Literal[False] = False, pydantic: Literal[False] = False, **options: Any
-    ) -> _Plain: ...
-    @overload
-    def __call__(
-        self, *, bind: Literal[True], pydantic: Literal[False] = False, **options: Any
-    ) -> _Bound: ...
-    @overload
-    def __call__(self, **options: Any) -> _Unchecked: ...
 
 
 def decorate(
@@ -121,7 +67,7 @@ def task_from(app: Celery, fun: Callable[..., object], name: str, options: dict[
         "name": name,
     }
     task: Task = type(fun.__name__, (base,), namespace)()
-    task.__qualname__ = getattr(fun, "__qualname__", fun.__name__)  # type: ignore[attr-defined]
+    task.__qualname__ = getattr(fun, "__qualname__", fun.__name__)
     return task
 
 

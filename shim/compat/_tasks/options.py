@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from shim.compat._state import get_current_app
@@ -11,6 +11,8 @@ from shim.compat.utils.threads import LocalStack
 
 if TYPE_CHECKING:
     from datetime import datetime, timedelta
+
+    from kombu import Exchange, Queue
 
     from shim.compat.app.base import Celery
     from shim.compat.worker import request
@@ -69,6 +71,18 @@ class TaskOptions:
             )
         ),
     )
+
+    # A task has these only if it was given them.
+    queue: str | Queue | None
+    exchange: str | Exchange | None
+    routing_key: str | None
+    compression: str | None
+    autoretry_for: Sequence[type[BaseException]]
+    dont_autoretry_for: Sequence[type[BaseException]]
+    retry_kwargs: dict[str, Any]
+    retry_backoff: bool | float
+    retry_backoff_max: float
+    retry_jitter: bool
 
     app = _BoundApp()
     request_stack = LocalStack()

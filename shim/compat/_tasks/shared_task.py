@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 from shim.compat import _state
 from shim.compat._tasks.catalog import Definition
-from shim.compat._tasks.decorator import Decorator, decorate
+from shim.compat._tasks.decorator import decorate
 from shim.compat.local import Proxy
 from shim.core.interface.queue import NameGuard
 
 if TYPE_CHECKING:
+    from shim.compat._tasks.decorator_types import Decorator
     from shim.compat.app.base import Celery
     from shim.compat.app.task import Task
 
@@ -70,4 +71,4 @@ def _shared_task(*args: Any, **options: Any) -> object:
     return decorate(lambda fun: _declare(fun, options), args, options)
 
 
-shared_task = cast(Decorator, _shared_task)
+shared_task = cast("Decorator", _shared_task)

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from click import Parameter
 
     from shim.compat import result, worker
+    from shim.compat._tasks.decorator_types import Decorator
+    from shim.compat._tasks.native_types import NativeApp
     from shim.compat._typing import ConfiguredBackend
     from shim.compat.app.amqp import AMQP
     from shim.compat.app.control import Control
@@ -44,7 +46,6 @@ if TYPE_CHECKING:
     from shim.compat.backends.base import Backend
     from shim.compat.events import Events
     from shim.compat.loaders.base import BaseLoader
-    from shim.core.interface.queue import App
 
 T = TypeVar("T")
 TaskT = TypeVar("TaskT", bound="BaseTask")
@@ -207,11 +208,11 @@ class Celery(ConfigMixin, Connections, StandaloneApp):
         return self.subclass_with_self(WorkController)
 
     @cached_property
-    def native(self) -> App:
+    def native(self) -> NativeApp:
         """The core `App`. Tasks declared on it run in this app's workers."""
         from shim.compat._run.core_app import native_app
 
-        return native_app(self)
+        return cast("NativeApp", native_app(self))
 
     def set_current(self) -> None:
         _state._set_current_app(self)
@@ -231,7 +232,7 @@ class Celery(ConfigMixin, Connections, StandaloneApp):
     # Tasks
 
     if TYPE_CHECKING:
-        task: decorator.Decorator
+        task: Decorator
     else:
 
         def task(self, *args, **opts):

@@ -43,7 +43,7 @@ def add_builtin_tasks(app: Celery) -> None:
         celery_chords.unlock(task, *args, **kwargs)
 
     # Only Celery sends this one, for chords that it began on a result backend that must be polled.
-    polling = {"bind": True, "max_retries": None, "ignore_result": True}
+    polling: dict[str, Any] = {"bind": True, "max_retries": None, "ignore_result": True}
     app.task(name="celery.chord_unlock", shared=False, lazy=False, **polling)(chord_unlock)
     plain: list[Callable[..., object]] = [backend_cleanup, accumulate, map, starmap, chunks, chord]
     for function in plain:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 from kombu.exceptions import OperationalError
 
@@ -15,6 +15,7 @@ from shim.compat._tasks.call_scope import call_scope
 from shim.compat._tasks.context import Context
 from shim.compat._tasks.hooks import TaskHooks
 from shim.compat._tasks.options import TaskOptions
+from shim.compat._tasks.typed_calls import TypedCalls
 from shim.compat.app.registry import _unpickle_task_v2
 from shim.compat.exceptions import Ignore, MaxRetriesExceededError
 from shim.interop.typed.methods import add_typed_calls
@@ -47,7 +48,7 @@ _SENT_ATTRIBUTES = (
 )
 
 
-class Task(TaskOptions, TaskHooks, Generic[P, R]):
+class Task(TaskOptions, TaskHooks, TypedCalls[P, R], Generic[P, R]):
     """A function that workers can run. Subclass it to add hooks, or to wrap `__call__` and `apply_async`."""
 
     MaxRetriesExceededError = MaxRetriesExceededError
@@ -256,7 +257,7 @@ class Task(TaskOptions, TaskHooks, Generic[P, R]):
     def s(self, /, *args: Any, **kwargs: Any) -> Signature:
         return self.signature(args, kwargs)
 
-    def si(self, /, *args: Any, **kwargs: Any) -> Signature:
+    def si(self, /, *args: P.args, **kwargs: P.kwargs) -> Signature:
         return self.signature(args, kwargs, immutable=True)
 
     def chunks(self, it: Iterable[object], n: int) -> compat.chunks:
@@ -337,9 +338,20 @@ class Task(TaskOptions, TaskHooks, Generic[P, R]):
             return f"<unbound {type(self).__name__}>"
         return f"<@task: {self.name} of {self._app.main or '__main__'} at {id(self._app):#x}>"
 
-    if TYPE_CHECKING:  # Unknown decorator options become attributes, and Django adds methods.
+    if TYPE_CHECKING:  # The decorator, its proxy and Django's base class add these.
+        __wrapped__: Callable[..., Any]
+        __qualname__: str
+        _orig_run: Callable[..., Any]
 
-        def __getattr__(self, name: str) -> Any: ...
+        def _get_current_object(self) -> Self: ...
+        def delay_on_commit(self, /, *args: P.args, **kwargs: P.kwargs) -> None: ...
+        def apply_async_on_commit(
+            self,
+            args: Sequence[Any] | None = None,
+            kwargs: Mapping[str, Any] | None = None,
+            *more: Any,
+            **options: Any,
+        ) -> None: ...
 
 
 add_typed_calls(Task)

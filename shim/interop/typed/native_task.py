@@ -1,4 +1,4 @@
-"""A task of `app.native`, which also takes Celery's calls. shim/compat/_typing.py has their types."""
+"""A task of `app.native`, which also takes Celery's calls. compat's `native_types` has their types."""
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence

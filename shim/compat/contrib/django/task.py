@@ -12,7 +12,7 @@ R = TypeVar("R", covariant=True)
 
 
 class DjangoTask(Task[P, R]):
-    def delay_on_commit(self, *args: P.args, **kwargs: P.kwargs) -> None:
+    def delay_on_commit(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Call `delay` once the current transaction commits, and never if it rolls back."""
         transaction.on_commit(partial(self.delay, *args, **kwargs))
 

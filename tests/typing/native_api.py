@@ -1,4 +1,4 @@
-"""Read by mypy, never run. A line that must be rejected says so with the error's code."""
+"""The native API. checkers.py says how it is read."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -28,7 +28,7 @@ async def total(numbers: Sequence[float]) -> float:
 def hourly() -> None: ...
 
 
-async def accepted() -> None:
+async def correct() -> None:
     assert_type(await charge.enqueue(1, 9.99), Job[str])
     assert_type(await (await charge.options(delay=5).enqueue(user_id=1, amount=2, note="")).result(10), str)
     assert_type(length.enqueue_sync("a").result_sync(), int)
@@ -48,18 +48,19 @@ async def accepted() -> None:
         task.progress(50, wider.id)
 
 
-async def rejected() -> None:
-    await charge.enqueue("1", 9.99)  # rejected: arg-type
-    await charge.enqueue(1)  # rejected: call-arg
-    await charge.enqueue(1, 2, nots="")  # rejected: call-arg
-    await charge.options(delay=5).enqueue(1, "2")  # rejected: arg-type
-    await charge.options(delay=5).enqueue(1)  # rejected: call-arg
-    charge.options(dealy=5)  # rejected: call-arg
-    charge.options(delay="5")  # rejected: arg-type
-    length.enqueue_sync(1)  # rejected: arg-type
-    length.call()  # rejected: call-arg
-    length.call("a").then(length)  # rejected: arg-type
-    length.call("a").then(charge)  # rejected: call-arg
-    length.call("a").then(charge, "2")  # rejected: arg-type
-    gather([charge.call(1, 2)]).then(total)  # rejected: arg-type
-    _: int = await (await charge.enqueue(1, 2)).result()  # rejected: assignment
+async def wrong() -> None:
+    await charge.enqueue("1", 9.99)  # wrong
+    await charge.enqueue(1)  # wrong
+    await charge.enqueue(1, 2, nots="")  # wrong
+    await charge.options(delay=5).enqueue(1, "2")  # wrong
+    await charge.options(delay=5).enqueue(1)  # wrong
+    charge.options(dealy=5)  # wrong
+    charge.options(delay="5")  # wrong
+    length.enqueue_sync(1)  # wrong
+    length.call()  # wrong
+    length.call("a").then(length)  # wrong
+    length.call("a").then(charge)  # wrong
+    length.call("a").then(charge, "2")  # wrong
+    gather([charge.call(1, 2)]).then(total)  # wrong
+    _: int = await (await charge.enqueue(1, 2)).result()  # wrong
+    length.delay("a")  # wrong

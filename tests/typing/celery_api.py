@@ -1,4 +1,4 @@
-"""Checked by mypy, never run. Each `type: ignore` names the error that its line must give."""
+"""Celery's API. checkers.py says how it is read."""
 
 from typing import Any, assert_type
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from shim import App
 from shim.compat import Celery, Task, current_app, current_task, shared_task
-from shim.compat import shared_tasks as misspelt  # type: ignore[attr-defined]  # noqa: F401
+from shim.compat import shared_tasks as misspelt  # wrong  # noqa: F401
 from shim.compat.result import AsyncResult
 
 app = Celery("typed")
@@ -70,14 +70,14 @@ async def correct() -> None:
     assert_type(bound("a"), list[str])
     assert_type(fetch.delay("u").get(), bytes)
     assert_type(await fetch("u"), bytes)
-    assert_type(app.native, App)
+    native: App = app.native
     bound_to_a_base.delay(count=1)
     vague.delay(1)
     place.delay({"count": 1})
     print(bound.once, add.name, app.send_task("by.name", [1], queue="q").id)
     any_task: Task = add
     wider: Task[[str], object] = bound
-    print(any_task, wider)
+    print(any_task, wider, native)
 
 
 def uses_the_parts(task: Task) -> str:
@@ -94,17 +94,17 @@ def uses_the_parts(task: Task) -> str:
 
 
 def wrong() -> None:
-    app.control.revok("id")  # type: ignore[attr-defined]
-    current_app.send_task(1)  # type: ignore[arg-type]
-    current_task.request.id.uper()  # type: ignore[union-attr]
-    add.delay("1")  # type: ignore[arg-type]
-    add.delay()  # type: ignore[call-arg]
-    add.delay(1, 2, 3)  # type: ignore[call-arg, arg-type]
-    add.delay(1, nite="n")  # type: ignore[call-arg]
-    add("1")  # type: ignore[arg-type]
-    bound.delay(1)  # type: ignore[arg-type]
-    bound.delay(bound, "a")  # type: ignore[call-arg, arg-type]
-    bound_to_a_base.delay()  # type: ignore[call-arg]
-    fetch.delay(1)  # type: ignore[call-overload]
-    vague.delay("1")  # type: ignore[call-overload]
-    add.delay(1).get().upper()  # type: ignore[attr-defined]
+    app.control.revok("id")  # wrong
+    current_app.send_task(1)  # wrong
+    current_task.request.id.uper()  # wrong
+    add.delay("1")  # wrong
+    add.delay()  # wrong
+    add.delay(1, 2, 3)  # wrong
+    add.delay(1, nite="n")  # wrong
+    add("1")  # wrong
+    bound.delay(1)  # wrong
+    bound.delay(bound, "a")  # wrong
+    bound_to_a_base.delay()  # wrong
+    fetch.delay(1)  # wrong
+    vague.delay("1")  # wrong
+    add.delay(1).get().upper()  # wrong

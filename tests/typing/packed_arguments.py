@@ -1,4 +1,4 @@
-"""Read by mypy, never run. A line that must be reported ends with its error code."""
+"""The calls that only the mypy plugin can check. checkers.py says how it is read."""
 
 from typing import Any, TypeVar, assert_type
 
@@ -87,30 +87,30 @@ def correct(pair: tuple[int, int], mixed: list[object], options: dict[str, Any],
 
 
 def wrong(mixed: list[object], options: dict[str, Any]) -> None:
-    add.apply_async((1, "2"))  # arg-type
-    add.apply_async([1])  # call-arg
-    add.apply_async()  # call-arg
-    add.apply_async((1, 2, 3))  # call-arg
-    add.apply_async((1, 2), {"z": 3})  # call-arg
-    add.apply_async((1, 2), {"y": 3})  # misc
-    add.apply_async(args=(1,), kwargs={"y": None})  # arg-type
-    add.apply_async((1,), dict(y="2"))  # arg-type  # noqa: C408
-    add.apply_async(("1", *mixed))  # arg-type
-    add.apply_async(mixed, {"why": 2})  # call-arg
-    add.apply_async((1,), {}, **options)  # call-arg
-    add.apply(("1", 2))  # arg-type
-    mail.apply_async((1, "hi"), {"urgnet": True})  # call-arg
-    mail.apply_async((1, "hi", True))  # call-arg
-    tag.apply_async(([1],))  # list-item
-    tag.apply_async(([],), {"colour": "red"})  # arg-type
+    add.apply_async((1, "2"))  # wrong to the plugin
+    add.apply_async([1])  # wrong to the plugin
+    add.apply_async()  # wrong to the plugin
+    add.apply_async((1, 2, 3))  # wrong to the plugin
+    add.apply_async((1, 2), {"z": 3})  # wrong to the plugin
+    add.apply_async((1, 2), {"y": 3})  # wrong to the plugin
+    add.apply_async(args=(1,), kwargs={"y": None})  # wrong to the plugin
+    add.apply_async((1,), dict(y="2"))  # wrong to the plugin  # noqa: C408
+    add.apply_async(("1", *mixed))  # wrong to the plugin
+    add.apply_async(mixed, {"why": 2})  # wrong to the plugin
+    add.apply_async((1,), {}, **options)  # wrong to the plugin
+    add.apply(("1", 2))  # wrong to the plugin
+    mail.apply_async((1, "hi"), {"urgnet": True})  # wrong to the plugin
+    mail.apply_async((1, "hi", True))  # wrong to the plugin
+    tag.apply_async(([1],))  # wrong to the plugin
+    tag.apply_async(([],), {"colour": "red"})  # wrong to the plugin
 
-    add.s("1")  # arg-type
-    add.s(1, 2, 3)  # call-arg
-    add.s(z=1)  # call-arg
-    mail.s(b"neither")  # arg-type
-    mail.s(urgent="yes")  # arg-type
-    mail.signature((1, 2))  # arg-type
-    add.si(1)  # call-arg
-    mail.si("hi", "there")  # arg-type
-    Typed().si("1")  # arg-type
-    chain(add.s(1, 2), add.s("3"))  # arg-type
+    add.s("1")  # wrong to the plugin
+    add.s(1, 2, 3)  # wrong to the plugin
+    add.s(z=1)  # wrong to the plugin
+    mail.s(b"neither")  # wrong to the plugin
+    mail.s(urgent="yes")  # wrong to the plugin
+    mail.signature((1, 2))  # wrong to the plugin
+    add.si(1)  # wrong
+    mail.si("hi", "there")  # wrong
+    Typed().si("1")  # wrong
+    chain(add.s(1, 2), add.s("3"))  # wrong to the plugin
