@@ -11,7 +11,7 @@ from typing import Any
 from kombu.utils.functional import maybe_list
 
 from shim.core.errors import PayloadError
-from shim.core.interface.queue import Delivery, Effect, Put, TaskContext, results
+from shim.core.interface.queue import Delivery, Effect, Put, TaskContext, described, results
 from shim.interop import messages, publish
 from shim.interop.protocols import CeleryApp
 
@@ -19,12 +19,17 @@ STAMP = "shim_waiters"
 
 
 def call_for(app: CeleryApp, context: TaskContext, delivery: Delivery, waiters: bytes) -> Effect:
+    custom = dict(context.headers)
+    shown = custom.pop(described.HEADER, None) or map(
+        described.describe, (tuple(context.args), context.kwargs)
+    )
+    argsrepr, kwargsrepr = shown
     headers: messages.Headers = {
-        **context.headers,  # type: ignore[typeddict-item]
+        **custom,  # type: ignore[typeddict-item]
         "id": delivery.id,
         "task": delivery.name,
-        # The native task may have declared secrets among the arguments.
-        "argsrepr": "(not kept)",
+        "argsrepr": argsrepr,
+        "kwargsrepr": kwargsrepr,
         "stamped_headers": [STAMP],
         "stamps": {STAMP: base64.b64encode(waiters).decode()},
     }

@@ -4,6 +4,7 @@ import pytest
 
 from shim.bridge.ops import routes
 from tests.bridge.deployment import ready
+from tests.support.waiting import wait_until
 
 TYPED = """
 import time
@@ -15,8 +16,9 @@ def add(x, y):
     return x + y
 
 @app.task(bind=True)
-def linger(self):
-    self.update_state(state="PROGRESS", meta={"percent": 40})
+def linger(self, percent=None):
+    if percent:
+        self.update_state(state="PROGRESS", meta={"percent": percent})
     time.sleep(600)
 
 @app.native.task(name="double", priority="high")
@@ -62,10 +64,13 @@ def test_a_job_on_celerys_side(typed_site):
     assert ask(f"asyncio.run(run({mixed}))") == [[6, 2, 0], "succeeded"]
     assert ask("double.delay(2).get(60)") == 4
 
-    assert ask("job = linger.enqueue_sync()\nnext(job.progress_sync()).percent") == 40
+    assert ask("job = linger.enqueue_sync(40)\nnext(job.progress_sync()).percent") == 40
     assert ask("job.status_sync(), job.abort_sync(), job.status_sync()") == ["running", True, "aborted"]
     assert ask("app.native.job(job.id).status_sync(), job.abort_sync()") == ["aborted", False]
-    assert ask("job = add.options(queue='unread').enqueue_sync(1, 2)\njob.status_sync()") == "queued"
+    assert ask("add.options(queue='unread').enqueue_sync(1, 2).status_sync()") == "queued"
+    assert ask("add.options(delay=600).enqueue_sync(1, 2).status_sync()") == "scheduled"
+    ask("job = linger.enqueue_sync()\nNone")
+    wait_until(lambda: ask("job.status_sync()") == "running")
     assert not site.core().metrics_sync()
 
 

@@ -243,6 +243,11 @@ def test_a_native_task_is_reached_by_its_name_and_its_result_by_its_id():
     assert notes("price:7", 1) == ["other"]
 
 
+def test_only_a_type_that_must_be_rebuilt_is_converted():
+    assert app.send_task("typed.double", ["1"]).get(WAIT) == "11"
+    assert app.send_task("typed.price", [{"cents": "1"}]).get(WAIT) == {"cents": 2}
+
+
 def test_both_kinds_mix_in_celerys_workflows(either):
     assert (add.s(1, 2) | double.s() | app.signature("typed.double") | add.s(1)).delay().get(WAIT) == 13
     assert group(double.s(1), add.s(1, 2), double.si(2)).delay().get(WAIT) == [2, 3, 4]

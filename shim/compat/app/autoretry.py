@@ -46,4 +46,4 @@ def add_autoretry_behaviour(task: Task, **options: Any) -> None:
         except retried as exc:
             raise task.retry(exc=exc, **retry_options())  # noqa: B904 (it may be `exc` itself)
 
-    task._orig_run, task.run = task.run, run  # type: ignore[attr-defined, method-assign]
+    task._orig_run, task.run = task.run, run  # type: ignore[method-assign]

@@ -1,10 +1,10 @@
 """A `Job` made from an id, which may be that of a native job or of a Celery call."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from shim.core.interface.queue import Duration, Job, Status, queries
+from shim.core.interface.queue import Duration, Job, Progress, Status, queries
 from shim.interop import messages
 from shim.interop.as_celery import has_native_waiters
 from shim.interop.summary import peek
@@ -51,3 +51,14 @@ class FoundJob(Job[Any]):
 
     def result_sync(self, timeout: Duration | None = None) -> Any:
         return self._find().result_sync(timeout)
+
+    def _find_reporter(self) -> Job[Any]:
+        """In standalone mode a Celery task reports to the core's feed, which needs no polling."""
+        return self._find() if is_on_celery(self._app) else Job(self._store, self.id)
+
+    async def progress(self) -> AsyncIterator[Progress]:
+        async for report in (await asyncio.to_thread(self._find_reporter)).progress():
+            yield report
+
+    def progress_sync(self) -> Iterator[Progress]:
+        return self._find_reporter().progress_sync()

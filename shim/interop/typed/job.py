@@ -8,15 +8,15 @@ from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
-from shim.core.errors import ConfigError, JobAborted, JobFailed, ResultTimeout, WorkerGone
-from shim.core.interface.queue import Duration, Job, Progress, Status, Store, queries, roster, seconds
+from shim.core.errors import ConfigError, JobAborted, JobFailed, ResultTimeout
+from shim.core.interface.queue import Duration, Job, Progress, Status, Store, queries, seconds
 from shim.interop.progress import percent_of
+from shim.interop.typed import celery_side
 from shim.interop.typed.protocols import SendingApp, is_on_celery
 from shim.interop.typed.sent import Sent, Shape, leaves, value_of
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.25
 _OUTAGE_PATIENCE = 30.0
-_PING_PATIENCE = 5.0
 _CELERYS_STATES = frozenset(
     {"PENDING", "RECEIVED", "STARTED", "RETRY", "SUCCESS", "FAILURE", "REVOKED", "REJECTED", "IGNORED"}
 )
@@ -63,6 +63,18 @@ class CeleryJob(Job[Any]):
         return await asyncio.to_thread(self.status_sync)
 
     def status_sync(self) -> Status:
+        status = self._stored_status()
+        if status not in (Status.QUEUED, Status.UNKNOWN) or not is_on_celery(self._app):
+            return status
+        last = self._last[0]
+        if len(self._last) > 1 or self._on_shim(last):
+            return status
+        if len(self._steps) == 1 and time.time() < last.due:
+            return Status.SCHEDULED
+        return Status.RUNNING if celery_side.is_running(self._app, last.id) else self._stored_status()
+
+    def _stored_status(self) -> Status:
+        """It asks no worker, so a call on Celery's side may be running though this says that it is queued."""
         # The queue is read first, as a job leaves it only once its result is stored.
         last = self._shape if isinstance(self._shape, Sent) else None
         live = self._on_shim(last) if last and not last.has_ended else []
@@ -97,7 +109,7 @@ class CeleryJob(Job[Any]):
             return False
         if not any(live.values()):
             if is_on_celery(self._app):
-                self._require_celery_worker()
+                celery_side.require_worker(self._app, self._queue, self.id)
             elif not (self._may_be_elsewhere() and self._last[0].is_kept):
                 return False
         unfinished = [step for step in live if not step.read()]
@@ -106,16 +118,6 @@ class CeleryJob(Job[Any]):
             if "running" not in live[step] and not step.read():
                 step.end_as_revoked()
         return True
-
-    def _require_celery_worker(self) -> None:
-        """Celery keeps a revoke only in its workers' memory."""
-        shims = {member.name for member in self._queue.run(roster())} if self._queue else set()
-        replies = self._app.control.ping(timeout=_PING_PATIENCE, limit=len(shims) + 1)
-        if not {name for reply in replies for name in reply} - shims:
-            raise WorkerGone(
-                f"abort() cannot reach job {self.id}. It is not on shim's side, and no Celery worker answers "
-                "that could keep the revoke. Start one, and abort the job again."
-            )
 
     async def result(self, timeout: Duration | None = None) -> Any:
         wait = _Wait(self, timeout)
@@ -184,7 +186,7 @@ class _Feed:
 
     def read(self) -> list[Progress]:
         job, self.pause = self._job, 0.05
-        self.ended = job.status_sync() in (Status.SUCCEEDED, Status.FAILED, Status.ABORTED, Status.UNKNOWN)
+        self.ended = job._stored_status() in (Status.SUCCEEDED, Status.FAILED, Status.ABORTED, Status.UNKNOWN)
         packed = (
             job._queue.run(queries.packed_progress([step.id for step in job._steps])) if job._queue else []
         )

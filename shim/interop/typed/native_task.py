@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from shim.core.interface.queue import AsyncTask, Parameters, SyncTask, Task, codec
+from shim.core.interface.queue import AsyncTask, Parameters, SyncTask, Task, codec, described
 from shim.interop.typed.options import for_native_task
 from shim.interop.typed.protocols import SendableTask
 
@@ -43,7 +43,7 @@ class CeleryCalls(Task[..., Any]):
         """Dataclasses, enums and models become plain data, which the worker rebuilds by their annotations."""
         args, kwargs, reduced = tuple(args or ()), dict(kwargs or {}), list[Any]()
         packed, own = codec.pack([args, kwargs], reduced), for_native_task(self, self._changes)
-        if self.signature.takes_secrets:
+        if self.signature.takes_secrets or any(map(described.is_secretive, reduced)):
             own.update(argsrepr="(not kept)", kwargsrepr="{}")
         if "eta" in options or "countdown" in options:
             own = {name: value for name, value in own.items() if name not in ("eta", "countdown")}

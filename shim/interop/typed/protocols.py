@@ -16,6 +16,10 @@ class ResultStore(CeleryBackend, Protocol):
 class Control(Protocol):
     def ping(self, *, timeout: float, limit: int) -> list[Mapping[str, object]]: ...
 
+    def broadcast(
+        self, command: str, *, arguments: Mapping[str, object], reply: bool, timeout: float
+    ) -> list[Mapping[str, Any]]: ...
+
     def revoke(self, task_id: list[str], *, terminate: bool, signal: str) -> object: ...
 
 

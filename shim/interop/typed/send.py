@@ -1,5 +1,6 @@
 """Sends typed calls as Celery's: a step is a signature, `then` a chain, and a gather before it a chord."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
@@ -93,6 +94,8 @@ class _Plan:
         options.update(self._lineage)
         is_kept = not options.get("ignore_result", call.task.ignore_result)
         self.steps.append(Sent(options["task_id"], call.task, is_kept, call.convert, is_chosen))
+        eta = options.get("eta")
+        self.steps[-1].due = eta.timestamp() if eta else time.time() + options.get("countdown", 0)
         return call, self.steps[-1]
 
     def _signature(self, call: Call[Any]) -> Any:

@@ -19,6 +19,8 @@ _replies = threading.Lock()
 class Sent:
     is_deferred = False
     """An overridden `apply_async` gave no result, as when it waits for a transaction to commit."""
+    due = 0.0
+    """The Unix time before which it does not start."""
 
     def __init__(
         self,
