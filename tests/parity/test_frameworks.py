@@ -137,6 +137,26 @@ def test_nothing_is_sent_before_a_commit_or_after_a_rollback(shop):
     assert in_django(shop, code) == [None, "committed"]
 
 
+@needs("delay_on_commit")
+@pytest.mark.skipif(not ON_CORE, reason="Celery has no native tasks")
+def test_a_native_task_waits_for_the_commit_too(shop):
+    code = """
+        from django.conf import settings
+        from django.db import transaction
+
+        settings.CELERY_TASK_ALWAYS_EAGER = True
+        answer = []
+        task = app.native.task(lambda word: answer.append(word), name="native")
+        with transaction.atomic():
+            task.delay_on_commit("rolled back")
+            transaction.set_rollback(True)
+        with transaction.atomic():
+            task.delay_on_commit("committed")
+            answer.append("open")
+    """
+    assert in_django(shop, code) == ["open", "committed"]
+
+
 def test_settings_follow_djangos_even_when_assigned(shop):
     code = """
         from django.conf import settings

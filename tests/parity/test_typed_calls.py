@@ -26,6 +26,11 @@ class Order:
     cents: int
 
 
+@dataclasses.dataclass
+class Login:
+    password: str = dataclasses.field(repr=False)
+
+
 class Tagged(Task):
     def apply_async(self, args=None, kwargs=None, **options):
         headers = {"thread": threading.current_thread().name}
@@ -109,6 +114,11 @@ def flaky(failures: int) -> int:
     return current_task().attempt
 
 
+@app.native.task(name="typed.log_in")
+def log_in(login: Login) -> int:
+    return len(login.password)
+
+
 @app.native.task(name="typed.reserve")
 def reserve(key: str) -> str:
     return key
@@ -165,6 +175,7 @@ async def test_it_is_still_a_celery_call_sent_off_the_loop():
     thread, queue, limit = await job.result(WAIT)
     assert thread not in (None, threading.current_thread().name)
     assert (queue, limit, published) == ("other", 60, [describe.name])
+    assert app.native.job(job.id) == job
     assert app.AsyncResult(job.id).get(WAIT)[1] == "other"
     assert (await app.native.job(job.id).result(WAIT))[1] == "other"
 
@@ -241,6 +252,20 @@ def test_a_native_task_is_reached_by_its_name_and_its_result_by_its_id():
     entry = ScheduleEntry("price", "typed.price", schedule=timedelta(hours=1), args=[{"cents": 7}], app=app)
     assert Scheduler(app, lazy=True).apply_async(entry, advance=False).get(WAIT) == {"cents": 8}
     assert notes("price:7", 1) == ["other"]
+
+
+def test_a_native_tasks_secret_is_not_shown_in_its_celery_call():
+    shown = []
+
+    def receiver(headers, **_):
+        shown.append(headers["argsrepr"])
+
+    signals.before_task_publish.connect(receiver)
+    try:
+        assert log_in.delay(Login("hunter2")).get(WAIT) == 7
+    finally:
+        signals.before_task_publish.disconnect(receiver)
+    assert shown == ["(not kept)"]
 
 
 def test_only_a_type_that_must_be_rebuilt_is_converted():

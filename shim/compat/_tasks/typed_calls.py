@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine
     from datetime import datetime
     from typing import Literal, TypedDict, Unpack
+    from uuid import UUID
 
     from shim.core.interface.queue import Call, Duration, Job
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
         at: datetime | None
         expires: Duration | datetime | None
         job_id: str | None
+        key: str | int | UUID | None
         timeout: Duration | Callable[[], Duration | None] | None
         keep_result: bool
         unique: Literal[False]

@@ -7,6 +7,7 @@ from uuid import uuid4
 from shim.core.errors import JobAborted, JobFailed
 from shim.core.interface.queue import Call, Duration, Job, Progress, Status, converter, results
 from shim.core.interface.runner import run_inline
+from shim.interop.typed.job import JobById
 from shim.interop.typed.protocols import SendingApp
 from shim.interop.typed.send import prepare
 from shim.interop.typed.sent import Sent, Shape, leaves, value_of
@@ -59,11 +60,9 @@ def _plain(shape: Shape) -> Any:
     return shape.stored["result"] if isinstance(shape, Sent) else [_plain(member) for member in shape]
 
 
-class EndedJob(Job[Any]):
+class EndedJob(JobById):
     def __init__(self, id: str, value: Any, error: JobFailed | None = None) -> None:
         self.id, self._returned, self._error = id, value, error
-
-    __eq__, __hash__ = object.__eq__, Job.__hash__
 
     async def status(self) -> Status:
         return self.status_sync()

@@ -8,12 +8,12 @@ from shim.core.interface.queue import Duration, Job, Progress, Status, queries
 from shim.interop import messages
 from shim.interop.as_celery import has_native_waiters
 from shim.interop.summary import peek
-from shim.interop.typed.job import CeleryJob
+from shim.interop.typed.job import CeleryJob, JobById
 from shim.interop.typed.protocols import SendableTask, SendingApp, is_on_celery
 from shim.interop.typed.sent import Sent
 
 
-class FoundJob(Job[Any]):
+class FoundJob(JobById):
     def __init__(
         self, app: SendingApp, id: str, task: SendableTask | None, convert: Callable[[Any], Any] | None
     ) -> None:

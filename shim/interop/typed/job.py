@@ -22,7 +22,16 @@ _CELERYS_STATES = frozenset(
 )
 
 
-class CeleryJob(Job[Any]):
+class JobById(Job[Any]):
+    """A Celery call's id belongs to no one store, so the id alone tells jobs apart."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and self.id == other.id
+
+    __hash__ = Job.__hash__
+
+
+class CeleryJob(JobById):
     """Each awaitable runs its twin's reads in a thread, and holds none while it waits."""
 
     def __init__(self, app: SendingApp, shape: Shape, steps: Sequence[Sent]) -> None:
@@ -30,11 +39,6 @@ class CeleryJob(Job[Any]):
         self.id = shape.id if isinstance(shape, Sent) else str(uuid4())
         self._app, self._shape, self._steps = app, shape, steps
         self._last = list(leaves(shape))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Job) and self.id == other.id
-
-    __hash__ = Job.__hash__
 
     @cached_property
     def _queue(self) -> Store | None:

@@ -92,7 +92,7 @@ async def correct() -> None:
     assert_type(await add.enqueue(1, y=2), Job[int])
     assert_type(await (await charge.options(delay=5).enqueue(1, 9.99)).result(), str)
     assert_type(await fetch.enqueue("u"), Job[bytes])
-    assert_type(fetch.options(queue="q").options(expires=timedelta(1)).enqueue_sync("u"), Job[bytes])
+    assert_type(fetch.options(key=7).options(expires=timedelta(1)).enqueue_sync("u"), Job[bytes])
     assert_type(mail.options(at=datetime.now(UTC)).enqueue_sync(1, "hi", urgent=True), Job[None])
     assert_type(report.enqueue_sync(2020), Job[str])
     assert_type(settle.call(batch=1), Call[None])

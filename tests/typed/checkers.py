@@ -1,4 +1,4 @@
-"""Runs mypy and pyright on the samples beside it. `python -m tests.typing.checkers` prints the counts.
+"""Runs mypy and pyright on the samples beside it. `python -m tests.typed.checkers` prints the counts.
 
 The samples are never run. A line that ends in `# wrong` must be rejected by every checker, and one ending in
 `# wrong to the plugin` by mypy with the plugin. No other line may be. Each statement in a function named

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.typing.checkers import CHECKERS, PLUGIN, marked, rejected_by
+from tests.typed.checkers import CHECKERS, PLUGIN, marked, rejected_by
 
 
 @pytest.mark.parametrize("checker", CHECKERS)
