@@ -313,6 +313,22 @@ async def test_native_calls_are_eager_too(eager):
     assert notes(key) == ["undone"]
 
 
+async def test_an_eager_native_task_has_its_lifespan_even_under_a_running_loop():
+    other, events = make_app("typed-lifespan", task_always_eager=True), []
+
+    @other.native.lifespan
+    async def lifespan():
+        yield "pool"
+        events.append("closed")
+
+    @other.native.task(name="uses", concurrency=1)
+    async def uses() -> str:
+        return current_task().resources
+
+    assert (uses.delay().get(), uses.enqueue_sync().result_sync()) == ("pool", "pool")
+    assert events == ["closed", "closed"]
+
+
 def test_a_native_job_runs_the_celery_task_that_took_its_name():
     def went_back(task):
         return app.native.ref(task.name)

@@ -22,3 +22,13 @@ def context_of(function: Callable[[], Any] | None) -> Any:
     if not hasattr(context, "__enter__") and not hasattr(context, "__aenter__"):
         raise ConfigError("The app's lifespan must `yield` once, between its set-up and its clean-up.")
     return context
+
+
+def enter(function: Callable[[], Any] | None, stack: contextlib.ExitStack, wait: Callable[[Any], Any]) -> Any:
+    """From sync code, until `stack` closes. `wait` runs a coroutine to its end."""
+    context = context_of(function)
+    if hasattr(context, "__enter__"):
+        return stack.enter_context(context)
+    resources = wait(context.__aenter__())
+    stack.callback(lambda: wait(context.__aexit__(None, None, None)))
+    return resources

@@ -50,12 +50,7 @@ class _Host:
         self.app = app
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)  # The caller's loop stays set.
         stack.callback(self._runner.close)
-        context = lifespan.context_of(app.lifespan_function)
-        if hasattr(context, "__enter__"):
-            self.resources = stack.enter_context(context)
-        else:
-            self.resources = self.wait(context.__aenter__())
-            stack.callback(lambda: self.wait(context.__aexit__(None, None, None)))
+        self.resources = lifespan.enter(app.lifespan_function, stack, self.wait)
 
     def wait(self, coroutine: Coroutine[Any, Any, T]) -> T:
         return self._runner.get_loop().run_until_complete(coroutine)

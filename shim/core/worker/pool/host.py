@@ -69,20 +69,12 @@ class SlotHost:
             for middleware in self.app.middleware:
                 stack.callback(middleware.flush)
             try:
-                self.resources = self._enter_lifespan(stack)
+                self.resources = lifespan.enter(self.app.lifespan_function, stack, self.wait)
             except BaseException as error:
                 self._state.failure = f"{type(error).__name__}: {error}"
                 raise
             self._state.in_lifespan = 1
             yield
-
-    def _enter_lifespan(self, stack: contextlib.ExitStack) -> Any:
-        context = lifespan.context_of(self.app.lifespan_function)
-        if hasattr(context, "__enter__"):
-            return stack.enter_context(context)
-        resources = self.wait(context.__aenter__())
-        stack.callback(lambda: self.wait(context.__aexit__(None, None, None)))
-        return resources
 
     def _close_loop(self) -> None:
         if self._loop and not self._loop.is_closed():
