@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, Literal
 from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
@@ -181,7 +181,16 @@ def _host(server: SplitResult, default_port: int | str) -> str:
 
 def address(conf: CeleryConf) -> Address:
     """The queue's Redis."""
-    return broker_address(conf) if _uses_broker(conf) else Address(_own_url(conf), parameter="SHIM_URL")
+    if _uses_broker(conf):
+        return broker_address(conf)
+    return Address(_own_url(conf), parameter="SHIM_URL", options=_connection_limit(conf, {}))
+
+
+def _connection_limit(conf: CeleryConf, transport_options: Mapping[str, Any]) -> dict[str, int]:
+    """The lower of Celery's two limits. Neither 0 nor None is one."""
+    given = (conf.get("broker_pool_limit"), transport_options.get("max_connections"))
+    limits = [limit for limit in (int(each or 0) for each in given) if limit > 0]
+    return {"max_connections": min(limits)} if limits else {}
 
 
 def broker_address(conf: CeleryConf) -> Address:
@@ -190,6 +199,7 @@ def broker_address(conf: CeleryConf) -> Address:
     options = {
         name: read(given[name]) for name, read in _TRANSPORT_OPTIONS.items() if given.get(name) is not None
     }
+    options |= _connection_limit(conf, given)
     if float(conf.broker_connection_timeout or _DEFAULT_CONNECTION_TIMEOUT) != _DEFAULT_CONNECTION_TIMEOUT:
         options.setdefault("socket_connect_timeout", float(conf.broker_connection_timeout))
     if scheme(url) in ("unix", "memory"):

@@ -23,6 +23,16 @@ def enter(name):
     return before
 
 @shared_task
+def fan(calls_back):
+    import time
+    result, heard = enter.delay("x"), []
+    while calls_back and not result.backend.get(result.backend.get_key_for_task(result.id)):
+        time.sleep(0.01)
+    if calls_back:
+        result.then(lambda _: heard.append("called back"))
+    return heard[0] if heard else None
+
+@shared_task
 def gated():
     note("gated")
     while not books().blpop(["gate"], 1):
@@ -134,3 +144,12 @@ def test_a_worker_made_in_code_needs_no_name_and_logs_its_failure_in_one_record(
     output = site.python(BROKEN_HOST, code=1, SHIM_WORKER="1")
     assert "Unrecoverable error: OSError('shim@" in output
     assert output.count("/MainProcess]") == 1
+
+
+def test_on_gevent_jobs_that_send_and_store_share_their_connections(new_site):
+    site = new_site(redis_client_name="results")
+    _, ask = start(site, "-P", "gevent", "-c", "40")
+    assert ask("[each.get(60) for each in [extras.fan.delay(False) for _ in range(40)]]") == [None] * 40
+    # One more is the console's own, and one its subscription.
+    assert sum(each["name"] == "results" for each in site.redis.client_list()) <= 3 + 2
+    assert ask("extras.fan.delay(True).get(60)") == "called back"

@@ -90,6 +90,8 @@ class BridgedCall(ClaimedCall):
         self._wait = wait
         # Each thread makes a backend of its own, and a database backend connects when it is made.
         for backend in wait.run(lambda: (self.task.backend, self.runner.app.backend)):
+            if self.runner.shared_clients:
+                self.runner.shared_clients.give_to(backend)
             make_patient(backend)
         if self.delivery.waits_on and (steps := self.embed.get("chain")):
             self._complete_chain(steps)

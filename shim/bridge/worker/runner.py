@@ -19,6 +19,7 @@ from shim.interop.runner import CeleryRunner
 
 if TYPE_CHECKING:
     from shim.bridge.protocols import BridgedApp
+    from shim.bridge.worker.connections import SharedClients
     from shim.bridge.worker.turns import ShimTurns
     from shim.core.interface.queue import Delivery
     from shim.core.interface.runner import Attempt
@@ -37,6 +38,8 @@ class BridgedRunner(CeleryRunner[BridgedCall]):
     app: BridgedApp
     turns: ShimTurns | None = None
     """A worker that has a single slot sets it."""
+    shared_clients: SharedClients | None = None
+    """A worker whose slots share a process sets it."""
 
     def __init__(self, app: BridgedApp) -> None:
         super().__init__(app, default_nodename(None))

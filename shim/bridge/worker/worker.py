@@ -20,6 +20,7 @@ from shim.bridge import versions
 from shim.bridge.ops import broker, routes
 from shim.bridge.patches.swapped import is_swapped
 from shim.bridge.worker.autoscale import autoscaler_class
+from shim.bridge.worker.connections import SharedClients
 from shim.bridge.worker.consumer import BridgedConsumer, applications_steps, consumer_class
 from shim.bridge.worker.library import COMMANDS, LIBRARY, POOLS
 from shim.bridge.worker.runner import BridgedRunner, StandaloneOnly
@@ -125,6 +126,8 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
         runner = BridgedRunner(self.app)
         if self._has_one_slot():
             runner.turns = ShimTurns(self.app.native.store)
+        if self.pool_kind.resizable and not self.pool_kind.forks:
+            runner.shared_clients = SharedClients(self.pool_kind.is_green)
         self.app.native.runners.update({messages.KIND: runner, "chord": StandaloneOnly()})
         self.app.native.other_rules = runner.rules
         return runner

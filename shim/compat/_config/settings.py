@@ -2,7 +2,6 @@
 
 import copy
 import os
-import threading
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
@@ -12,6 +11,7 @@ from shim.compat.app.defaults import searchresult
 from shim.compat.exceptions import ImproperlyConfigured
 from shim.compat.utils.collections import force_mapping
 from shim.compat.utils.text import match_case, pretty
+from shim.core.interface.process import reentrant_lock
 
 _MISSING = object()
 _ENVIRONMENT = {
@@ -61,7 +61,7 @@ class Settings(MutableMapping[str, Any]):
         self._added: list[object] = []
         self._early: dict[str, Any] | None = None
         self._load = load
-        self._lock = threading.RLock()
+        self._lock = reentrant_lock()
         self._loading = self._ready = False
         self.attach(None)
 
@@ -88,7 +88,7 @@ class Settings(MutableMapping[str, Any]):
 
     def finalize(self) -> "Settings":
         """Load now, if that has not happened yet."""
-        with self._lock:
+        with self._lock.get():
             if self._ready or self._loading:  # Whatever runs while loading sees the values so far.
                 return self
             self._loading = True

@@ -5,7 +5,6 @@ A task is made on first use, or when the app is finalized, because making it rea
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from shim.compat import _state
 from shim.compat._tasks import decorator
 from shim.compat.local import PromiseProxy, maybe_evaluate
+from shim.core.interface.process import reentrant_lock
 from shim.core.interface.queue import NameGuard, Origin
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Catalog:
     def __init__(self, app: Celery) -> None:
         self.app = app
         self.guard: NameGuard = getattr(app._tasks, "guard", None) or NameGuard()
-        self.lock = threading.RLock()
+        self.lock = reentrant_lock()
         self._pending: list[PromiseProxy] = []
         self._borrowed: set[str] = set()
 
@@ -97,7 +97,7 @@ class Catalog:
             )
         # This comes before the lock, which another thread may need while it loads the settings.
         app.conf.finalize()
-        with self.lock:
+        with self.lock.get():
             if name not in app._tasks or name in self._borrowed:
                 self._borrowed.discard(name)
                 task = decorator.task_from(app, definition.fun, name, definition.options)

@@ -25,6 +25,7 @@ from shim.compat.utils import uuid
 from shim.compat.utils.dispatch import Signal
 from shim.compat.utils.imports import gen_task_name, instantiate, symbol_by_name
 from shim.core.errors import ConfigError
+from shim.core.interface.process import PerProcess
 from shim.interop.priority import Priorities
 from shim.interop.support import why_absent
 from shim.launch import StandaloneApp
@@ -128,7 +129,7 @@ class Celery(ConfigMixin, Connections, StandaloneApp):
         self._tasks: TaskRegistry = tasks if isinstance(tasks, registry) else registry(tasks or {})
         self._catalog = Catalog(self)
         self._finalizing = False
-        self._local = threading.local()
+        self._local = PerProcess(lambda: threading.local())
         self._backend: ConfiguredBackend | None = None
 
         if set_as_current:
@@ -276,7 +277,7 @@ class Celery(ConfigMixin, Connections, StandaloneApp):
             )
         half_swapped.check()
         self.conf.finalize()
-        with self._catalog.lock:
+        with self._catalog.lock.get():
             if self._finalizing:
                 return
             self._finalizing = True
@@ -336,9 +337,9 @@ class Celery(ConfigMixin, Connections, StandaloneApp):
     @property
     def backend(self) -> ConfiguredBackend:
         """One for the app, or one for each thread if its class is not `thread_safe`."""
-        backend = self._backend or getattr(self._local, "backend", None)
+        backend = self._backend or getattr(self._local.get(), "backend", None)
         if backend is None:
-            backend = self._local.backend = cast("ConfiguredBackend", self._get_backend())
+            backend = self._local.get().backend = cast("ConfiguredBackend", self._get_backend())
             self._backend = backend if backend.thread_safe else None
         return backend
 
@@ -351,14 +352,12 @@ class Celery(ConfigMixin, Connections, StandaloneApp):
     @property
     def thread_oid(self) -> str:
         """Names this thread of this process, as the `reply_to` of its messages."""
-        state = vars(self._local)
+        state = vars(self._local.get())
         return state.get("oid") or state.setdefault("oid", uuid())  # type: ignore[no-any-return]
 
     oid = thread_oid
 
     def _after_fork(self) -> None:
-        self._local = threading.local()
-        self._catalog.lock = threading.RLock()
         self.on_after_fork.send(sender=self)
 
     # Programs

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from shim.compat.backends._base.wait import Round
 from shim.compat.backends.base import KeyValueStoreBackend
 from shim.compat.exceptions import ImproperlyConfigured
+from shim.core.interface.process import PerProcess
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -26,12 +27,8 @@ class _Memory:
 
     def __init__(self) -> None:
         self._entries: OrderedDict[bytes, tuple[float, object]] = OrderedDict()
-        self._new_lock()
-        os.register_at_fork(after_in_child=self._new_lock)
+        self._changed = PerProcess(threading.Condition)
         self.writes = 0
-
-    def _new_lock(self) -> None:
-        self._changed = threading.Condition()
 
     def get(self, key: bytes) -> object:
         until, value = self._entries.get(key, (0, None))
@@ -41,21 +38,21 @@ class _Memory:
         return [self.get(key) for key in keys]
 
     def set(self, key: bytes, value: object, expire: int) -> None:
-        with self._changed:
+        with self._changed.get():
             while self._entries and self.get(next(iter(self._entries))) is None:
                 self._entries.popitem(last=False)
             self._entries[key] = (time.time() + expire if expire else math.inf, value)
             self._entries.move_to_end(key)
             self.writes += 1
-            self._changed.notify_all()
+            self._changed.get().notify_all()
 
     def delete(self, key: bytes) -> None:
-        with self._changed:
+        with self._changed.get():
             self._entries.pop(key, None)
 
     def wait_for_write(self, seen: int, timeout: float) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self.writes != seen, timeout)
+        with self._changed.get():
+            self._changed.get().wait_for(lambda: self.writes != seen, timeout)
 
 
 _memory = _Memory()

@@ -24,6 +24,7 @@ from shim.compat.exceptions import BackendStoreError, ImproperlyConfigured
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import Store, Write
 from shim.core.interface.redis import ForeignKey, ForeignKeys, Shards, driver, hash_slot
+from shim.interop.waiting_pool import wait_at_limit
 
 if TYPE_CHECKING:
     from shim.compat._tasks.context import Context
@@ -102,7 +103,11 @@ class RedisBackend(BaseKeyValueStoreBackend):
         return self._create_client(**redis_params.for_pool(self.connparams))
 
     def _create_client(self, **params: Any) -> driver.redis.Redis:
-        return self._get_client()(connection_pool=self._get_pool(**params))
+        pool = self._get_pool(**params)
+        is_ours = not self._has_own_client and isinstance(pool, driver.redis.ConnectionPool)
+        if is_ours and (limit := self.connparams.get("max_connections")):
+            wait_at_limit(pool, int(limit))
+        return self._get_client()(connection_pool=pool)
 
     def _get_client(self) -> type[driver.redis.Redis]:
         # A test may have put a class of its own in place of redis-py's.

@@ -1,7 +1,6 @@
 """The core app behind a backend. Django keeps no list of its tasks, so each is imported when first named."""
 
 import logging
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from shim.contrib.django_tasks import record
 from shim.contrib.django_tasks.framework import base
+from shim.core.interface.process import reentrant_lock
 from shim.core.interface.queue import App, Middleware, Outgoing, Task
 
 SENDING: ContextVar[record.Sent | None] = ContextVar("shim_django_sending", default=None)
@@ -20,7 +20,7 @@ DECLARED: set[str] = set()
 """The paths of the tasks that this process has imported."""
 
 log = logging.getLogger("shim.worker")
-_lock = threading.RLock()
+_lock = reentrant_lock()
 
 
 def find_task(path: str) -> "base.Task[..., Any] | None":
@@ -47,7 +47,7 @@ class _Tasks(dict[str, Task[..., Any]]):
         if super().get(name) is None and (task := find_task(name)):
             from shim.contrib.django_tasks import execute
 
-            with _lock:
+            with _lock.get():
                 if super().get(name) is None:
                     native = self._app.task(name=name)(execute.body_of(task))
                     native.on_failure(partial(execute.fail_unless_told, task))
@@ -78,7 +78,7 @@ class _Header(Middleware):
 
 
 def serving_django(app: App) -> App:
-    with _lock:
+    with _lock.get():
         if not isinstance(app.tasks, _Tasks):
             app.tasks = _Tasks(app)
             app.use(_Header())

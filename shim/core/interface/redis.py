@@ -5,6 +5,7 @@ from shim.core.redis import credentials, driver, outages
 from shim.core.redis.address import Address, is_option
 from shim.core.redis.driver import Fault, Node, redis
 from shim.core.redis.outages import Refused
+from shim.core.redis.permits import Permits, Ticket
 from shim.core.redis.shards import Shards, hash_slot
 
 __all__ = [
@@ -14,8 +15,10 @@ __all__ = [
     "ForeignKeys",
     "ForeignScript",
     "Node",
+    "Permits",
     "Refused",
     "Shards",
+    "Ticket",
     "credentials",
     "driver",
     "hash_slot",

@@ -12,9 +12,17 @@ from shim.core.redis.driver import Node
 from shim.core.redis.nodes import Cluster, Sentinels
 
 TIMEOUT = 2.0
+MAX_CONNECTIONS = 32
 
 _SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "memory")
-_OWN_OPTIONS = {"replicas", "min_other_sentinels", "sentinel_ssl", "sentinel_username", "sentinel_password"}
+_OWN_OPTIONS = {
+    "max_connections",
+    "replicas",
+    "min_other_sentinels",
+    "sentinel_ssl",
+    "sentinel_username",
+    "sentinel_password",
+}
 _EXAMPLE = "redis://localhost:6379/0"
 
 
@@ -26,7 +34,8 @@ def is_option(name: str) -> bool:
 class Address:
     """`options` are further keyword arguments for redis-py's connections; `parameter` is named in errors.
 
-    shim's own options are `replicas`, how many must confirm each enqueue, and those for sentinels.
+    shim's own options are `max_connections`, `replicas` (how many must confirm each enqueue), and those for
+    sentinels.
     """
 
     def __init__(
@@ -94,6 +103,7 @@ class Address:
 
     def _adopt(self, options: dict[str, Any], may_quote: bool) -> None:
         self.replicas = self._count(options, "replicas")
+        self.max_connections = self._count(options, "max_connections") or MAX_CONNECTIONS
         min_others = self._count(options, "min_other_sentinels")
         self._sentinel_options = dict(options.pop("sentinel_kwargs", None) or {})
         for name in ("sentinel_username", "sentinel_password"):

@@ -1,16 +1,19 @@
 """Sends commands over redis-py's connections, from any thread or event loop, retrying briefly.
 
+Threads and greenlets that would wait for a connection have their commands sent along with another's.
 A command may reach Redis twice, so all that pass through here are safe to repeat.
 """
 
 import asyncio
-import queue
+import contextlib
+import threading
 import time
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from shim.core import process
 from shim.core.errors import BrokerError
 from shim.core.redis.address import Address
 from shim.core.redis.driver import (
@@ -25,12 +28,14 @@ from shim.core.redis.driver import (
     pack_command,
 )
 from shim.core.redis.outages import Outage
+from shim.core.redis.permits import Permits, Ticket
 
 T = TypeVar("T")
 
-CONNECTIONS = 32
 NO_SCRIPT = object()
 
+# Small commands share this many connections. With two, one long reply does not hold up the rest.
+_SHARED = 2
 # Redis may take longer than the usual timeout to start on its reply to a request of this size.
 _LARGE = 2**18
 _PATROL, _STALL = 0.1, 1.0
@@ -56,9 +61,9 @@ _SURVEY = Packet(pack_command(("CLUSTER", "NODES")), optional=True)
 
 
 class _LoopPool:
-    def __init__(self) -> None:
+    def __init__(self, limit: int) -> None:
         self.idle: list[AsyncConnection] = []
-        self.permits = asyncio.Semaphore(CONNECTIONS)
+        self.permits = asyncio.Semaphore(limit)
         self.keeper = self._keep()
         self.deadlines: dict[asyncio.Timeout, float] = {}
         self.stalled = 0.0
@@ -97,11 +102,29 @@ class _LoopPool:
 
 async def _in_thread(function: Callable[..., T], *args: object) -> T:
     """The loop's own executor is not used, since an application may have filled it."""
-    executor = ThreadPoolExecutor(1, "shim-link")
-    try:
-        return await asyncio.wrap_future(executor.submit(function, *args))
-    finally:
-        executor.shutdown(wait=False)
+    ended: Future[T] = Future()
+    ended.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            ended.set_result(function(*args))
+        except BaseException as error:
+            ended.set_exception(error)
+
+    threading.Thread(target=run, name="shim-link", daemon=True).start()
+    return await asyncio.wrap_future(ended)
+
+
+def _size(packet: Packet) -> int:
+    return len(packet.data)
+
+
+def _carried_reply(ticket: Ticket[Packet]) -> Any:
+    if not isinstance(reply := ticket.replies[0], Exception):
+        return reply
+    if fault(reply) is Fault.NO_SCRIPT:
+        return NO_SCRIPT
+    raise reply
 
 
 def _next_try(packet: Packet, error: Exception) -> Packet:
@@ -114,12 +137,17 @@ class Link:
 
     def __init__(self, address: Address) -> None:
         self.address = address
-        self._idle: list[Connection] = []
-        self._permits: queue.SimpleQueue[None] = queue.SimpleQueue()
-        for _ in range(CONNECTIONS):
-            self._permits.put(None)
+        self._holder = process.socket_holder()
+        self._permits: Permits[Packet] = Permits(address.max_connections, _SHARED)
+        self.has_many_loops = False
+        """Set where each slot has an event loop. The loops then use the threads' connections."""
         self._pools: dict[asyncio.AbstractEventLoop, _LoopPool] = {}
         self.outage = Outage(address)
+
+    @property
+    def _idle(self) -> list[Connection]:
+        idle: list[Connection] = self._holder().setdefault("idle", [])
+        return idle
 
     def request(self, packet: Packet) -> Any:
         reply = self._request(packet)
@@ -130,6 +158,8 @@ class Link:
         return reply
 
     async def arequest(self, packet: Packet) -> Any:
+        if self.has_many_loops:
+            return await _in_thread(self.request, packet)
         reply = await self._arequest(packet)
         if (cluster := self.address.cluster) and self.outage.answered_at > cluster.survey_at:
             cluster.start_survey()
@@ -141,24 +171,29 @@ class Link:
         if started > self.address.check_at:
             self.address.check_master()
         while True:
-            # A blocking command does not count, or enough of them would starve the rest.
-            if not packet.blocks:
-                self._permits.get()
+            is_small, has_failed = len(packet.data) <= _LARGE and not packet.replicas, False
+            # The permit outlasts a try on a new connection. A proxy may hang up on an optional command.
+            ticket = Ticket(packet, 3 * self._timeout(packet), is_small, is_small and not packet.optional)
             try:
-                if not packet.optional:
-                    self.outage.fail_with_the_others(started, failed_at)
-                reply = self._send(sending)
-                return reply if sending is packet else None
+                while not ticket.replies:
+                    if not packet.optional:
+                        self.outage.fail_with_the_others(started, failed_at)
+                    # A blocking command does not count, or enough of them would starve the rest.
+                    if packet.blocks:
+                        reply = self._send(sending)
+                        return reply if sending is packet else None
+                    if self._permits.take(ticket):
+                        return self._send(packet, self._permits.board(ticket, _size, _LARGE))
+                return _carried_reply(ticket)
             except FAILURES as error:
                 if self._is_answer(packet, error):
                     return error
-                tries, sending = tries + 1, _next_try(packet, error)
+                tries, sending, has_failed = tries + 1, _next_try(packet, error), not is_reply(error)
                 pause = self.outage.pause_after(error, started + packet.blocks, tries)
                 failed_at = time.monotonic()
                 self.close()
             finally:
-                if not packet.blocks:
-                    self._permits.put(None)
+                self._permits.leave(ticket, has_failed=has_failed)
             time.sleep(pause)
 
     def _connect(self) -> Connection:
@@ -178,14 +213,17 @@ class Link:
             self.address.abandon(node)
         return not is_reply(error) or packet.replicas > 0
 
-    def _send(self, packet: Packet) -> Any:
+    def _send(self, packet: Packet, passengers: Sequence[Ticket[Packet]] = ()) -> Any:
         try:
             while self.address.has_left((connection := self._idle.pop()).node):
                 connection.close()
         except IndexError:
             connection = self._connect()
         try:
-            connection.send(packet.data)
+            if passengers:
+                self._carry(connection, packet, passengers)
+            else:
+                connection.send(packet.data)
             if packet.blocks or len(packet.data) > _LARGE:
                 connection.wait(self._timeout(packet))
             reply = connection.read()
@@ -202,6 +240,17 @@ class Link:
         self._idle.append(connection)
         self.outage.answered_at = time.monotonic()
         return reply
+
+    def _carry(self, connection: Connection, packet: Packet, passengers: Sequence[Ticket[Packet]]) -> None:
+        """Send `packet` last, and read the replies before its own. Who gets none sends again by itself."""
+        connection.send(b"".join([*(each.request.data for each in passengers), packet.data]))
+        for passenger in passengers:
+            try:
+                passenger.replies.append(connection.read())
+            except FAILURES as error:
+                if self._is_spoilt(connection.node, passenger.request, error):
+                    raise
+                passenger.replies.append(error)
 
     async def _arequest(self, packet: Packet) -> Any:
         pool = self._pools.get(asyncio.get_running_loop()) or await self._new_pool()
@@ -276,14 +325,15 @@ class Link:
         for loop in list(self._pools):
             if loop.is_closed():
                 self._pools.pop(loop, None)
-        pool = self._pools[asyncio.get_running_loop()] = _LoopPool()
+        pool = self._pools[asyncio.get_running_loop()] = _LoopPool(self.address.max_connections)
         await anext(pool.keeper)
         return pool
 
     def close(self) -> None:
-        idle, self._idle = self._idle, []
-        while idle:
-            idle.pop().close()
+        idle = self._idle
+        with contextlib.suppress(IndexError):
+            while True:
+                idle.pop().close()
 
     def _timeout(self, packet: Packet) -> float:
         return self.address.timeout + packet.blocks + len(packet.data) / 5e6

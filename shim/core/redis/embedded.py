@@ -25,7 +25,6 @@ try:
 except ImportError as error:
     raise ConfigError("memory:// needs the `embedded` extra: pip install 'fakeredis[lua]'.") from error
 
-_lock = threading.Lock()
 _named: dict[str, "Engine"] = {}
 _anonymous: "weakref.WeakKeyDictionary[object, Engine]" = weakref.WeakKeyDictionary()
 
@@ -42,10 +41,8 @@ class Engine:
 def engine(owner: object) -> Engine:
     """`memory://name` is shared within the process. A bare `memory://` belongs to its one app."""
     engines: Any = _named if isinstance(owner, str) else _anonymous
-    with _lock:
-        if owner not in engines:
-            engines[owner] = Engine()
-        return engines[owner]  # type: ignore[no-any-return]
+    # Callers that race each make one, and the losers' are closed as they are collected.
+    return engines.get(owner) or engines.setdefault(owner, Engine())  # type: ignore[no-any-return]
 
 
 def serve(listening: socket.socket) -> None:

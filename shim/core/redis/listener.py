@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from shim.core import process
 from shim.core.errors import AccessDenied, ShimError
 from shim.core.redis.connections import Link, Packet
 from shim.core.redis.driver import FAILURES, Fault, fault, pack_command
@@ -57,7 +58,7 @@ class Listener:
     @contextlib.contextmanager
     def watch(self, *channels: str, key: str = "") -> Iterator[Callable[[float | None], Notice | None]]:
         """Gives `receive(timeout)`, which returns None on a timeout."""
-        inbox: queue.SimpleQueue[Notice] = queue.SimpleQueue()
+        inbox: process.Inbox[Notice] = process.new_inbox()
 
         def receive(timeout: float | None) -> Notice | None:
             try:

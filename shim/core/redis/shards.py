@@ -2,15 +2,16 @@
 
 import binascii
 import contextlib
-import os
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from shim.core import process
 from shim.core.redis import driver
 from shim.core.redis.driver import FAILURES, Connection, Fault, Node, pack_command
 from shim.core.redis.outages import Outage
+from shim.core.redis.permits import Permits, Ticket
 from shim.core.redis.requests import Argument, command
 from shim.core.redis.store import Store
 
@@ -19,6 +20,8 @@ Key = str | bytes
 _SLOTS = 16384
 _MAP_INTERVAL = 1.0
 _MOST_REDIRECTIONS = 5
+# No node gets more connections than this from one process.
+_MOST_AT_ONCE = 4
 _BYTES_PER_SECOND = 5e6
 
 
@@ -50,8 +53,18 @@ class Shards:
         self._outage = Outage(store.address)
         self._owners: dict[int, Node] = {}
         self._map_at = 0.0
-        # None stands for whichever node the address leads to. The process id keeps a fork off its parent's.
-        self._idle: dict[tuple[int, Node | None], list[Connection]] = defaultdict(list)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._link = self._store.link
+        self._permits: Permits[None] = Permits(min(self._address.max_connections, _MOST_AT_ONCE))
+        self._holder = process.socket_holder()
+
+    @property
+    def _idle(self) -> dict[Node | None, list[Connection]]:
+        """None stands for whichever node the address leads to."""
+        idle: dict[Node | None, list[Connection]] = self._holder().setdefault("idle", defaultdict(list))
+        return idle
 
     def is_sharded(self) -> bool:
         if self.known_sharded is None:
@@ -79,30 +92,40 @@ class Shards:
 
     def _route(self, commands: Sequence[tuple[Key, Sequence[Argument]]]) -> list[Any]:
         """Each node gets its commands in one write."""
+        process.check()
+        if self._link is not self._store.link:
+            self._start_afresh()
         calls = [
             _Call(at, hash_slot(key), pack_command(tuple(args))) for at, (key, args) in enumerate(commands)
         ]
         replies: dict[int, Any] = {}
-        started, tries, rounds = time.monotonic(), 0, 0
+        started, tries, rounds, failed_at = time.monotonic(), 0, 0, 0.0
         while calls:
             by_node: dict[Node | None, list[_Call]] = defaultdict(list)
             for call in calls:
                 by_node[call.asked or self._owners.get(call.hash_slot)].append(call)
+            ticket = Ticket(None, 3 * self._address.timeout)
             try:
+                while not self._permits.take(ticket):
+                    self._outage.fail_with_the_others(started, failed_at)
                 redirected = [
                     call
                     for node, its_calls in by_node.items()
                     for call in self._send(node, its_calls, replies)
                 ]
-                rounds += 1
+                rounds, self._outage.answered_at = rounds + 1, time.monotonic()
                 if redirected and rounds % _MOST_REDIRECTIONS == 0:
                     raise ConnectionError("its nodes keep redirecting a key")
-                calls = redirected
+                calls, pause = redirected, 0.0
             except FAILURES as error:
                 tries += 1
                 pause = self._outage.pause_after(error, started, tries)
+                failed_at = time.monotonic()
                 self._forget_nodes()
                 calls = [call._replace(asked=None) for call in calls if call.position not in replies]
+            finally:
+                self._permits.leave(ticket)
+            if pause:
                 time.sleep(pause)
         return [replies[position] for position in range(len(commands))]
 
@@ -128,12 +151,12 @@ class Shards:
             if driver.fault(error) in (Fault.BROKEN, Fault.NOT_NOW):
                 self._address.abandon(connection.node)
             raise
-        self._idle[os.getpid(), node].append(connection)
+        self._idle[node].append(connection)
         return redirected
 
     def _connect(self, node: Node | None) -> Connection:
         with contextlib.suppress(IndexError):
-            return self._idle[os.getpid(), node].pop()
+            return self._idle[node].pop()
         options = self._address.locate()
         if node:
             options["host"], options["port"] = node
@@ -171,7 +194,7 @@ class Shards:
     def _forget_nodes(self) -> None:
         """After a failure, the nodes that still answer know best who has which slot."""
         self._owners = {}
-        for (process, _), idle in list(self._idle.items()):
+        for idle in list(self._idle.values()):
             with contextlib.suppress(IndexError):
-                while process == os.getpid():
+                while True:
                     idle.pop().close()

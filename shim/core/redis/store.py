@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any, TypeVar
 
+from shim.core import process
 from shim.core.errors import BrokerError, ConfigError
 from shim.core.redis import scripts, server
 from shim.core.redis.address import Address
@@ -45,18 +46,25 @@ class Store:
         self._key_prefix = key_prefix
         self._greeted = False
         self._is_sharded: bool | None = None
+        process.check()
         self._start_afresh()
         _stores.add(self)
 
     def _start_afresh(self) -> None:
         self.link = Link(self.address)
-        self.listener = Listener(self.link)
+        self._listener = Listener(self.link)
         self._senders: list[tuple[str, int]] = []
+
+    @property
+    def listener(self) -> Listener:
+        process.check()
+        return self._listener
 
     def run(self, steps: Steps[T], on_outage: OnOutage | None = None) -> T:
         return self._send(self._packets(steps), on_outage)
 
     def _send(self, packets: Generator[Packet, Any, T], on_outage: OnOutage | None = None) -> T:
+        process.check()
         reply = None
         while True:
             try:
@@ -71,6 +79,7 @@ class Store:
                 reply = on_outage(self, error, partial(self.link.request, packet))
 
     async def arun(self, steps: Steps[T]) -> T:
+        process.check()
         packets, reply = self._packets(steps), None
         while True:
             try:
@@ -154,10 +163,10 @@ def _check_format() -> Steps[bytes]:
     return stored
 
 
-def _after_fork() -> None:
-    for store in _stores:
-        _inherited.append((store.link, store.listener))
+def _start_all_afresh() -> None:
+    for store in list(_stores):
+        _inherited.append((store.link, store._listener))
         store._start_afresh()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+process.on_change(_start_all_afresh)

@@ -1,11 +1,11 @@
 """Sends running jobs' progress from one thread, a few times a second however often they report."""
 
 import contextlib
-import os
 import threading
 import time
 from typing import TYPE_CHECKING, Any
 
+from shim.core import process
 from shim.core.errors import ShimError
 from shim.core.model.effects import Report
 from shim.core.payload.progress import Progress
@@ -41,7 +41,7 @@ class _Reporter:
 
 
 _reporter = _Reporter()
-os.register_at_fork(after_in_child=_reporter.__init__)  # type: ignore[misc]
+process.on_change(_reporter.__init__)  # type: ignore[misc]
 
 
 def follow(attempt: "Attempt") -> None:

@@ -52,7 +52,9 @@ class CeleryLists:
         self._mover = Mover(app)
         address = redis_url.broker_address(app.conf)
         self._db = address.db
-        self._shards = Shards(Store(address))
+        queue = app.native.store
+        is_the_queues = address.is_same_database(queue.address) and address.is_same_login(queue.address)
+        self._shards = Shards(queue if is_the_queues else Store(address))
         self._redis = ForeignKeys(self._shards.run)
         self._options = dict(app.conf.broker_transport_options or {})
         self._prefix: str = self._options.get("global_keyprefix") or ""

@@ -40,7 +40,8 @@ SETTINGS: Rows = {
         reasons.AMQP_ONLY,
     ),
     **works("broker_failover_strategy broker_login_method", "They apply to `drain` and `app.connection()`."),
-    **moot("broker_pool_acquire_timeout broker_pool_limit", "Jobs are not sent through kombu's pool."),
+    **works("broker_pool_limit", "It bounds the connections on which a process sends. None means 32."),
+    **moot("broker_pool_acquire_timeout", "A send waits for a connection only while Redis is answering."),
     # Results
     **refused("result_backend", *reasons.OTHER_BACKENDS, reasons.OTHER_BACKEND),
     **works("""
@@ -152,7 +153,7 @@ TRANSPORT_OPTIONS: Rows = {
     **works("sep unacked_index_key unacked_key", "It is used to read the messages left in Celery's queues."),
     **works("fanout_prefix", reasons.KEEPS_APPS_APART),
     **moot("health_check_interval", "A dead connection is replaced, and the call is repeated."),
-    **moot("max_connections", "It sizes kombu's pool, and the queue keeps its own connections."),
+    **works("max_connections", "The lower of it and `broker_pool_limit` holds. A send waits at the limit."),
     **moot(
         """
         ack_emulation unacked_mutex_expire unacked_mutex_key

@@ -306,3 +306,21 @@ print(done.get().get())
     for task_id in "ab":
         make_app(redis_url).backend.mark_as_done(task_id, task_id)
     watcher.wait_for("['a', 'b']")
+
+
+def test_celerys_connection_limits_make_callers_wait(make_app, redis_url):
+    app = make_app(redis_url)
+    app.conf.update(broker_url=redis_url, broker_pool_limit=5, redis_max_connections=1)
+    app.conf.update(
+        broker_transport_options={"max_connections": 1, "client_name": "one"}, redis_client_name="two"
+    )
+
+    def use(number):
+        app.backend.store_result(app.send_task("any", ["x" * 300_000]).id, number, "SUCCESS")
+        return app.backend.client.incr("uses")
+
+    with ThreadPoolExecutor(30) as threads:
+        assert sorted(threads.map(use, range(60))) == list(range(1, 61))
+    names = [each["name"] for each in app.backend.client.client_list()]
+    # The backend's own commands and those of `backend.client` are bounded apart.
+    assert (names.count("one"), names.count("two")) == (1, 2)

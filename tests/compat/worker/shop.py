@@ -12,6 +12,7 @@ import time
 
 import redis
 
+from shim import current_task
 from shim.compat import Celery, signals
 from shim.compat.exceptions import SoftTimeLimitExceeded
 from shim.core.worker.attempt import Interrupted
@@ -23,6 +24,8 @@ from shim.core.worker.pool.slots import Slot
 def make_app(url):
     app = Celery("shop", broker=url, backend=url, set_as_current=False)
     app.conf.update(worker_pool_restarts=True, worker_soft_shutdown_timeout=os.environ.get("SOFT", 0))
+    if name := os.environ.get("CLIENT_NAME"):
+        app.conf.update(broker_transport_options={"client_name": name}, redis_client_name=name)
     return app
 
 
@@ -101,6 +104,20 @@ if url := os.environ.get("SHOP_REDIS"):
     @app.task(name="spin")
     def spin(path):
         _spin_until(path)
+
+    @app.task(name="use redis", bind=True)
+    def use_redis(self):
+        self.update_state(state="PROGRESS")
+        return where.apply_async(queue="other").get(timeout=60, disable_sync_subtasks=False)
+
+    @app.native.task(name="use redis natively")
+    async def use_redis_natively():
+        current_task().progress(50)
+        await asyncio.gather(*(idle.options(delay=600).enqueue() for _ in range(3)))
+
+    @app.native.task(name="idle")
+    async def idle():
+        pass
 
     @app.task(name="swell")
     def swell(megabytes):

@@ -13,7 +13,7 @@ from tests.support.waiting import wait_until
 @pytest.fixture(scope="module", params=["threads", "gevent"])
 def pool(request, new_redis_url):
     with open_shop(new_redis_url()) as shop:
-        shop.worker("-P", request.param, "-c", "60")
+        shop.worker("-P", request.param, "-c", "60", CLIENT_NAME="pool")
         yield shop
 
 
@@ -27,6 +27,17 @@ def test_a_job_that_is_killed_takes_no_neighbour_with_it(pool):
     pool.release(spared)
     assert spared.get(timeout=WAIT) == "released"
     assert pool.notes.llen(f"began:{spared.id}") == 1
+
+
+def test_sixty_busy_slots_hold_no_more_connections_than_an_idle_celery_worker(pool):
+    results = [pool.app.send_task("use redis") for _ in range(60)]
+    wait_until(lambda: all(result.state == "PROGRESS" for result in results))
+    with open_shop(pool.url) as other:
+        other.worker("-P", "solo", "-Q", "other", "-n", "other@here")
+        assert all(result.get(timeout=WAIT) for result in results)
+    results = [pool.app.send_task("use redis natively") for _ in range(60)]
+    assert [result.get(timeout=WAIT) for result in results] == [None] * 60
+    assert 4 < sum(each["name"] == "pool" for each in pool.notes.client_list()) <= 9
 
 
 def test_a_greenlet_that_keeps_the_hub_holds_back_no_outcome(shop, tmp_path):

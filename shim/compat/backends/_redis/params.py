@@ -97,7 +97,7 @@ def for_pool(params: Params) -> Params:
 def address(params: Params, transport_options: Params) -> Address:
     """The same database, in the core's terms."""
     options = for_pool(params)
-    del options["max_connections"]
+    options["max_connections"] = params.get("max_connections")
     if options["socket_timeout"] in (None, DEFAULTS["redis_socket_timeout"]):  # The core has a shorter one.
         del options["socket_timeout"]
     connection = options.pop("connection_class", redis.Connection)

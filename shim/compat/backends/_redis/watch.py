@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
+import time
 from collections.abc import Callable, Collection, Generator
 from itertools import count
-from time import monotonic, sleep
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from shim.compat.backends._base.wait import Round
@@ -65,7 +66,7 @@ def _read(
             if not retries:
                 logger.warning("The result backend is unreachable (%s). Still waiting.", error)
             yield ()
-            sleep(pause())
+            time.sleep(pause())
         else:
             yield stored
             return

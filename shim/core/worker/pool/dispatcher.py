@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING
 
 from shim.core.errors import BrokerError
 from shim.core.model import outcome
@@ -14,6 +14,7 @@ from shim.core.model.delivery import Fate
 from shim.core.model.outcome import Outcome
 from shim.core.ops import claims
 from shim.core.ops.transitions import BATCH
+from shim.core.process import Inbox, new_inbox
 from shim.core.redis.reconnect import PAUSE, log_outage
 from shim.core.redis.store import Steps
 from shim.core.worker.attempt import Attempt
@@ -25,17 +26,10 @@ from shim.core.worker.pool.shared_state import SlotState
 if TYPE_CHECKING:
     from shim.core.worker.upkeep import Upkeep
 
-T = TypeVar("T")
 
 _BURST_LOOK = 0.1
 # This outlasts the one timeout that a leaving worker gives Redis.
 _CLOSE_PATIENCE = 10.0
-
-
-class Inbox(Protocol[T]):
-    def put(self, item: T, /) -> None: ...
-
-    def get(self, *, timeout: float | None = None) -> T: ...
 
 
 class Dispatcher:
@@ -47,7 +41,7 @@ class Dispatcher:
     def __init__(
         self, upkeep: "Upkeep", burst: bool, alert: Callable[[], object], on_full: Callable[[], object]
     ) -> None:
-        self.id = upkeep.id
+        self.id = f"{upkeep.id}/0"
         self._upkeep = upkeep
         self._store = upkeep.app.store
         self._burst = burst
@@ -60,13 +54,10 @@ class Dispatcher:
         self._arrivals: deque[SharedLoop] = deque()
         self._waiting: list[SharedLoop] = []
         self._markers: deque[str] = deque()
-        self._news: Inbox[None] = self._new_inbox()
-        self._sleeps: Inbox[bool] = self._new_inbox()
-        self._exits: Inbox[None] = self._new_inbox()
+        self._news: Inbox[None] = new_inbox()
+        self._sleeps: Inbox[bool] = new_inbox()
+        self._exits: Inbox[None] = new_inbox()
         self._has_news = self._has_sleeper = self._is_started = self._closing = False
-
-    def _new_inbox(self) -> Inbox[T]:
-        return queue.SimpleQueue()
 
     def _spawn(self, work: Callable[[], object], name: str) -> None:
         threading.Thread(target=work, name=name, daemon=True).start()
@@ -75,7 +66,7 @@ class Dispatcher:
 
     def new_loop(self, state: SlotState, settings: SlotSettings) -> SlotLoop:
         host = SlotHost(self._upkeep.app, state, self._alert)
-        loop = self._loops[id(state)] = SharedLoop(self, self._new_inbox(), host, state, settings)
+        loop = self._loops[id(state)] = SharedLoop(self, new_inbox(), host, state, settings)
         return loop
 
     def start(self) -> None:
@@ -84,7 +75,7 @@ class Dispatcher:
         host = SlotHost(upkeep.app, SlotState(), self._alert)
         self._consumer = Consumer(host, upkeep.id, self.id, upkeep.queues, upkeep.lease, upkeep.in_order)
         self._consumer.running = self._running
-        self._is_started = True
+        self._is_started = self._store.link.has_many_loops = True
         self._spawn(self._dispatch, "shim-dispatcher")
         self._spawn(self._sleep_when_asked, "shim-sleeper")
 
@@ -100,7 +91,7 @@ class Dispatcher:
 
     def close(self) -> None:
         """Settle what has ended. The jobs that still run are left to the worker's leaving."""
-        self._closing = True
+        self._closing, self._store.link.has_many_loops = True, False
         self.wake()
         if self._is_started:
             with contextlib.suppress(queue.Empty):

@@ -6,10 +6,9 @@ import signal
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import gevent
-import gevent.queue
 import greenlet
 from gevent import monkey
 
@@ -20,13 +19,12 @@ from shim.core.redis.store import Steps, Store
 from shim.core.worker.attempt import Attempt
 from shim.core.worker.os import cpython
 from shim.core.worker.os.threads import INTERRUPT
-from shim.core.worker.pool.dispatcher import Dispatcher, Inbox
+from shim.core.worker.pool.dispatcher import Dispatcher
 from shim.core.worker.pool.slots import ThreadSlot
 
 if TYPE_CHECKING:
     from shim.core.worker.pool.supervisor import Supervisor
 
-T = TypeVar("T")
 
 _LOOK_EVERY = 0.1
 # This many looks in a row, with no answer from the hub, show that a job is keeping it.
@@ -45,10 +43,6 @@ class GeventDispatcher(Dispatcher):
 
     def _spawn(self, work: Callable[[], object], name: str) -> None:
         gevent.spawn(work)
-
-    def _new_inbox(self) -> Inbox[T]:
-        inbox: Inbox[T] = gevent.queue.Queue()
-        return inbox
 
     def _turn(self, free: int, last: bool) -> Steps[list[Attempt]]:
         """The lock is free while Redis is asked. A turn that was taken over meanwhile starts again."""
@@ -159,7 +153,7 @@ class _StandIn:
 
     def _watch(self) -> None:
         sleep = monkey.get_original("time", "sleep")
-        # gevent's sockets belong to the thread that made them.
+        # The greenlets that cannot run may hold all the permits of the store's own link.
         store = copy.copy(self._supervisor.upkeep.app.store)
         store.link = Link(store.address)
         while not self._closed:
