@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
@@ -47,7 +48,8 @@ def row(scenario, cells, report):
 
 
 def main(pytest_args):
-    sides = {side: run(side, pytest_args) for side in SIDES}
+    with ThreadPoolExecutor(len(SIDES)) as threads:  # A side spends most of its time waiting.
+        sides = dict(zip(SIDES, threads.map(lambda side: run(side, pytest_args), SIDES), strict=True))
     celery, scenarios, notes = sides["celery"], {}, []
     for name, case in celery.items():
         scenarios.setdefault((name.partition("[")[0], case["report"]), []).append(name)
