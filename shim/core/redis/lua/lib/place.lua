@@ -16,10 +16,22 @@ local function make_available(key, job)
   line_up(key, job)
 end
 
+local function next_sequence()
+  return call('HINCRBY', META, 'sequence', '1') % SPAN
+end
+
+-- For a delivery that has been removed from SCHEDULED.
+local function forget_place(key, queue)
+  count_waiting('scheduled', queue, -1)
+  if call('HEXISTS', WAITING, 'scheduled\t' .. queue) == 1 then return call('HDEL', PLACES .. queue, key) end
+  call('UNLINK', PLACES .. queue)
+end
+
 local function place(key, job)
   if tonumber(job.due) <= now then return make_available(key, job) end
   call('ZADD', SCHEDULED, job.due, key)
   count_waiting('scheduled', job.queue, 1)
+  call('HSET', PLACES .. job.queue, key, string.format('%d', next_sequence()))
   -- Sleepers look again within LONGEST_SLEEP anyway.
   if job.due - now < LONGEST_SLEEP then has_new_timer[job.queue] = true end
 end

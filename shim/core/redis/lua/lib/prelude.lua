@@ -9,6 +9,7 @@ local TWINS = prefix .. 'twins:' -- set for an id: its deliveries besides the on
 local READY = prefix .. 'ready:' -- sorted set for a queue: rank, then sequence
 local HEADS = prefix .. 'heads' -- sorted set: queues that may have ready jobs, best rank first
 local SCHEDULED = prefix .. 'scheduled' -- sorted set: deliveries and timers by due time
+local PLACES = prefix .. 'places:' -- hash for a queue: scheduled delivery -> its sequence, and each lane's mark
 local PARKED = prefix .. 'parked' -- hash: delivery key -> IN_LINE, or '' behind a barrier
 local WAITING = prefix .. 'waiting' -- hash: how many jobs of each queue are not ready, by reason
 local PAUSED = prefix .. 'paused' -- set: queues that no consumer claims from

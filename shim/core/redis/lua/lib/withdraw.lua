@@ -6,7 +6,7 @@ local function withdraw(key, job)
   if needs_line(job) then touch_key(load_task(job.name), job.line_key) end
   if call('ZREM', READY .. job.queue, key) == 1 then return true end
   if call('ZREM', SCHEDULED, key) == 1 then
-    count_waiting('scheduled', job.queue, -1)
+    forget_place(key, job.queue)
     return true
   end
   local parked = call('HGET', PARKED, key)
