@@ -19,6 +19,6 @@ def test_scheduled_jobs_stay_in_redis_and_do_not_hold_up_a_due_one(for_each):
 
 def test_a_short_soak_loses_and_strands_nothing():
     for kind, report in soak.soak(jobs=2000, seed=1).items():
-        assert report["jobs"] + report["sends refused"] == 500
+        assert report["jobs"] + report["sends refused"] == 2000 // len(soak.SITES)
         # On a busy machine an unharmed worker can lose its short lease, so a repeat may have no known cause.
         assert report["lost"] == report["stranded"] == report["early jobs run twice"] == 0, kind
