@@ -171,7 +171,9 @@ def test_a_fixture_that_is_written_now_has_every_documented_key(tmp_path):
 
 
 def test_the_newest_fixture_has_every_documented_key():
-    assert_has_every_documented_key(FIXTURES[-1], added_since=["places:QUEUE", "table:cron-next", "expiries", *LINES])
+    assert_has_every_documented_key(
+        FIXTURES[-1], added_since=["places:QUEUE", "table:cron-next", "expiries", *LINES]
+    )
 
 
 def assert_has_every_documented_key(fixture, added_since=()):
