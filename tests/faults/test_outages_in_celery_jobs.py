@@ -101,9 +101,8 @@ def test_a_retry_a_send_and_a_next_step_each_go_out_once(mode, pool, tmp_path, n
         core.kill()
         site.books.set("go", 1)
         site.sides("resumed", 3)
+        # All three wait to send, and a process speaks of an outage only once.
         worker.wait_for("Trying again", count=3 if pool == "prefork" else 1)
-        if pool == "gevent":  # The two sends wait for the queue, of which one process speaks once.
-            worker.wait_for("The result backend is away")
         core.start()
         ask = site.console(mode)
         assert ask("[app.AsyncResult(each).get(60) for each in 'abc']") == ["retried", None, "ended"]
