@@ -61,7 +61,8 @@ def _is_shown(value: object, shown: str) -> bool:
         return "..." in shown
     if isinstance(value, str | bytes | int | float):
         return masking.is_shown(value, shown)
-    return type(value).__name__ in shown or str(value) in shown
+    # Pickle carries objects, and pydantic's secrets mask themselves wherever they are in one.
+    return masking.MASK not in repr(value) and (type(value).__name__ in shown or str(value) in shown)
 
 
 def _starts_to_show(value: str | bytes, shown: str) -> bool:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Generic, TypeVar, assert_never
 
+from kombu.exceptions import ContentDisallowed, DecodeError
 from kombu.serialization import prepare_accept_content
 
 from shim.core.interface.queue import NO_RULE, Fate, outcome
-from shim.interop import policy, retention, revoke, scopes, stamps, task_options
+from shim.interop import hidden, long_chains, policy, retention, revoke, scopes, stamps, task_options
 from shim.interop.as_native import celery_task, run_natively
 from shim.interop.policy import Action
 
@@ -63,14 +65,24 @@ class CeleryRunner(ABC, Generic[CallT]):
         try:
             call = self.read(attempt.delivery)
             ended = await self._run(call, attempt)
-            if attempt.has_verdict and ended and ended.verb == "dead_letter" and attempt.hidden is not None:
-                attempt.keep_result = await attempt.host.call(call.result_life)
+            if attempt.has_verdict and ended and ended.verb == "dead_letter":
+                await self._limit_what_is_hidden(call, attempt)
         except Exception as error:  # A broken `Request` class is one cause. Whoever waits must still learn.
             logger.exception("%r could not be run", attempt)
             call = self.read(attempt.delivery, with_task=False)
             call.start(attempt)
             ended = await attempt.host.call(call.give_up, error)
         return ended
+
+    async def _limit_what_is_hidden(self, call: ClaimedCall, attempt: Attempt) -> None:
+        """A letter keeps the stored steps of a long chain too, and one of those may hide something."""
+        if attempt.hidden is None and attempt.delivery.waits_on:
+            steps = list(call.embed.get("chain") or ())
+            with suppress(long_chains.StepsLost, ContentDisallowed, DecodeError):
+                await attempt.host.ask(lambda: long_chains.complete(steps, self.accept))
+            attempt.hidden = hidden.hidden_values(self.app, {}, (), {}, steps)
+        if attempt.hidden is not None:
+            attempt.keep_result = await attempt.host.call(call.result_life)
 
     async def _run(self, call: ClaimedCall, attempt: Attempt) -> Outcome | None:
         delivery, host = attempt.delivery, attempt.host

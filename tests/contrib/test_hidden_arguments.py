@@ -10,10 +10,11 @@ import pytest
 import redis
 from celery.utils.saferepr import saferepr as celerys_repr
 from kombu.utils import json
+from pydantic import SecretStr
 
-from shim.compat import Celery
+from shim.compat import Celery, chain
 from shim.compat.utils.saferepr import saferepr
-from shim.interop.hidden import hides
+from shim.interop.hidden import hidden_values, hides
 from tests.contrib import vault
 from tests.support.waiting import wait_until
 
@@ -34,6 +35,7 @@ def test_it_is_never_shown_and_lasts_as_long_as_the_result(
         "-m", "shim", "-A", "tests.contrib.vault:app", "worker", "-c", 1, "-l", "info", "-E", env=env
     )
 
+    far = [tasks["ignored"].si(0).set(task_id="first"), *[tasks["ignored"].si(0) for _ in range(40)]]
     sent = {
         # It goes first, since it takes its process's unsent history with it.
         "crash": tasks["crash"].apply_async([SECRET], **HIDDEN),
@@ -44,7 +46,9 @@ def test_it_is_never_shown_and_lasts_as_long_as_the_result(
         "url": tasks["log_in"].delay("ada", url),
         "plain": tasks["ignored"].delay("nothing to hide"),
         "chain": (tasks["ignored"].s(1) | tasks["ignored"].si(SECRET).set(**HIDDEN)).delay().parent,
+        "long": app.AsyncResult("first"),
     }
+    chain(*far, tasks["ignored"].si(SECRET).set(**HIDDEN)).delay()
     tasks["traceless"].delay("nowhere")
     jobs = {name: shown(app, result.id, "dead", 1) for name, result in sent.items()}
     assert jobs["log_in"]["reason"].endswith("args:['ada'] kwargs:(hidden)")
@@ -69,6 +73,7 @@ def test_it_is_never_shown_and_lasts_as_long_as_the_result(
     assert letters["plain"].expires_at - letters["plain"].died_at == datetime.timedelta(hours=1)
     whole = {name for name, letter in letters.items() if SECRET.encode() in letter.delivery.payload}
     assert whole == {"log_in", "quote", "put_back", "crash", "url"}
+    assert not client.keys("*:barrier:*")
     lives = [client.ttl(key) for key in client.keys("*:hidden:*")]
     assert len(lives) == 2 and all(0 < life <= 600 for life in lives)
     replay = command(app, "dead", "replay", sent["ignored"].id, sent["plain"].id, sent["quote"].id)
@@ -102,6 +107,11 @@ def test_celerys_own_description_hides_nothing_and_any_other_does(describe, args
     app, arrived = Celery(set_as_current=False), json.loads(json.dumps(args))
     assert not hides(app, describe(args, 1024), arrived)
     assert all(hides(app, shown, arrived) for shown in ("(hidden)", "(...)", "", "('***',)"))
+
+
+def test_a_pickled_secret_is_hidden_by_its_own_repr():
+    args = [SecretStr(SECRET)]
+    assert SECRET in hidden_values(Celery(set_as_current=False), {"argsrepr": saferepr(args)}, args, {})
 
 
 def test_one_value_among_many_may_be_hidden():

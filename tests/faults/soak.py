@@ -167,6 +167,7 @@ class Soak:
         wait_until(lambda: self.site.run(command("ZCARD", Key("workers"))) <= 2)
         for worker in self.site.core.workers_sync():
             worker.stop_sync()
+        self.site.core.discard_sync(*self.site.letters())  # Those of lost jobs are kept for good.
         space = self.site.core.store.server_info()[f"db{self.site.core.store.address.db}"]
         keys, expiring = map(int, re.match(r"keys=(\d+),expires=(\d+)", space).groups())
         return keys - expiring

@@ -108,7 +108,7 @@ async def test_a_foreign_member_with_any_score_is_set_aside(app, score):
 
 
 KEYS = "meta jobs ready:default heads wake:default scheduled parked waiting stops recorded revoked paused"
-KEYS += " workers roster dead letters feed:history:setbacks feed:progress table:totals"
+KEYS += " workers roster dead letters expiries feed:history:setbacks feed:progress table:totals"
 KEYS += " slots:limited starts:limited rules timers offers:default keys:limited lines:limited"
 
 

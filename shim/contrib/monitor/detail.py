@@ -13,7 +13,7 @@ from shim.contrib.monitor.search import LIVE, Filter, Scan
 from shim.contrib.monitor.subject import Subject
 from shim.contrib.monitor.workflow import Workflow, workflow
 from shim.core.errors import PayloadError
-from shim.core.interface.queue import App, Match, dead_letters, masking, queries, results, search
+from shim.core.interface.queue import GATHER, App, Match, dead_letters, masking, queries, results, search
 
 _MOST_ATTEMPTS = 100
 _STATES = {"SUCCESS": "succeeded", "FAILURE": "failed", "REVOKED": "aborted", "RETRY": "retrying"}
@@ -122,6 +122,8 @@ def _native_ending(app: App, job_id: str, name: str | None) -> ShownEnding | Non
             return ShownEnding(state, None, f"{error.type}: {error.message}", error.traceback)
         if name is None or name not in app.tasks:
             return ShownEnding("succeeded", note="Its task is no longer known, so its result is not shown.")
+        if name == GATHER:  # It has no type of its own to hide a member's secret.
+            return ShownEnding("succeeded", note="Its result lists those of its members.")
         value = results.value_of(job_id, stored)
         return ShownEnding("succeeded", cut(rows.shown_as(app.tasks[name], "return", value), LONGEST))
     except PayloadError as error:

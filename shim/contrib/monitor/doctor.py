@@ -161,7 +161,7 @@ def _leftovers(subject: Subject, state: Snapshot) -> Iterator[Finding]:
             message += f" {state.without_verdict:,} never got a verdict, and will be kept until you act."
         yield Finding("warning", "dead letters", message, fix)
     if state.now - state.overflowed < _RECENT:
-        fix = "Letters passed 128 MiB. Mend what fails, replay or discard sooner, or lower its keep_letters."
+        fix = "Letters outgrew their room. Mend what fails, replay or discard sooner, or lower keep_letters."
         yield Finding("warning", "trimmed letters", state.trim_note, fix)
     elif state.trimmed:
         yield Finding("ok", "trimmed letters", state.trim_note)

@@ -18,7 +18,8 @@ _DISTINCTIVE = 8
 
 def mask(text: str, hidden: Collection[str] = ()) -> str:
     """The text without the passwords of its URLs, and without the `hidden` values."""
-    for value in sorted((each for each in hidden if each in text), key=len, reverse=True):
+    quoted = sorted((each for each in hidden if each in text), key=len, reverse=True) if hidden else ()
+    for value in quoted:
         if len(value) >= _DISTINCTIVE:
             text = text.replace(value, MASK)
         else:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 INTERVAL = 5.0
 _SOON = 0.01
-_CAUSES = {"age": "past their age", "size": "to stay within 128 MiB"}
+_CAUSES = {"age": "past their age", "size": "to stay within their size limit"}
 
 
 class LetterTrimmer:

@@ -2,6 +2,7 @@
 
 import logging
 import traceback
+from contextlib import suppress
 
 from shim.core.api.context import CURRENT
 from shim.core.model.masking import mask
@@ -26,8 +27,10 @@ def _mask_record(record: logging.LogRecord) -> bool:
             for name in names:
                 if isinstance(text := fields.get(name), str) and text != "None":
                     fields[name] = masker(text)
-    elif record.levelno > logging.INFO and (masked := attempt.mask(line := record.getMessage())) != line:
-        record.msg, record.args = masked, ()
+    elif record.levelno > logging.INFO:
+        with suppress(Exception):  # An error's `repr` may raise, which is for the handler to report.
+            if (masked := attempt.mask(line := record.getMessage())) != line:
+                record.msg, record.args = masked, ()
     if record.exc_info and record.exc_info[0]:
         trace = "".join(traceback.format_exception(*record.exc_info)).rstrip()
         if (masked := attempt.mask(trace)) != trace:

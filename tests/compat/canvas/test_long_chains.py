@@ -159,7 +159,7 @@ def test_a_dead_join_keeps_the_later_steps(start_canvas_worker, replayed, tmp_pa
     with start_canvas_worker("-P", "solo", "-Q", "joins", "-n", "joins@%h", CANVAS_JOINS_NEED=str(mended)):
         result = chain([chord(header, count.s()), *counts()], app=app).delay(0)  # `app` keeps it as given.
         letters = wait_until(app.native.dead_letters_sync)
-        assert [app.backend.client.ttl(key) > 0 for key in barriers()] == [True, True]
+        assert [app.backend.client.ttl(key) for key in barriers()] == [-1, -1]  # It never got its verdict.
         if replayed:
             mended.touch()
             app.native.replay_sync(*letters)

@@ -94,7 +94,8 @@ end
 local function add_letter(letter, entry, life)
   if call('ZCARD', DEAD) * call('HLEN', LETTERS) == 0 then
     -- The letters expired, or one of their keys was evicted.
-    call('UNLINK', DEAD, LETTERS, EXPIRIES)
+    call('UNLINK', DEAD, LETTERS)
+    if call('ZCARD', EXPIRIES) > 0 then call('UNLINK', EXPIRIES) end
     call('HDEL', META, 'trimmable_bytes')
   end
   local earlier = call('HGET', LETTERS, letter)
