@@ -18,6 +18,7 @@ from shim.core.ops import dead_letters, transitions
 from shim.core.redis.requests import Key, command
 from shim.core.worker import attempt
 from shim.core.worker.letter_trimmer import INTERVAL, LetterTrimmer
+from tests.support.servers import RedisServer
 from tests.support.waiting import eventually
 
 DAY_MS = 86400_000
@@ -72,8 +73,17 @@ async def test_only_a_job_that_got_its_verdict_has_an_expiry(any_app, impatient)
     assert {ask(app, "TTL", key) for key in ("dead", "letters", "expiries", barrier)} == {-1}
 
 
-async def test_size_trims_only_letters_with_a_verdict_and_says_so(app, impatient, caplog):
-    fail, big = failing(app), bytes(10 * 2**20)
+@pytest.fixture
+def small_app(tmp_path):
+    """Its letters may take a tenth of 50 MB."""
+    with RedisServer(tmp_path / "redis") as server:
+        server.client().config_set("maxmemory", 50_000_000)
+        yield App(server.url())
+
+
+async def test_size_trims_only_letters_with_a_verdict_and_says_so(small_app, impatient, caplog):
+    app = small_app
+    fail, big = failing(app), bytes(400_000)
     await app.send("unknown", big)
     for _ in range(14):
         await fail.enqueue(big)
