@@ -12,7 +12,7 @@ from pathlib import Path
 def build_tasks(folder, send):
     def note(event, tag):
         with open(Path(folder, "ledger"), "a") as ledger:
-            ledger.write(f"{event} {tag} {os.getpgid(0)} {time.monotonic()}\n")
+            ledger.write(f"{event} {tag} {os.getsid(0)} {time.monotonic()}\n")
 
     def work(tag, seconds=0, gate=None):
         """Returns the worker that ran it."""

@@ -34,6 +34,7 @@ SLACK = 2.0
 
 # One job in this many holds the GIL for longer than a lease.
 SOLVER_EVERY = 1000
+SOLVER_SECONDS = 1.5 * SHORT_LEASE
 
 HARMS = (
     "kills",
@@ -61,6 +62,7 @@ class Soak:
     def __init__(self, site, proxy, count, seed):
         self.site, self.proxy, self.count, self.seed = site, proxy, count, seed
         self.sent = []
+        self.solvers = set()
         self.harms = collections.defaultdict(list)
         self.report = collections.Counter()
         self._over = threading.Event()
@@ -104,7 +106,8 @@ class Soak:
                 if members:
                     job = site.fan_in([(tag, dice.random() / 200) for tag in members], last)
                 elif self.report["jobs"] >= SOLVER_EVERY * (self.report["jobs that held the GIL"] + 0.2):
-                    job = site.send("solve", last, 1.5 * SHORT_LEASE)
+                    job = site.send("solve", last, SOLVER_SECONDS)
+                    self.solvers.add(last)
                     self.report["jobs that held the GIL"] += 1
                 else:
                     job = site.send("work", last, dice.random() / 200, delay=dice.choice([None] * 9 + [1]))
@@ -147,7 +150,10 @@ class Soak:
         for event in site.events():
             runs[event.tag].append(event)
         ended = {event.tag for event in site.events("end")}
+        solving = sorted((start for tag in self.solvers for start in runs[tag]), key=lambda start: start.at)
+        condemned = {letter.id for letter in site.letters() if letter.reason.startswith("WorkerLost")}
         for job_id, tags in self.sent:
+            starts = runs[tags[0]]
             state = (
                 site.app.job(job_id).status_sync() if site.is_native else site.app.AsyncResult(job_id).state
             )
@@ -155,12 +161,18 @@ class Soak:
                 report["lost"] += sum(tag not in ended for tag in tags)
             elif site.kind == "early" and "WorkerLostError" in repr(site.app.AsyncResult(job_id).result):
                 report["failed with WorkerLostError"] += 1
+            elif (
+                job_id in condemned and starts[1:] and all(self._was_harmed(each, solving) for each in starts)
+            ):
+                report["dead letters after four harms"] += 1
             else:
                 report["lost"] += len(tags)
-        for starts in runs.values():
+        for starts in filter(None, runs.values()):
             report["repeats"] += len(starts) - 1
             report["early jobs run twice"] += site.kind == "early" and len(starts) > 1
-            report["doubled without cause"] += sum(not self._was_harmed(start) for start in starts) > 1
+            report["doubled without cause"] += (
+                sum(not self._was_harmed(start, solving) for start in starts) > 1
+            )
 
     def _lasting_keys(self):
         """Once the dead are reaped and the live workers have left. The namespace's format stays."""
@@ -172,8 +184,16 @@ class Soak:
         keys, expiring = map(int, re.match(r"keys=(\d+),expires=(\d+)", space).groups())
         return keys - expiring
 
-    def _was_harmed(self, start):
-        return any(began - SLACK < start.at < until + SLACK for began, until in self.harms[start.worker])
+    def _was_harmed(self, start, solving):
+        settled_by = start.at + SLACK
+        # While a job holds the GIL, neither it nor its neighbours in that process are settled.
+        for solver in solving:
+            stalls_it = solver.tag == start.tag or not self.site.forks
+            if stalls_it and solver.worker == start.worker and solver.at < settled_by:
+                settled_by = max(settled_by, solver.at + SOLVER_SECONDS + SLACK)
+        return any(
+            began < settled_by and start.at < until + SLACK for began, until in self.harms[start.worker]
+        )
 
 
 def soak(jobs, seed):
