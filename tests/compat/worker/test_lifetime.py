@@ -143,7 +143,7 @@ def test_an_embedded_beat_fires_and_ends_with_the_worker(shop, tmp_path):
     worker.wait_for("succeeded", 2)
     children = psutil.Process(worker.pid).children()
     worker.signal(signal.SIGTERM)
-    assert (worker.wait(), len(children)) == (0, 2)
+    assert (worker.wait(), len(children)) == (0, 3)  # A slot, beat, and the intake of the backlog.
     assert not any(child.is_running() for child in children)
 
 
