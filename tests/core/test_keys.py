@@ -179,13 +179,20 @@ async def test_an_ordered_key_keeps_its_order_through_retries_and_failures(any_a
             for _ in range(2):
                 await work(any_app, concurrency=3)
         sender = senders[number % len(senders)].options(priority=("low", "high")[number % 2])
-        if producer == "by name" and number < 6:
-            # Until a worker has published the task's rule, these are plain jobs, which priorities reorder.
-            sender = stranger
         jobs += [await sender.enqueue({"account": account, "number": number}) for account in "xyz"]
     for job in jobs[-3:]:
         await job.result(60)
     assert seen == {account: [0, 1, 2, 2, 3, 4, 5, 5, 6, 7, 8, 9, 10, 11] for account in "xyz"}
+
+
+async def test_jobs_that_waited_before_a_task_became_ordered_go_first(app):
+    note, seen = recorder(app, key="tenant", ordered=True)
+    plain = app.task(name="plain")(lambda: None)
+    await app.enqueue_many(plain.call() for _ in range(1200))
+    await by_name(app).send("note", "a", 1)
+    await note.options(priority="high").enqueue("a", 2)
+    await app.run(burst=True)
+    assert seen == [("a", 1), ("a", 2)]
 
 
 async def test_a_delayed_call_keeps_its_place_in_the_order(app, work):

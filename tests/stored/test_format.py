@@ -189,6 +189,7 @@ def assert_has_every_documented_key(fixture, added_since=()):
         "reply:TOKEN",  # Only its asker reads it.
         "lanes:WORKER",  # Only its worker does.
         "fenced:WORKER",  # The same.
+        "unswept",  # It lasts for a few exchanges.
         "stopping",  # Without it, a dead worker's jobs count as lost.
         "foreign:KEY",  # Nothing reads these two.
         "shim-unreadable:QUEUE",

@@ -236,7 +236,7 @@ local function flush_task(task)
     end
   end
   for where, change in next, changes.offers do
-    change.has_new_timer = change.has_new_timer or task.has_new_rule or (later and has_new_time)
+    change.has_new_timer = change.has_new_timer or task.wakes or (later and has_new_time)
     write_offer(task, where, change, room > 0)
   end
 
@@ -252,7 +252,7 @@ local function flush_task(task)
     task.text, is_ruled[task.name] = false, false
     call('HDEL', RULES, task.name)
   end
-  task.changed, task.unparked, task.reviews_offers, task.has_new_rule, task.room = {}, {}, false, false, nil
+  task.changed, task.unparked, task.reviews_offers, task.wakes, task.room = {}, {}, false, false, nil
 end
 
 function flush_lines()
@@ -266,4 +266,9 @@ end
 local function touch_task(task)
   touch_key(task, '')
   task.reviews_offers = true
+end
+
+local function wake_for_task(task)
+  touch_task(task)
+  task.wakes = true
 end

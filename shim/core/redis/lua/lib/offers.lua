@@ -23,6 +23,12 @@ local function has_own_room(claimer, offer, task)
   return not later
 end
 
+-- An ordered task starts nothing while a job of it is not yet in its key's line, since that may be the older.
+local function has_unfiled_jobs(task)
+  if not task.rule.is_keyed then return call('EXISTS', UNSWEPT) == 1 end
+  return call('EXISTS', UNSWEPT, PERMITS .. task.name) > 0 or call('HEXISTS', KEY_STATES .. task.name, '') == 1
+end
+
 -- Reads what this worker has published for the task. Gives false if it may start none of the offer's jobs now.
 local function open_offer(claimer, offer)
   local own, lack = unpack(call('HMGET', WORKER_RULES .. claimer.worker, offer.name, LACKS .. offer.name))
@@ -38,11 +44,8 @@ local function open_offer(claimer, offer)
   offer.task, offer.next = task, 1
   offer.keys = call('ZRANGE', turns, '0', string.format('%d', claimer.free - 1))
   read_keys(task, offer.keys)
-  if task.rule.is_keyed then
-    -- Bare jobs go first. In an ordered task the others wait for them, since any of them may be the older.
-    offer.has_bare = call('ZSCORE', turns, '')
-    offer.awaits_bare = task.rule.is_ordered and (offer.has_bare or call('EXISTS', PERMITS .. task.name) == 1)
-  end
+  offer.has_bare = task.rule.is_keyed and call('ZSCORE', turns, '')
+  offer.awaits_older = task.rule.is_ordered and has_unfiled_jobs(task)
   if own then
     call('HSET', LINE_SIZES .. task.name, SERVED, now_text)
   elseif lacks_since then
@@ -97,12 +100,17 @@ local function start_job(claimer, offer, state)
   return key
 end
 
+-- Lines that were offered before their task became ordered are reviewed only a page at a time.
+local function is_next(task, state, offer)
+  return not task.rule.is_ordered or first_line(task, state) == state.lines[offer.where]
+end
+
 local function take_in_turn(claimer, offer)
   local task, keys = offer.task, offer.keys
   task.room = task.room or room_under(task.rule.total, task.total)
   while keys[offer.next] and task.room > 0 and has_own_room(claimer, offer, task) do
     local state = touch_key(task, keys[offer.next])
-    local may_start = not is_bare(task, state) and room_for_key(task, state) > 0
+    local may_start = not is_bare(task, state) and room_for_key(task, state) > 0 and is_next(task, state, offer)
     local key = may_start and start_job(claimer, offer, state)
     offer.next = offer.next + 1
     if key then
@@ -119,7 +127,7 @@ end
 local function take_offered(claimer, offer)
   if not offer.task and not open_offer(claimer, offer) then return nil end
   local key = offer.has_bare and take_bare(claimer, offer)
-  if not key and not offer.awaits_bare then key = take_in_turn(claimer, offer) end
+  if not key and not offer.awaits_older then key = take_in_turn(claimer, offer) end
   local job = key and offer.unknown_since and load_job(key)
   if job then
     job.deferred = math.min(math.max(offer.unknown_since, job.due), now)

@@ -39,6 +39,7 @@ local OFFERS = prefix .. 'offers:' -- sorted set for a queue: task and rank, sco
 local LINE_SIZES = prefix .. 'lines:' -- hash for a task: queue and rank -> jobs in lines, and how many may start
 local BUSIEST = prefix .. 'busiest' -- sorted set: task and key, by waiting jobs
 local TIMERS = prefix .. 'timers' -- sorted set: when to look at lines again
+local UNSWEPT = prefix .. 'unswept' -- hash: queue -> the score from which it may hold jobs of a newly ordered task
 local PERMITS = prefix .. 'slots:' -- set for a bound's name: the deliveries that run under it
 local STARTS = prefix .. 'starts:' -- sorted set for a bound's name: its recent starts
 

@@ -19,12 +19,14 @@ local function reschedule(key, verb, detail, claim, worker)
   if not job then return end
   local sequence = parse_admission(claim.admission)
   if verb == 'line_up' then
+    local task = load_task(job.name)
     -- A worker whose task has no key may serve beside a newer one whose task has. Its jobs share the empty key.
-    if job.line_key == '' and (detail ~= '' or load_task(job.name).rule.is_keyed) then
+    if job.line_key == '' and (detail ~= '' or task.rule.is_keyed) then
       set_line_key(job, detail ~= '' and detail or '%')
       save_job(key, job)
     end
-    has_new_jobs[job.queue] = true
+    -- The offers of an ordered task have waited for this job, in every queue.
+    if task.rule.is_ordered then wake_for_task(task) end
     return line_up(key, job, sequence)
   elseif verb == 'unclaim' then
     if sequence and job.fate == '' then return line_up(key, job, sequence) end

@@ -18,14 +18,18 @@ local function set_rule(name, text)
   if text == task.text then return end
   local has_jobs = call('EXISTS', KEY_STATES .. name) == 1
   if has_jobs and not text then return end
+  if parse_rule(text).is_ordered and not task.rule.is_ordered then
+    -- Its older jobs may be anywhere among the plain ones.
+    for _, queue in ipairs(call('ZRANGE', HEADS, 0, -1)) do call('HSET', UNSWEPT, queue, 0) end
+    call('ZADD', TIMERS, now_text, 'order')
+  end
   task.text, task.rule = (has_jobs or text ~= '') and text or false, parse_rule(text)
   if task.text then call('HSET', RULES, name, text) else call('HDEL', RULES, name) end
   is_ruled[name] = task.text and true
   if task.rule.total.concurrency == 0 then call('DEL', PERMITS .. task.total) end
   if has_jobs then
     call('ZADD', TIMERS, now_text, 'review\t' .. name .. '\t0')
-    touch_task(task)
-    task.has_new_rule = true
+    wake_for_task(task)
   end
 end
 
@@ -49,4 +53,5 @@ local function elect_rules(names)
     end
   end
   for _, name in ipairs(names) do set_rule(name, chosen[name]) end
+  if call('EXISTS', RULES) == 0 then call('DEL', TIMERS, UNSWEPT) end
 end

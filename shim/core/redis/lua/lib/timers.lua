@@ -4,11 +4,12 @@ local SWEEP = 500
 local SWEEP_CHUNK = 50
 local SWEEP_BYTES = 2 ^ 21
 
--- Moves to their lines the ready jobs whose tasks have a rule, one page from a score on. It goes on while it finds any.
-local function sweep(queue, from)
+-- Moves to their lines the ready jobs whose tasks have a rule, one page from a score on. Gives where the next
+-- page starts, if there is one. Unless `is_whole`, it gives up when it finds none of them.
+local function sweep(queue, from, is_whole)
   local page = call('ZRANGEBYSCORE', READY .. queue, from, '+inf', 'WITHSCORES', 'LIMIT', 0, SWEEP)
   local moved, bytes, at = {}, 0, 1
-  while page[at] and bytes < SWEEP_BYTES and (moved[1] or at < 2 * SWEEP_CHUNK) do
+  while page[at] and bytes < SWEEP_BYTES and (is_whole or moved[1] or at < 2 * SWEEP_CHUNK) do
     local record = call('HGET', JOBS, page[at]) or ''
     local job = has_rule(name_of(record)) and parse_record(record)
     if job and is_fresh_call(job) then
@@ -17,10 +18,18 @@ local function sweep(queue, from)
     end
     bytes, at = bytes + #record, at + 2
   end
-  if not moved[1] then return end
   call_for_each('ZREM', READY .. queue, moved)
   forget_if_empty(queue)
-  call('ZADD', TIMERS, now_text, string.format('sweep\t%s\t(%d', queue, page[at - 1]))
+  return (is_whole or moved[1]) and (page[at] or #page == 2 * SWEEP) and '(' .. page[at - 1]
+end
+
+-- Sweeps the next page of the queues that a newly ordered task waits for.
+local function sweep_for_order()
+  local queue = call('HRANDFIELD', UNSWEPT)
+  if not queue then return end
+  local next_page = sweep(queue, call('HGET', UNSWEPT, queue), true)
+  if next_page then call('HSET', UNSWEPT, queue, next_page) else call('HDEL', UNSWEPT, queue) end
+  if call('EXISTS', UNSWEPT) == 1 then call('ZADD', TIMERS, now_text, 'order') end
 end
 
 -- Reviews one page of a task's keys, after its rule has changed.
@@ -44,7 +53,10 @@ local function fire_timers()
       -- One page is enough for a script.
       return review(subject, detail)
     elseif verb == 'sweep' then
-      return sweep(subject, detail)
+      local next_page = sweep(subject, detail, false)
+      return next_page and call('ZADD', TIMERS, now_text, 'sweep\t' .. subject .. '\t' .. next_page)
+    elseif verb == 'order' then
+      return sweep_for_order()
     end
   end
 end
