@@ -18,7 +18,7 @@ from shim.core.model.effects import Add
 from shim.core.ops import history, transitions
 from shim.core.worker.attempt import Attempt
 from shim.core.worker.history_writer import HistoryWriter
-from shim.interop import outbox
+from shim.interop import gateway
 from tests.contrib.web import BEARER, stranger
 from tests.support.servers import RedisServer
 
@@ -26,7 +26,7 @@ from tests.support.servers import RedisServer
 def fill_queues(app, jobs):
     """Celery jobs, a tenth of them scheduled. One real message is repeated under new ids."""
     for queue, countdown, count in (("a", None, jobs * 9 // 10), ("b", 86400, jobs // 10)):
-        with outbox.collecting() as sent:
+        with gateway.collecting() as sent:
             app.send_task("billing.charge", (1, "visa"), queue=queue, countdown=countdown)
         put, encoded = sent[0], []
         for number in range(count):

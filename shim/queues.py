@@ -6,7 +6,7 @@ from functools import lru_cache
 from shim.bridge.ops import broker
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import queries
-from shim.interop import outbox, redis_url
+from shim.interop import gateway, redis_url
 from shim.interop.backlog.redis_lists import CeleryLists
 from shim.interop.protocols import CeleryApp
 
@@ -40,7 +40,7 @@ def queue_length(app: CeleryApp, queue: str | None = None) -> QueueLength:
     name = queue or app.conf.task_default_queue
     # Celery's side comes first, so that a message which moves meanwhile is not missed.
     on_celery = _on_celery(app, name)
-    size = outbox.run(app, queries.sizes()).get(name, queries.QueueSize())
+    size = gateway.run(app, queries.sizes()).get(name, queries.QueueSize())
     return QueueLength(size.ready + size.throttled, on_celery)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from shim.core.errors import ShimError
 from shim.core.interface.queue import Effect, Put, Swap, tables
-from shim.interop import outbox
+from shim.interop import gateway
 from shim.interop.beat_claim import Claim
 from shim.interop.beat_runs import CLAIMS, BeatRuns, Entry, Run
 
@@ -124,7 +124,7 @@ class OnceSender:
     def _send_owed(self, owed: OwedRun, send: Callable[[], T]) -> Firing[T]:
         token = CURRENT.set(owed)
         try:
-            with outbox.handing_to(owed.send, self.app):
+            with gateway.handing_to(owed.send, self.app):
                 value = send()
         finally:
             CURRENT.reset(token)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import HIGHEST, LOWEST, Lanes, tables
-from shim.interop import outbox, redis_url
+from shim.interop import gateway, redis_url
 
 if TYPE_CHECKING:
     from shim.interop.protocols import CeleryApp
@@ -40,10 +40,10 @@ class Priorities:
         if chosen not in ("", "up", "down"):
             raise ConfigError(f'shim_priority_direction must be "up" or "down", not {chosen!r}.')
         if chosen:
-            outbox.run(app, tables.write(_TABLE, {_FIELD: chosen}))
+            gateway.run(app, tables.write(_TABLE, {_FIELD: chosen}))
             return chosen
         from_amqp = "amqp" in redis_url.scheme(redis_url.broker_url(app.conf))
-        return outbox.run(app, tables.setdefault(_TABLE, _FIELD, "up" if from_amqp else "down"))
+        return gateway.run(app, tables.setdefault(_TABLE, _FIELD, "up" if from_amqp else "down"))
 
     @property
     def is_amqp(self) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from kombu.entity import maybe_delivery_mode
 
 from shim.core.interface.queue import Effect, Put
-from shim.interop import bodies, messages, outbox, publish_hook, sqs_options, task_options
+from shim.interop import bodies, gateway, messages, publish_hook, sqs_options, task_options
 from shim.interop.messages import Body, DeliveryInfo, Headers, Message, Properties
 
 if TYPE_CHECKING:
@@ -84,6 +84,6 @@ def _emit(
         task_options.add_key(app, message, job)
         effects.append(Put(job))
     if queues and sqs_options.DEDUPLICATION_ID in message.properties:
-        outbox.emit(app, *effects, guards=sqs_options.guards(message.properties, queues[0]))
+        gateway.emit(app, *effects, guards=sqs_options.guards(message.properties, queues[0]))
     else:
-        outbox.emit(app, *effects)
+        gateway.emit(app, *effects)

@@ -13,7 +13,7 @@ from kombu.utils.functional import maybe_list
 
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import Fate, fleet, queries, transitions
-from shim.interop import messages, outbox, scopes, stamps
+from shim.interop import gateway, messages, scopes, stamps
 
 if TYPE_CHECKING:
     from shim.core.interface.queue import Delivery, Effect, Steps
@@ -70,13 +70,13 @@ def revoke(
 def _within_scope(app: CeleryApp, ids: Sequence[str]) -> Sequence[str]:
     """Leave out the jobs of queues that only workers with another `control_exchange` serve."""
     ours, theirs = set[str](), set[str]()
-    for worker in outbox.run(app, fleet.roster()) if ids else ():
+    for worker in gateway.run(app, fleet.roster()) if ids else ():
         (ours if scopes.hears(app.conf, worker.info) else theirs).update(worker.queues)
     if not (theirs := theirs - ours):
         return ids
 
     def is_theirs(task_id: str) -> bool:
-        queues = {job.queue for _, job in outbox.run(app, queries.deliveries(task_id))}
+        queues = {job.queue for _, job in gateway.run(app, queries.deliveries(task_id))}
         return bool(queues) and queues <= theirs
 
     return [task_id for task_id in ids if not is_theirs(task_id)]
@@ -85,7 +85,7 @@ def _within_scope(app: CeleryApp, ids: Sequence[str]) -> Sequence[str]:
 def end_jobs(app: CeleryApp, ids: Sequence[str], signal: int | None = None) -> list[bool]:
     """The part of a revoke that reads no result. It says for each id whether it had a job."""
     announce = partial(_revoked_effect, app.backend)
-    return outbox.run(app, transitions.revoke(ids, signal=signal, announce=announce))
+    return gateway.run(app, transitions.revoke(ids, signal=signal, announce=announce))
 
 
 def _revoked_effect(backend: CeleryBackend, task_id: str) -> Effect | None:
@@ -96,7 +96,7 @@ def _revoked_effect(backend: CeleryBackend, task_id: str) -> Effect | None:
 def _is_stored_elsewhere(app: CeleryApp, task_id: str) -> bool:
     """The script stores a waiting job's state if it can, and a running job's worker stores its own."""
     return bool(_revoked_effect(app.backend, task_id)) or (
-        "running" in outbox.run(app, queries.status(task_id))[1]
+        "running" in gateway.run(app, queries.status(task_id))[1]
     )
 
 
@@ -114,7 +114,7 @@ def by_stamps(
 ) -> list[str]:
     """Revoke the calls that have any of these stamps, later ones too. Returns the ids that it terminated."""
     number, marks = _signal_number(signal), stamps.marks(headers)
-    outbox.run(app, stamps.revoke(headers, scopes.control(app.conf)))
+    gateway.run(app, stamps.revoke(headers, scopes.control(app.conf)))
     # A worker finds the mark when it claims a call, but a scheduled call may outlast the mark.
     revoke(app, [job.id for job in _scheduled(app) if _has_stamp(job, marks)], False, None)
     if not terminate:
@@ -124,14 +124,14 @@ def by_stamps(
 
 def _scheduled(app: CeleryApp) -> Iterator[Delivery]:
     for start in count(0, transitions.BATCH):
-        if not (page := outbox.run(app, queries.scheduled(start))):
+        if not (page := gateway.run(app, queries.scheduled(start))):
             return
         yield from page
 
 
 def _running(app: CeleryApp) -> Iterator[Delivery]:
-    for worker in outbox.run(app, fleet.roster()):
-        yield from (job.delivery for job in outbox.run(app, queries.running(worker.id)))
+    for worker in gateway.run(app, fleet.roster()):
+        yield from (job.delivery for job in gateway.run(app, queries.running(worker.id)))
 
 
 def _has_stamp(delivery: Delivery, marks: set[str]) -> bool:

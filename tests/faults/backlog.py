@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 
-from shim.interop import outbox
+from shim.interop import gateway
 from tests.faults.site import Site, resident_megabytes
 from tests.support.servers import RedisServer
 
@@ -28,7 +28,7 @@ def schedule(site, count, padding=""):
             task = site.app.ref(site.name("work"), delay=DAY)
             site.app.enqueue_many_sync(task.call(tag) for tag in tags)
         else:
-            with outbox.batch(site.app):
+            with gateway.batch(site.app):
                 for tag in tags:
                     site.send("work", tag, delay=DAY)
 

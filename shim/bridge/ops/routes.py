@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from shim.core.errors import BrokerError, ConfigError
 from shim.core.interface.queue import GATHER, Steps, Store, check_text, patiently, queries, tables
-from shim.interop import outbox
+from shim.interop import gateway
 from shim.interop.as_celery import has_native_waiters
 
 CACHE_LIFE = 1.0
@@ -179,7 +179,7 @@ class Cache:
         self._recovery: threading.Thread | None = None
 
     def get(self) -> Routes:
-        if not self._stale_at and outbox.is_in_job(self._store):
+        if not self._stale_at and gateway.is_in_job(self._store):
             # With no table the send would go to Celery's broker, which may have no worker left.
             patiently(self._refresh)
         if time.monotonic() >= self._stale_at and not (self._recovery and self._recovery.is_alive()):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from shim.bridge.ops.presence import celery_workers
 from shim.core.errors import BrokerError
 from shim.core.interface.queue import transitions
-from shim.interop import outbox, revoke
+from shim.interop import gateway, revoke
 from shim.interop.worker.broadcast import Answer, Audience, WorkerCommand
 
 if TYPE_CHECKING:
@@ -146,13 +146,13 @@ def purge(
     if connection is not None:
         return count
     queues = list(control.app.amqp.queues.consume_from)
-    return (count or 0) + outbox.run(bridge.app, transitions.purge(queues))
+    return (count or 0) + gateway.run(bridge.app, transitions.purge(queues))
 
 
 def _apply_revokes(app: CeleryApp, command: str, arguments: Mapping[str, object]) -> Mapping[str, object]:
     if command not in revoke.COMMANDS:
         return arguments
-    return revoke.apply(app, command, arguments, celery_hears=bool(outbox.run(app, celery_workers())))
+    return revoke.apply(app, command, arguments, celery_hears=bool(gateway.run(app, celery_workers())))
 
 
 def _runner(app: Celery) -> BridgedRunner:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from shim.bridge.ops import broker
 from shim.bridge.patches.beat import before_celerys_broker
-from shim.interop import outbox, publish, send_retries
+from shim.interop import gateway, publish, send_retries
 from shim.interop.priority import is_lane
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class _RoutingProducer:
         if "task" in headers:  # An event has no such header, and neither has protocol 1.
             exchange = getattr(options["exchange"], "name", options["exchange"])
             queue = broker.only_queue(bridge.app, exchange, options["routing_key"])
-            with outbox.untimed_if_own(headers.get("id")):
+            with gateway.untimed_if_own(headers.get("id")):
                 if queue and bridge.routes.get().goes_to_shim(headers, queue):
                     # An error here is the caller's. Falling back on Celery could run the call twice.
                     with send_retries.applied(bridge.app.conf, options):

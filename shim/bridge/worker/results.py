@@ -16,7 +16,7 @@ from kombu.exceptions import EncodeError
 from shim.core.interface.queue import patiently
 from shim.core.interface.redis import Fault, driver
 from shim.core.interface.runner import UNKNOWN_TASK_PATIENCE
-from shim.interop import bodies, outbox
+from shim.interop import bodies, gateway
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ def make_patient(backend: Backend) -> None:
     def on_task_call(producer: object, task_id: str) -> object:
         """On the gevent pool, each send first subscribes to its result."""
         work, wait = partial(subscribe, producer, task_id), WAIT.get()
-        with outbox.untimed_if_own(task_id):
+        with gateway.untimed_if_own(task_id):
             return wait.run(work) if wait else work()
 
     backend.store_result, backend.on_task_call, backend._shim_waits = store_result, on_task_call, True

@@ -8,7 +8,7 @@ from kombu.connection import Connection, ConnectionPool
 from shim.compat._kombu.redis_options import with_provider
 from shim.core.interface.queue import queries, transitions
 from shim.core.interface.redis import redis
-from shim.interop import kombu_private, outbox
+from shim.interop import gateway, kombu_private
 
 if TYPE_CHECKING:
     from shim.interop.backlog.redis_lists import CeleryLists
@@ -51,7 +51,7 @@ def _include_jobs(channel: Any, app: "CeleryApp | None") -> Any:
 
     def waiting(queue: str) -> int:
         # Scheduled jobs are left out, as Celery's workers take those off the queue at once.
-        found = outbox.run(app, queries.sizes()).get(queue)
+        found = gateway.run(app, queries.sizes()).get(queue)
         return found.ready + found.throttled if found else 0
 
     # A Cluster refuses kombu's commands, which span slots and follow no redirection.
@@ -72,7 +72,7 @@ def _include_jobs(channel: Any, app: "CeleryApp | None") -> Any:
             purged = int(purge(queue, **options))
         except redis.ResponseError:
             purged = _lists(app).purge([queue])
-        return purged + outbox.run(app, transitions.purge([queue]))
+        return purged + gateway.run(app, transitions.purge([queue]))
 
     def bind_if_possible(*binding: object, **options: object) -> None:
         """A probe binds as it declares. Whatever needs a binding that a Cluster refused is refused too."""

@@ -31,7 +31,7 @@ from shim.core.interface.queue import (
     patiently,
     suggests_verdict,
 )
-from shim.interop import outbox
+from shim.interop import gateway
 from shim.interop.as_celery import tell_waiters
 from shim.interop.call import dead_letter_reason
 from shim.interop.progress import percent_of
@@ -93,7 +93,7 @@ class Settlement(EndingWriter):
         """The sends are saved at once, so that they go out even if the process does not live to settle."""
         earlier = len(self._follow_ups)
         try:
-            with outbox.collecting(self._follow_ups, self._app):
+            with gateway.collecting(self._follow_ups, self._app):
                 yield
         finally:
             if len(self._follow_ups) > earlier:
@@ -203,7 +203,7 @@ class Settlement(EndingWriter):
 
 
 def _sends(task: Task, request: Context, ending: Ending) -> list[Effect]:
-    with outbox.collecting(app=task.app) as sends:
+    with gateway.collecting(app=task.app) as sends:
         ending.continue_workflow(task, request)
     return sends
 

@@ -1,4 +1,4 @@
-"""From a routed message to jobs in the outbox, with the publish signals around it."""
+"""From a routed message to jobs in the queue, with the publish signals around it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from shim.compat import signals
 from shim.compat._send import stored_steps
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import Effect
-from shim.interop import bindings, outbox, send_retries
+from shim.interop import bindings, gateway, send_retries
 from shim.interop.publish import add_properties, encode, enqueue
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ def _targets(amqp: AMQP, exchange: str, routing_key: str, declared: list[Queue])
         return names
     from shim.core.interface.queue import roster
 
-    served = {name for worker in outbox.run(amqp.app, roster()) for name in worker.queues}
+    served = {name for worker in gateway.run(amqp.app, roster()) for name in worker.queues}
     return fixed + sorted(name for name in served if name.startswith(bindings.broadcast_prefix(exchange)))
 
 
@@ -127,7 +127,7 @@ def _bound_queues(amqp: AMQP, exchange: str, routing_key: str, declared: list[Qu
     bound = bindings.declared(known.values(), exchange)
     # Another service may have bound a queue too. This app's word holds for those that it binds itself.
     own = {each.queue for each in bound}
-    bound += (each for each in outbox.run(amqp.app, bindings.shared(exchange)) if each.queue not in own)
+    bound += (each for each in gateway.run(amqp.app, bindings.shared(exchange)) if each.queue not in own)
     names = bindings.destinations(bound, routing_key, bindings.as_on_rabbitmq)
     on_redis = bindings.destinations(bound, routing_key, bindings.as_on_redis)
     if (further := [name for name in on_redis if name not in names]) and not amqp.app.priorities.is_amqp:

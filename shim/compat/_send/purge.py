@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from shim.core.errors import BrokerError, ConfigError
 from shim.core.interface.queue import transitions
-from shim.interop import outbox, redis_url
+from shim.interop import gateway, redis_url
 from shim.interop.backlog import sqs
 from shim.interop.protocols import CeleryApp
 
@@ -19,7 +19,7 @@ def purge(app: CeleryApp, queues: Collection[str]) -> int:
     except (BrokerError, ConfigError) as error:  # With SHIM_URL, the old broker may be gone for good.
         log.warning("Cannot purge Celery's own queues at broker_url: %s", error)
         on_celery = 0
-    return on_celery + outbox.run(app, transitions.purge(queues))
+    return on_celery + gateway.run(app, transitions.purge(queues))
 
 
 def _purge_sqs(app: CeleryApp, queues: Collection[str]) -> int:

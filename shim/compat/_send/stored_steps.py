@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from kombu.exceptions import ContentDisallowed, DecodeError
 from kombu.serialization import prepare_accept_content
 
-from shim.interop import long_chains, outbox
+from shim.interop import gateway, long_chains
 from shim.interop.long_chains import Shortened, Step
 
 if TYPE_CHECKING:
@@ -24,12 +24,12 @@ def shorten(app: Celery, steps: list[Step], serializer: str, barrier: str | None
 def next_page(app: Celery, steps: list[Step]) -> list[Step]:
     if not long_chains.reference(steps):
         return steps
-    return outbox.run(app, long_chains.next_page(steps, prepare_accept_content(app.conf.accept_content)))
+    return gateway.run(app, long_chains.next_page(steps, prepare_accept_content(app.conf.accept_content)))
 
 
 def complete(app: Celery, steps: list[Step] | None) -> None:
     if long_chains.reference(steps):
-        outbox.run(app, long_chains.complete(steps, prepare_accept_content(app.conf.accept_content)))
+        gateway.run(app, long_chains.complete(steps, prepare_accept_content(app.conf.accept_content)))
 
 
 def all_that_can_be_read(app: Celery, steps: list[Step] | None) -> list[Step]:

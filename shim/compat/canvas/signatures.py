@@ -14,7 +14,7 @@ from shim.compat.canvas._runtime import reservations
 from shim.compat.canvas.signature_dict import Args, Kwargs, Options, SignatureDict, Stored, listed
 from shim.compat.canvas.stamps import StampingVisitor
 from shim.compat.utils import uuid
-from shim.interop import long_chains, outbox
+from shim.interop import gateway, long_chains
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -90,7 +90,7 @@ class Signature(SignatureDict, Generic[R_co]):
         options = self.options | given
         if not long_chains.reference(options.get("chain")):
             return self._send_call(args, kwargs, options)
-        with outbox.batch(self.app) as sent:
+        with gateway.batch(self.app) as sent:
             result = self._send_call(args, kwargs, options)
         if not sent:  # A custom `apply_async` has put it off, and by then the stored steps will be gone.
             stored_steps.complete(self.app, options["chain"])
@@ -156,7 +156,7 @@ class Signature(SignatureDict, Generic[R_co]):
     def _send_reserved(self, args: Args, kwargs: Kwargs, options: Options) -> Any:
         """Send one that was added to a chord lazily, together with the mark that its position has a job."""
         twin = self.clone()
-        with outbox.batch(self.app, reservations.mark(twin.options.pop(reservations.OPTION))):
+        with gateway.batch(self.app, reservations.mark(twin.options.pop(reservations.OPTION))):
             return twin.apply_async(args, kwargs, **options)
 
     def _links(self, option: str) -> list[Signature]:

@@ -17,7 +17,7 @@ from kombu.utils import json as kombu_json
 from kombu.utils.encoding import bytes_to_str
 
 from shim.core.interface.queue import Effect, Once, Put, transfer
-from shim.interop import bodies, messages, outbox, revoke, sqs_options
+from shim.interop import bodies, gateway, messages, revoke, sqs_options
 from shim.interop.backlog import sqs
 from shim.interop.errors import PayloadError
 from shim.interop.priority import Priorities
@@ -227,7 +227,7 @@ class Mover:
         for incoming, put, mark in batch:
             once = Once(mark, MARK_LIFE)
             pairs.append((once, put) if incoming.maybe_moved else (put, once))
-        answers = outbox.run(self._app, transfer.import_jobs(pairs))
+        answers = gateway.run(self._app, transfer.import_jobs(pairs))
         return sum(new or not each.incoming.maybe_moved for each, new in zip(batch, answers, strict=True))
 
     def _stored_as_revoked(self, ids: list[str]) -> list[str]:
@@ -244,14 +244,14 @@ class Mover:
         return f"{incoming.digest}:{queue}"
 
     def was_moved(self, incoming: Incoming, queue: str) -> bool:
-        return outbox.run(self._app, transfer.is_marked(self.mark(incoming, queue)))
+        return gateway.run(self._app, transfer.is_marked(self.mark(incoming, queue)))
 
     def is_first_copy(self, ticket: str, attempt: str) -> bool:
         """A rollback that was interrupted and run again may have sent a job twice."""
-        return outbox.run(self._app, transfer.claim_mark(f"returned:{ticket}", attempt, 86400))
+        return gateway.run(self._app, transfer.claim_mark(f"returned:{ticket}", attempt, 86400))
 
     def acknowledged(self, marks: Sequence[str]) -> None:
-        outbox.run(self._app, transfer.expire_marks(marks, self._echo_life))
+        gateway.run(self._app, transfer.expire_marks(marks, self._echo_life))
 
     @cached_property
     def _echo_life(self) -> float:

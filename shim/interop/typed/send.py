@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import Call, Job, Step
-from shim.interop import outbox
+from shim.interop import gateway
 from shim.interop.typed.job import CeleryJob
 from shim.interop.typed.native_task import CeleryCalls
 from shim.interop.typed.protocols import SendableTask, SendingApp
@@ -48,7 +48,7 @@ def send_all(app: SendingApp, calls: Sequence[Call[Any]], lineage: Mapping[str, 
     """What goes to shim is sent whole or not at all."""
     plans = [None if is_native(call) else _Plan(app, call, lineage) for call in calls]
     is_one = len(plans) == 1 and plans[0] and len(plans[0].steps) == 1
-    with nullcontext() if is_one else outbox.batch(app):
+    with nullcontext() if is_one else gateway.batch(app):
         return [
             plan.send() if plan else _send_native(app, call) for call, plan in zip(calls, plans, strict=True)
         ]
@@ -56,7 +56,7 @@ def send_all(app: SendingApp, calls: Sequence[Call[Any]], lineage: Mapping[str, 
 
 def _send_native(app: SendingApp, call: Call[Any]) -> Job[Any]:
     with app.native.producer.prepared(call) as (plan, effects):
-        outbox.emit(app, *effects)
+        gateway.emit(app, *effects)
     return app.native.producer.job(call, plan)
 
 

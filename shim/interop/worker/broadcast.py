@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 from kombu.utils import json
 
 from shim.core.interface.queue import BATCH, fleet, queries
-from shim.interop import outbox, scopes
+from shim.interop import gateway, scopes
 from shim.interop.messages import KIND
 from shim.interop.worker.inspect_commands import describe
 from shim.interop.worker.remote import nok
@@ -63,7 +63,7 @@ class WorkerCommand:
         self._app, self._name, self._arguments = app, name, arguments
         self._members = {
             member.id: member
-            for member in outbox.run(app, fleet.roster())
+            for member in gateway.run(app, fleet.roster())
             if COMMAND in member.info["commands"]
             and scopes.hears(app.conf, member.info)
             and audience.includes(member.name)
@@ -78,7 +78,7 @@ class WorkerCommand:
 
     def tell(self) -> None:
         if self._members:
-            outbox.run(self._app, fleet.tell(COMMAND, self._message(), list(self._members)))
+            gateway.run(self._app, fleet.tell(COMMAND, self._message(), list(self._members)))
 
     def ask(
         self, timeout: float | None, limit: int | None, runner: Callable[[], CeleryRunner[Any]]
@@ -89,7 +89,7 @@ class WorkerCommand:
         asking = fleet.ask(
             COMMAND, self._message(), list(self._members), timeout or _WITHOUT_A_TIMEOUT, limit
         )
-        replies = outbox.run(self._app, asking)
+        replies = gateway.run(self._app, asking)
         values = {each.worker: nok(each.error) if each.error else json.loads(each.value) for each in replies}
         if values and self._name in ("scheduled", "dump_schedule"):
             values |= self._scheduled(runner(), [self._members[worker] for worker in sorted(values)])
@@ -102,7 +102,7 @@ class WorkerCommand:
         found: dict[str, list[dict[str, object]]] = defaultdict(list)
         servers = {queue: member for member in reversed(members) for queue in member.queues}
         for start in count(0, BATCH):
-            if not (page := outbox.run(self._app, queries.scheduled(start))):
+            if not (page := gateway.run(self._app, queries.scheduled(start))):
                 break
             for delivery in page:
                 if delivery.kind == KIND and (member := servers.get(delivery.queue)):

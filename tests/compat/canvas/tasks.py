@@ -9,7 +9,7 @@ from pathlib import Path
 from shim.compat import Celery, Task, signature
 from shim.compat.canvas._runtime.join import JoinRunner
 from shim.compat.exceptions import Ignore, Retry
-from shim.interop import outbox
+from shim.interop import gateway
 from tests.support.waiting import wait_until
 
 app = Celery("canvas", set_as_current=False)
@@ -92,7 +92,7 @@ def poison():
 @app.task(shared=False, bind=True)
 def adds_lazily(self, member, patience, send):
     app.conf.result_chord_expires = patience
-    with outbox.batch(app):  # So that no pause between the two can use up a short patience.
+    with gateway.batch(app):  # So that no pause between the two can use up a short patience.
         added = self.add_to_chord(signature(member, app=app), lazy=True)
         if send:
             added.delay()

@@ -7,7 +7,7 @@ from kombu.exceptions import EncodeError
 
 from shim.compat import Celery, chain, chord, group
 from shim.core.model.effects import Put
-from shim.interop import messages, outbox
+from shim.interop import gateway, messages
 from tests.support.clusters import node_clients
 from tests.support.waiting import wait_until
 
@@ -23,7 +23,7 @@ def step(app):
 
 
 def jobs_of(workflow):
-    with outbox.collecting() as effects:
+    with gateway.collecting() as effects:
         workflow.delay()
     return [effect.envelope for effect in effects if isinstance(effect, Put)]
 

@@ -10,7 +10,7 @@ from kombu.exceptions import DecodeError
 from shim import DuplicateTaskError
 from shim.compat.exceptions import WorkerLostError
 from shim.core.model.effects import Envelope, Put
-from shim.interop import outbox
+from shim.interop import gateway
 from tests.compat.tasks.shop import WAIT, Shop
 from tests.support.waiting import wait_until
 
@@ -100,7 +100,7 @@ def test_update_state_feeds_the_cores_progress_until_the_job_ends(app):
 )
 def test_an_unreadable_job_fails_and_the_worker_goes_on(app, payload):
     job_id = f"corrupt-{len(payload)}"
-    outbox.emit(app, Put(Envelope(job_id, "echo", "celery", payload, kind="celery")))
+    gateway.emit(app, Put(Envelope(job_id, "echo", "celery", payload, kind="celery")))
     with pytest.raises(DecodeError):
         app.AsyncResult(job_id).get(timeout=WAIT)
     assert "DecodeError" in app.letter(job_id).reason

@@ -11,7 +11,7 @@ from kombu.exceptions import ContentDisallowed, DecodeError, EncodeError
 from shim import PayloadError
 from shim.compat import Celery
 from shim.core.model import effects
-from shim.interop import bodies, messages, outbox
+from shim.interop import bodies, gateway, messages
 
 JSON = {"application/json"}
 UNTIMED = settings(deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow])
@@ -35,7 +35,7 @@ def app():
 
 
 def sent(app, *args, **options):
-    with outbox.collecting() as collected:
+    with gateway.collecting() as collected:
         app.send_task("shop.tasks.add", args, **options)
     return collected[0].envelope
 
@@ -155,7 +155,7 @@ def test_a_countdown_may_be_text_as_from_the_environment(app):
 
 def test_a_batch_that_fails_sends_nothing(redis_url):
     app = Celery(broker=redis_url, set_as_current=False)
-    with pytest.raises(EncodeError), outbox.batch(app):
+    with pytest.raises(EncodeError), gateway.batch(app):
         app.send_task("first")
         app.send_task("second", [object()])
     assert app.native.queue_size_sync() == 0
@@ -163,6 +163,6 @@ def test_a_batch_that_fails_sends_nothing(redis_url):
 
 def test_a_batch_leaves_another_queues_sends_alone(new_redis_url):
     ours, theirs = (Celery(broker=new_redis_url(), set_as_current=False) for _ in range(2))
-    with outbox.batch(ours):
+    with gateway.batch(ours):
         theirs.send_task("elsewhere")
     assert (ours.native.queue_size_sync(), theirs.native.queue_size_sync()) == (0, 1)

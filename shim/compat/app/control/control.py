@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from shim.compat._send import purge as purging
 from shim.compat._state import app_or_default
 from shim.compat.app.control.inspect import Inspect
-from shim.interop import outbox, revoke
+from shim.interop import gateway, revoke
 from shim.interop.messages import KIND
 from shim.interop.support import check_remote_command
 from shim.interop.worker.broadcast import Answer, Audience, WorkerCommand
@@ -73,7 +73,7 @@ class Control:
     def _beats(self) -> list[str]:
         from shim.compat.beat.presence import live_beats
 
-        return outbox.run(self.app, live_beats(self.app))
+        return gateway.run(self.app, live_beats(self.app))
 
     def purge(self, connection: Connection | None = None) -> int:
         """Discard the jobs that wait in the app's queues, scheduled ones too. Returns how many."""

@@ -24,7 +24,7 @@ from shim.compat.canvas.signature_dict import plain
 from shim.compat.canvas.signatures import Signature
 from shim.compat.utils import uuid
 from shim.core.interface.queue import HIGHEST, Arrive, Effect, Grow, Open, Put, annex
-from shim.interop import bodies, messages, outbox
+from shim.interop import bodies, gateway, messages
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -53,7 +53,7 @@ class Arrival(NamedTuple):
         codec = _codec(app)
         value = codec.encode_result(self.value, self.state)
         stored = codec.encode([self.state, value, self.task_id, self.root_id])
-        outbox.emit(app, Arrive(position[0], position[1], ensure_bytes(stored)))
+        gateway.emit(app, Arrive(position[0], position[1], ensure_bytes(stored)))
 
     @classmethod
     def read(cls, app: Celery, stored: bytes) -> Arrival:
@@ -82,7 +82,7 @@ class Barrier:
 
     def admit(self, sends: list[Effect], members: list[Node], last: bool) -> None:
         """Apply the effects that send `members`, together with their positions."""
-        with outbox.batch(self._app) as effects:
+        with gateway.batch(self._app) as effects:
             if not self._opened:
                 pages, join = self._join(sends, members)
                 effects += *pages, Open(self._name, 1), join

@@ -20,7 +20,7 @@ from shim.compat.canvas.signatures import Signature, as_signature
 from shim.compat.exceptions import ChordError
 from shim.compat.result import GroupResult, ResultBase, ResultSet, result_from_tuple
 from shim.core.interface.queue import transfer
-from shim.interop import outbox
+from shim.interop import gateway
 
 if TYPE_CHECKING:
     from shim.compat._tasks.context import Context
@@ -49,7 +49,7 @@ def member_ended(app: Celery, request: Context, state: str, value: object) -> No
         backend.on_chord_part_return(request, state, value)
     elif isinstance(backend, CacheBackend) and (header := app.GroupResult.restore(group_id)):
         backend.store_result(request.id, value, state, request=request)
-        if header.ready() and outbox.run(app, transfer.claim_mark(group_id, request.id, _CLAIM_LIFE)):
+        if header.ready() and gateway.run(app, transfer.claim_mark(group_id, request.id, _CLAIM_LIFE)):
             _conclude(app, request.chord, _stored(header), header)
 
 

@@ -18,7 +18,7 @@ from shim.compat.canvas._plan.rules import plan
 from shim.compat.canvas._plan.tree import Join, Leaf, Node, Par, Seq, ends_in_group, result_id, tasks
 from shim.compat.canvas.signature_dict import Stored
 from shim.compat.canvas.signatures import Signature, signatures
-from shim.interop import outbox
+from shim.interop import gateway
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -30,7 +30,7 @@ def skip(app: Celery, steps: Iterable[Stored], error: BaseException, state: str)
     requests = [_request_for(task) for task in skipped if task.options.get("task_id")]
     for request in requests:
         if write := app.backend.result_effect(request.id, error, state, None, request):
-            outbox.emit(app, write)
+            gateway.emit(app, write)
         else:
             app.backend.store_result(request.id, error, state, request=request)
     return [request for request in requests if request.chord and request.group]

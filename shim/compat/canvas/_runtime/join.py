@@ -22,7 +22,7 @@ from shim.compat.exceptions import ChordError
 from shim.core.errors import BrokerError
 from shim.core.interface.queue import Delivery, Outcome, outcome, queries
 from shim.core.interface.runner import Attempt
-from shim.interop import messages, outbox
+from shim.interop import gateway, messages
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -58,7 +58,7 @@ class JoinRunner:
         if isinstance(seen, Outcome):
             return seen
         assert delivery.member_of
-        with outbox.collecting() as effects:
+        with gateway.collecting() as effects:
             Arrival(states.FAILURE, ChordError(seen), "in the header").send(self.app, delivery.member_of)
         return outcome.finished(effects)
 
@@ -75,7 +75,7 @@ class JoinRunner:
         try:
             (stored,), _, _ = message.decode(prepare_accept_content(self.app.conf.accept_content))
             body = maybe_signature(stored, self.app)
-            with outbox.collecting() as effects:
+            with gateway.collecting() as effects:
                 self._pass_on(self._arrivals(delivery, arrived), body, delivery)
             return outcome.finished(effects)
         except BrokerError:
@@ -111,7 +111,7 @@ class JoinRunner:
             last._replace(value=values).send(self.app, delivery.member_of)
 
     def _fail(self, error: ChordError, body: Signature | None, delivery: Delivery) -> Outcome:
-        with outbox.collecting() as effects:
+        with gateway.collecting() as effects:
             if body is not None:
                 logger.error("Chord %r raised: %r", body.id, error)
                 skipped = fail_body(self.app, body, error)

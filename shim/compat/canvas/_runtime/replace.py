@@ -14,7 +14,7 @@ from shim.compat.canvas.signatures import Kind, Signature, as_signature, signatu
 from shim.compat.exceptions import ImproperlyConfigured
 from shim.compat.utils import uuid
 from shim.core.interface.queue import Grow
-from shim.interop import outbox
+from shim.interop import gateway
 
 if TYPE_CHECKING:
     from shim.compat.app.task import Task
@@ -75,12 +75,12 @@ def add_to_chord(task: Task, given: object, lazy: bool) -> Any:
         return sig if lazy else result
     if lazy:
         patience = reservations.patience_of(task.app)
-        outbox.emit(
+        gateway.emit(
             task.app, Grow(barrier, 1), reservations.watch(position, request.delivery.queue, patience)
         )
         sig.options[reservations.OPTION] = reservations.name_of(position)
         return sig
-    with outbox.batch(task.app, Grow(barrier, 1)):
+    with gateway.batch(task.app, Grow(barrier, 1)):
         sig.delay()
     return result
 

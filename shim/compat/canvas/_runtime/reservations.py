@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from shim.core.errors import BrokerError
 from shim.core.interface.queue import HIGHEST, Add, Outcome, Put, outcome, tables, transitions
 from shim.core.interface.runner import Attempt
-from shim.interop import messages, outbox
+from shim.interop import gateway, messages
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -66,7 +66,7 @@ def keep_reserved(app: Celery, position: Sequence[str]) -> Iterator[None]:
     def renew() -> None:
         while not left.wait(PERIOD / 20):
             with suppress(BrokerError):
-                outbox.run(app, transitions.enqueue([mark(name)]))
+                gateway.run(app, transitions.enqueue([mark(name)]))
 
     threading.Thread(target=renew, name="chord-sender", daemon=True).start()
     try:
@@ -75,8 +75,8 @@ def keep_reserved(app: Celery, position: Sequence[str]) -> Iterator[None]:
         left.set()
         # The watch has nothing left to wait for, so it ends now and not a period later.
         with suppress(BrokerError):
-            outbox.run(app, tables.delete(_TABLE, name))
-            outbox.run(app, transitions.make_due([name.encode()]))
+            gateway.run(app, tables.delete(_TABLE, name))
+            gateway.run(app, transitions.make_due([name.encode()]))
 
 
 async def check(attempt: Attempt) -> Outcome | str:

@@ -19,7 +19,7 @@ from shim.compat.canvas._runtime.barrier import Arrival, Barrier, Position
 from shim.compat.canvas.members import LazyMembers
 from shim.compat.canvas.signature_dict import Stored, plain
 from shim.compat.canvas.signatures import Signature
-from shim.interop import outbox, send_retries
+from shim.interop import gateway, send_retries
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -70,7 +70,7 @@ def _send_members(
     shared: dict[str, object] = {"group_id": group.id, "chord": chord} if chord else {"group_id": group.id}
     try:
         for batch, last in _batches(group):
-            with outbox.collecting() as effects:
+            with gateway.collecting() as effects:
                 for index, member in batch:
                     position = barrier.position(index) if barrier else None
                     place = {**shared, "group_index": index}
@@ -82,7 +82,7 @@ def _send_members(
                 barrier.admit(effects, [member for _, member in batch], last)
             elif effects:
                 with send_retries.applied(app.conf, {}):
-                    outbox.emit(app, *effects)
+                    gateway.emit(app, *effects)
     except BaseException as error:
         if barrier:
             barrier.give_up(error)
@@ -95,7 +95,7 @@ def _batches(group: Par) -> Iterator[tuple[list[tuple[int, Node]], bool]]:
     A generator's members go one at a time, as in Celery, since it may wait for those that it has yielded.
     That cannot help inside a larger send that is all or none.
     """
-    if isinstance(group.members, LazyMembers) and not outbox.is_collecting():
+    if isinstance(group.members, LazyMembers) and not gateway.is_collecting():
         yield from (([member], False) for member in enumerate(group.members))
         yield [], True
     else:

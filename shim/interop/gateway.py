@@ -20,7 +20,7 @@ T = TypeVar("T")
 Sender = Callable[[Sequence[Effect]], None]
 _Destination = tuple[list[Effect] | Sender, "CeleryApp | None"]
 
-_collected: ContextVar[_Destination | None] = ContextVar("shim.outbox", default=None)
+_collected: ContextVar[_Destination | None] = ContextVar("shim.gateway", default=None)
 
 
 @contextmanager
