@@ -44,6 +44,10 @@ def _run_workers_on_core() -> None:
     import click
     from celery.bin import worker as command
 
+    from shim.bridge.patches.pool import add_alias
+
+    add_alias()
+    command.WORKERS_POOL.choices = (*command.WORKERS_POOL.choices, "asyncio")
     start_worker = command.worker.callback
 
     def start_on_core(**options: object) -> object:

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from billiard.einfo import ExceptionInfo
@@ -20,6 +21,7 @@ from kombu.exceptions import ContentDisallowed, DecodeError
 from kombu.message import Message
 
 from shim.bridge import versions
+from shim.bridge.worker.coroutines import FINISH
 from shim.bridge.worker.limits import until_the_body_ends
 from shim.bridge.worker.results import WAIT, make_patient
 from shim.core.interface.queue import Delivery, Effect, Fate, Outcome, outcome, results, run_patiently
@@ -35,6 +37,7 @@ from shim.interop.call import (
     logger,
     run_hook,
 )
+from shim.interop.coroutines import finish
 from shim.interop.soft_limit import SoftLimit
 
 if TYPE_CHECKING:
@@ -116,8 +119,12 @@ class BridgedCall(ClaimedCall):
     def _trace(self, hard_limit: float | None, soft_limit: float | None) -> Outcome:
         request, tracer = self.request, self.runner.tracer(self.task)
         run_hook(request.on_accepted, os.getpid(), time.monotonic())
+        soft = SoftLimit(soft_limit, SoftTimeLimitExceeded, request)
+        if self.runner.awaits_bodies:
+            # Only this slot's thread sees it, and each of its jobs sets it anew.
+            FINISH.set(partial(finish, wait=self.attempt.host.wait, interruptions=soft.raised))
         try:
-            with self._within(tracer, hard_limit, soft_limit):
+            with self._within(tracer, soft, hard_limit, soft_limit):
                 value, info, runtime, shown = tracer(
                     request.id, request.args, request.kwargs, request.request_dict
                 )
@@ -139,10 +146,14 @@ class BridgedCall(ClaimedCall):
         return self._ended_with(info.retval)
 
     def _within(
-        self, tracer: Callable[..., object], hard_limit: float | None, soft_limit: float | None
+        self,
+        tracer: Callable[..., object],
+        limit: SoftLimit,
+        hard_limit: float | None,
+        soft_limit: float | None,
     ) -> AbstractContextManager[object]:
         host = self.attempt.host
-        soft = SoftLimit(soft_limit, SoftTimeLimitExceeded, self.request).enforced(host)
+        soft = limit.enforced(host)
         if not (hard_limit or soft_limit):
             return soft
         return until_the_body_ends(tracer, host.hard_limit(hard_limit), soft)

@@ -10,10 +10,11 @@ from celery.utils.debug import cry
 from celery.utils.serialization import jsonify
 from celery.worker import control, state
 
+from shim.bridge.patches import pool
 from shim.interop.worker.control_commands import CONTROL_COMMANDS
 from shim.interop.worker.inspect_commands import INSPECT_COMMANDS
 from shim.interop.worker.library import WorkerLibrary
-from shim.interop.worker.pools import BasePool, GeventPool, SoloPool, ThreadPool
+from shim.interop.worker.pools import AsyncioPool, BasePool, GeventPool, SoloPool, ThreadPool
 from shim.interop.worker.prefork import PreforkPool
 
 LIBRARY = WorkerLibrary(
@@ -34,6 +35,7 @@ POOLS: dict[type, type[BasePool]] = {
     thread.TaskPool: ThreadPool,
     solo.TaskPool: SoloPool,
     gevent.TaskPool: GeventPool,
+    pool.TaskPool: AsyncioPool,
 }
 """For each of Celery's pools, the one that runs in its place."""
 

@@ -12,6 +12,7 @@ from celery.utils.nodenames import default_nodename
 from celery.utils.time import rate
 
 from shim.bridge.worker.call import LEFT_TO_STANDALONE, BridgedCall
+from shim.bridge.worker.coroutines import block_when_traced
 from shim.bridge.worker.results import WAIT, BackendWait
 from shim.core.interface.queue import Outcome
 from shim.interop.as_native import celery_task
@@ -40,6 +41,8 @@ class BridgedRunner(CeleryRunner[BridgedCall]):
     """A worker that has a single slot sets it."""
     shared_clients: SharedClients | None = None
     """A worker whose slots share a process sets it."""
+    awaits_bodies = False
+    """Set on the asyncio pool. On the others, an application may run its coroutines in its own way."""
 
     def __init__(self, app: BridgedApp) -> None:
         super().__init__(app, default_nodename(None))
@@ -63,6 +66,8 @@ class BridgedRunner(CeleryRunner[BridgedCall]):
 
     def tracer(self, task: Task) -> Callable[..., trace.trace_ok_t]:
         if task.__trace__ is None:
+            if self.awaits_bodies:
+                block_when_traced(task)
             task.__trace__ = trace.build_tracer(task.name, task, hostname=self.hostname, app=self.app)
         tracer: Callable[..., trace.trace_ok_t] = task.__trace__
         return tracer

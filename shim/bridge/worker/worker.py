@@ -12,12 +12,14 @@ from celery.concurrency import get_implementation
 from celery.local import Proxy
 from celery.utils.nodenames import default_nodename
 from celery.utils.text import str_to_list
+from celery.utils.threads import USE_FAST_LOCALS
 from celery.worker import state
 from celery.worker.components import Beat
 from celery.worker.control import Panel
 
 from shim.bridge import versions
 from shim.bridge.ops import broker, routes
+from shim.bridge.patches.pool import add_alias
 from shim.bridge.patches.swapped import is_swapped
 from shim.bridge.worker.autoscale import autoscaler_class
 from shim.bridge.worker.connections import SharedClients
@@ -61,6 +63,8 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
         self._celerys_state: dict[str, object] = {}
         self._offered: list[str] | None = None
         self._choose_pool(options.get("pool") or options.get("pool_cls"))
+        if not (options.get("concurrency") or self.app.conf.worker_concurrency):
+            options["concurrency"] = self.pool_kind.default_size
         # The name must differ from that of a Celery worker on the same machine.
         hostname = default_nodename(hostname)
         hostname = hostname.replace("celery@", "shim@", 1) if hostname.startswith("celery@") else hostname
@@ -72,13 +76,16 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
         self.every(timer_duty(self.timer))
 
     def _choose_pool(self, given: type | str | None) -> None:
+        add_alias()
         chosen = get_implementation(given or self.app.conf.worker_pool)
         if chosen not in POOLS:
             raise ConfigError(
                 f"shim has no {chosen.__module__}:{chosen.__name__} pool. "
-                "Give -P one of prefork, threads, solo or gevent."
+                "Give -P one of prefork, threads, solo, gevent or asyncio."
             )
         self.pool_kind = POOLS[chosen]
+        if self.pool_kind.name == "asyncio" and USE_FAST_LOCALS:
+            raise ConfigError("With USE_FAST_LOCALS set, async tasks would share one request. Unset it.")
         self.pool_kind.prepare()
 
     def setup_queues(
@@ -128,6 +135,7 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
             runner.turns = ShimTurns(self.app.native.store)
         if self.pool_kind.resizable and not self.pool_kind.forks:
             runner.shared_clients = SharedClients(self.pool_kind.is_green)
+        runner.awaits_bodies = self.pool_kind.name == "asyncio"
         self.app.native.runners.update({messages.KIND: runner, "chord": StandaloneOnly()})
         self.app.native.other_rules = runner.rules
         return runner

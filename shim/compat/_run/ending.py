@@ -87,7 +87,7 @@ class EndingWriter:
 
     def finish(self, coroutine: Coroutine[object, None, object]) -> object:
         """Runs an `async def` body to its end."""
-        from shim.compat._tasks.coroutines import finish
+        from shim.interop.coroutines import finish
 
         return finish(coroutine)
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _NEEDED_BY_JOBS = (
     "kombu.messaging",
     "shim.compat._run.eager",
-    "shim.compat._tasks.coroutines",
+    "shim.interop.coroutines",
     "shim.compat.app.control",
     "shim.compat.canvas._runtime.continuation",
     "shim.compat.canvas._runtime.join",

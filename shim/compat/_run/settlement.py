@@ -84,7 +84,7 @@ class Settlement(EndingWriter):
         return self.soft_limit.enforced(self._attempt.host)
 
     def finish(self, coroutine: Coroutine[object, None, object]) -> object:
-        from shim.compat._tasks.coroutines import finish
+        from shim.interop.coroutines import finish
 
         return finish(coroutine, self._attempt.host.wait, self.soft_limit.raised)
 

@@ -46,7 +46,7 @@ def call_directly(signature: Signature, args: Iterable[Any]) -> Any:
     """The value of a direct call, even to an `async def` task."""
     returned = signature(*args)
     if isinstance(returned, CoroutineType):
-        from shim.compat._tasks.coroutines import finish
+        from shim.interop.coroutines import finish
 
         return finish(returned)
     return returned

@@ -83,7 +83,7 @@ class WorkerOptions(WorkerLife):
             return sysinfo.cpu_budget(self.pool_kind.forks).count
         if not str(wanted or 0).strip().isdecimal():
             raise ConfigError(f"The concurrency must be a whole number or 'auto', not {wanted!r}.")
-        return int(wanted or 0) or os.cpu_count() or 1
+        return int(wanted or 0) or self.pool_kind.default_size or os.cpu_count() or 1
 
     def setup_includes(self, includes: Names) -> None:
         for module in split(includes):

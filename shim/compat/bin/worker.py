@@ -28,7 +28,7 @@ _MOOT = "Accepted, and not needed here."
 @click.option(
     "-c", "--concurrency", type=_CONCURRENCY, help="Jobs at once, or auto. By default, the number of CPUs."
 )
-@click.option("-P", "--pool", help="prefork, solo, threads or gevent.")
+@click.option("-P", "--pool", help="prefork, solo, threads, gevent or asyncio.")
 @click.option("-Q", "--queues", type=COMMA_SEPARATED_LIST, help="Serve only these queues.")
 @click.option("-X", "--exclude-queues", type=COMMA_SEPARATED_LIST, help="Do not serve these queues.")
 @click.option("-I", "--include", type=COMMA_SEPARATED_LIST, help="More modules to import.")

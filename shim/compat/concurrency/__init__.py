@@ -19,6 +19,7 @@ ALIASES = {
     "solo": "shim.compat.concurrency.solo:TaskPool",
     "threads": "shim.compat.concurrency.thread:TaskPool",
     "gevent": "shim.compat.concurrency.gevent:TaskPool",
+    "asyncio": "shim.interop.worker.pools:AsyncioPool",
 }
 
 

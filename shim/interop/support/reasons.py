@@ -20,10 +20,10 @@ USE_BOOTSTEPS = "Use a bootstep or a worker signal instead."
 FORK_ONLY = ("The prefork pool always forks.", "Remove it, or use the threads pool.")
 
 OTHER_POOLS = (
-    "The pools are prefork, solo, threads and gevent.",
-    "For eventlet, use gevent or `async def` tasks.",
+    "The pools are prefork, solo, threads, gevent and asyncio.",
+    "For eventlet, use gevent, or asyncio with `async def` tasks.",
 )
-_POOL = re.compile(r"|processes|(celery\.concurrency\.)?(prefork|solo|threads?|gevent)(\.taskpool)?")
+_POOL = re.compile(r"|processes|asyncio|(celery\.concurrency\.)?(prefork|solo|threads?|gevent)(\.taskpool)?")
 OTHER_POOL = When(
     "for eventlet or a pool class of your own", lambda pool: not _POOL.fullmatch(spelling(pool))
 )

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from shim.core.interface.pools import Slot, SlotSettings, SoloSlot, Supervisor, ThreadSlot
+from shim.interop.worker.async_scope import async_scope
 
 if TYPE_CHECKING:
     from shim.core.interface.pools import WorkerSettings
@@ -22,6 +23,8 @@ class BasePool:
     is_green = False
     forks = False
     resizable = True
+    default_size: int | None = None
+    """The concurrency if none is given, where that is not the number of CPUs."""
     task_join_will_block = False
     """Whether a task that waits for another's result would hold up the pool."""
 
@@ -89,6 +92,21 @@ class BasePool:
 
 class ThreadPool(BasePool):
     task_join_will_block = True
+
+
+class AsyncioPool(BasePool):
+    name = "asyncio"
+    default_size = 32
+    task_join_will_block = True
+
+    def __init__(self, worker: WorkerLife, settings: WorkerSettings) -> None:
+        from shim.core.interface.asyncio_slot import AsyncioSlot
+
+        self.slot_class = AsyncioSlot
+        super().__init__(worker, settings)
+
+    def slot_settings(self) -> SlotSettings:
+        return replace(super().slot_settings(), async_scope=async_scope)
 
 
 class SoloPool(BasePool):

@@ -36,13 +36,15 @@ class Interruptible:
         self._is_raised = False
         self._thread = 0
 
-    def interrupt(self) -> None:
-        self._is_wanted = False
+    def interrupt(self, error: type[BaseException] | None = None) -> bool:
+        """True if it found the call running."""
+        self._error, self._is_wanted = error or self._error, False
         if self._thread and self._armed.acquire(blocking=False):
             try:
                 raise_in(self._thread, self._error)
             finally:
                 self._is_raised = True
+        return self._is_raised
 
     def run(self) -> Any:
         try:

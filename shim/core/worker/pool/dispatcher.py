@@ -62,10 +62,13 @@ class Dispatcher:
     def _spawn(self, work: Callable[[], object], name: str) -> None:
         threading.Thread(target=work, name=name, daemon=True).start()
 
+    def _new_host(self, state: SlotState, settings: SlotSettings) -> SlotHost:
+        return SlotHost(self._upkeep.app, state, self._alert)
+
     # The supervisor calls these.
 
     def new_loop(self, state: SlotState, settings: SlotSettings) -> SlotLoop:
-        host = SlotHost(self._upkeep.app, state, self._alert)
+        host = self._new_host(state, settings)
         loop = self._loops[id(state)] = SharedLoop(self, new_inbox(), host, state, settings)
         return loop
 
@@ -94,6 +97,7 @@ class Dispatcher:
         self._closing, self._store.link.has_many_loops = True, False
         self.wake()
         if self._is_started:
+            self._is_started = False
             with contextlib.suppress(queue.Empty):
                 self._exits.get(timeout=_CLOSE_PATIENCE)
 

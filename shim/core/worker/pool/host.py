@@ -69,12 +69,15 @@ class SlotHost:
             for middleware in self.app.middleware:
                 stack.callback(middleware.flush)
             try:
-                self.resources = lifespan.enter(self.app.lifespan_function, stack, self.wait)
+                self.resources = self._enter_lifespan(stack)
             except BaseException as error:
                 self._state.failure = f"{type(error).__name__}: {error}"
                 raise
             self._state.in_lifespan = 1
             yield
+
+    def _enter_lifespan(self, stack: contextlib.ExitStack) -> Any:
+        return lifespan.enter(self.app.lifespan_function, stack, self.wait)
 
     def _close_loop(self) -> None:
         if self._loop and not self._loop.is_closed():

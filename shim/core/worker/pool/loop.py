@@ -4,7 +4,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,8 @@ from shim.core.worker.pool.shared_state import SlotState, mark
 
 if TYPE_CHECKING:
     from shim.core.worker.upkeep import Upkeep
+
+AsyncScope = Callable[[], AbstractAsyncContextManager[object]]
 
 DRAINED = 75
 """The exit code of a burst slot that found nothing more to do."""
@@ -41,6 +43,8 @@ class SlotSettings:
     """In KiB of resident memory. A slot past either limit ends after its job, and is replaced."""
     context: Callable[[int], AbstractContextManager[object]] = lambda index: nullcontext()
     """Wraps the life of each slot, inside its process or thread."""
+    async_scope: AsyncScope = nullcontext
+    """Where slots share an event loop, it surrounds each coroutine of a job."""
     before_start: Callable[[], object] = lambda: None
     """Called in the supervisor, before each slot starts."""
     before_job: Callable[[], object] | None = None

@@ -315,10 +315,10 @@ class Supervisor:
             slot.kill()
         self._await_slots(5)
         self.slots = []
+        if self.dispatcher:
+            self.dispatcher.close()
         if self._ready:
             self._ready = False
-            if self.dispatcher:
-                self.dispatcher.close()
             self.upkeep.leave()
 
     def _await_slots(self, seconds: float) -> None:
