@@ -12,6 +12,7 @@ from typing import Any
 from celery import Task, _state
 from celery.utils.threads import get_ident
 
+from shim.bridge.worker.results import make_patient
 from shim.core.interface.queue import is_loop_running
 from shim.interop.coroutines import AnyCoroutine
 
@@ -34,9 +35,14 @@ def block_when_traced(task: Task) -> None:
         if request.called_directly or request.is_eager or is_loop_running():
             return value
         with _carrying_request(task):
-            return finish(value)
+            return finish(_with_patient_backend(task, value))
 
     setattr(task, name, run)
+
+
+async def _with_patient_backend(task: Task, body: AnyCoroutine) -> object:
+    make_patient(task.backend)  # The loop's thread has a backend of its own.
+    return await body
 
 
 @contextmanager

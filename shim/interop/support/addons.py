@@ -47,7 +47,7 @@ ADDONS: Rows = {
     **refused(
         "celery-aio-pool celery-pool-asyncio",
         "It is a pool class for Celery's worker.",
-        "Remove it: `async def` tasks work as they are.",
+        "Remove it, and use `-P asyncio`.",
     ),
 }
 

@@ -12,7 +12,7 @@ from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
 
 
-@pytest.mark.parametrize("pool", ["prefork", "solo", "threads", "gevent"])
+@pytest.mark.parametrize("pool", ["prefork", "solo", "threads", "gevent", "asyncio"])
 def test_a_warm_shutdown_finishes_the_job_and_takes_no_other(shop, pool):
     worker = shop.worker("-P", pool)
     running, waiting = shop.held(), shop.app.send_task("where")

@@ -1,4 +1,4 @@
-"""The slots of the threads and gevent pools share one consumer, and still end one by one."""
+"""The slots of the threads, gevent and asyncio pools share one consumer, and still end one by one."""
 
 import signal
 
@@ -10,7 +10,7 @@ from tests.compat.worker.conftest import WAIT, open_shop
 from tests.support.waiting import wait_until
 
 
-@pytest.fixture(scope="module", params=["threads", "gevent"])
+@pytest.fixture(scope="module", params=["threads", "gevent", "asyncio"])
 def pool(request, new_redis_url):
     with open_shop(new_redis_url()) as shop:
         shop.worker("-P", request.param, "-c", "60", CLIENT_NAME="pool")
@@ -63,7 +63,7 @@ def test_jobs_that_were_claimed_behind_such_a_greenlet_go_to_another_worker(shop
     assert green.wait() == 0
 
 
-@pytest.mark.parametrize("name", ["threads", "gevent"])
+@pytest.mark.parametrize("name", ["threads", "gevent", "asyncio"])
 def test_a_burst_worker_drains_the_queue_and_ends(shop, name):
     results = [shop.app.send_task("where") for _ in range(30)]
     assert shop.run("worker", "--burst", "-P", name, "-c", "8").wait() == 0
