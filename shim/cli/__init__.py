@@ -22,12 +22,13 @@ COMMANDS = {
     "doctor": "check Redis, the queues and the settings",
     "dashboard": "serve the web dashboard",
     "scan": "report what a codebase uses of Celery, and what blocks each module",
+    "parity": "run your tests on Celery and on shim, and list those that differ",
     "swap": "rewrite Celery imports, or undo that",
     "route": "show or change which side runs a task",
     "drain": "move what is left in Celery's queues",
     "exec": "run a program with `celery` meaning shim.compat, or with its apps bridged",
 }
-_WITHOUT_AN_APP = ("exec", "scan", "swap")
+_WITHOUT_AN_APP = ("exec", "parity", "scan", "swap")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -110,6 +111,8 @@ def _load_command(name: str) -> Callable[[list[str], str | None], int]:
             from shim.cli.dashboard import main
         case "scan":
             from shim.cli.scan import main
+        case "parity":
+            from shim.cli.parity import main
         case "swap":
             from shim.cli.swap import main
         case "route":
