@@ -17,7 +17,7 @@ from shim.core.model.delivery import decode
 from shim.core.model.effects import Add
 from shim.core.ops import history, transitions
 from shim.core.worker.attempt import Attempt
-from shim.core.worker.history_writer import HistoryWriter
+from shim.core.worker.history_writer import effects_of, entries_of
 from shim.interop import gateway
 from tests.contrib.web import BEARER, stranger
 from tests.support.servers import RedisServer
@@ -38,7 +38,7 @@ def fill_queues(app, jobs):
 
 def fill_history(app):
     """Every feed to its limit, and a day of the pulse."""
-    host, now, writer = type("Host", (), {"resources": None}), time.time(), HistoryWriter("worker")
+    host, now, written = type("Host", (), {"resources": None, "app": app.native}), time.time(), []
     ends = [
         (4, outcome.finished()),
         (32, outcome.finished()),
@@ -53,9 +53,10 @@ def fill_history(app):
             record = f"{int(now * 1000)}\t1\t0\t\t\t\t{size}-{number:032}\temail.send\ta\t300\tcelery\t\t\t\n"
             attempt = Attempt(host, decode(b"", record.encode()), "worker", 1, now)
             attempt.summary, attempt.trace = ("(4711,)", "{'to': 'someone@example.com'}"), "x" * 1700
-            writer.add(attempt, ending)
+            written += entries_of(attempt, ending)
             if (number + 1) % size == 0:
-                effects += writer.drain()
+                effects += effects_of(written)
+                written = []
         app.native.store.run(transitions.enqueue_each(effect.encode() for effect in effects))
     beats = range(int(now - 86400) // 10 * 10, int(now), history.BEAT)
     counts = (

@@ -63,7 +63,7 @@ def _tasks(totals: dict[str, Totals]) -> Iterator[Metric]:
     waits = SummaryMetricFamily("shim_wait_seconds", "From being due to starting.", labels=["task"])
     runs = SummaryMetricFamily("shim_run_seconds", "From starting to ending.", labels=["task"])
     for name, total in sorted(totals.items()):
-        for state in ENDED:
+        for state in (*ENDED, "lost"):
             attempts.add_metric([name, state], getattr(total, state))
         waits.add_metric([name], total.attempts, total.wait_ms / 1000)
         runs.add_metric([name], total.attempts, total.run_ms / 1000)

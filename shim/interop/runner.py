@@ -124,6 +124,7 @@ class CeleryRunner(ABC, Generic[CallT]):
                 step = call.fail_lost
             case _:
                 assert_never(action)
+        attempt.only_finalizes = step != call.execute
         ended: Outcome | None = await host.call(step)
         return ended
 

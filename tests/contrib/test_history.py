@@ -13,18 +13,18 @@ from shim.core.model.delivery import decode
 from shim.core.model.effects import Append
 from shim.core.ops import history, queries, transitions
 from shim.core.worker.attempt import Attempt
-from shim.core.worker.history_writer import HistoryWriter
+from shim.core.worker.history_writer import effects_of, entries_of
 from tests.contrib import shop
 
 
-def writer_with(count, ending, name="quick", trace="", writer=None):
-    writer = writer or HistoryWriter("worker")
+def history_of(count, ending, name="quick", trace=""):
+    written = []
     record = f"1000\t1\t0\t\t\t\tid\t{name}\tq\t300\tnative\t\t\t\n".encode()
     for _ in range(count):
         attempt = Attempt(types.SimpleNamespace(resources=None), decode(b"id", record), "worker", 1, 1.5)
         attempt.trace = trace
-        writer.add(attempt, ending)
-    return writer
+        written += entries_of(attempt, ending)
+    return effects_of(written)
 
 
 def test_the_pulse_and_the_totals_agree_with_what_ran(idle_native):
@@ -51,33 +51,24 @@ def test_the_embedded_engine_can_be_searched_too():
 
 
 def test_a_batch_costs_the_same_few_writes_whatever_its_size():
-    assert len(writer_with(200, outcome.finished()).drain()) <= 6
+    assert len(history_of(200, outcome.finished())) <= 10
 
 
 def test_a_burst_pushes_out_neither_a_quiet_days_jobs_nor_failures(redis_url):
     app = App(redis_url)
-    first = (
-        writer_with(1, outcome.finished(), "rare").drain() + writer_with(1, outcome.dead("No"), "bad").drain()
-    )
-    burst = writer_with(200, outcome.finished()).drain()
+    first = history_of(1, outcome.finished(), "rare") + history_of(1, outcome.dead("No"), "bad")
+    burst = history_of(200, outcome.finished())
     app.store.run(transitions.enqueue(first + burst * 3 * history.LARGE.batches_kept))
     assert [len(search(app, Filter(task=name)).rows) for name in ("rare", "bad")] == [1, 1]
     assert app.store.run(queries.feed(history.LARGE.name, "0"))[history.LARGE.batches_kept + 10 :] == []
 
 
 def test_long_tracebacks_are_cut_and_spread_over_batches():
-    effects = writer_with(50, outcome.dead("No"), trace="\ud800" + "x" * 100_000 + "\ud800 the end").drain()
+    effects = history_of(50, outcome.dead("No"), trace="\ud800" + "x" * 100_000 + "\ud800 the end")
     batches = [effect.entry for effect in effects if hasattr(effect, "entry")]
     entries = [entry for batch in batches for entry in history.read(batch)[1]]
     assert max(map(len, batches)) < 16_000
     assert len(entries) == 50 and entries[0].trace.endswith("the end")
-
-
-def test_a_first_failure_is_written_at_once():
-    writer = writer_with(1, outcome.finished())
-    writer.drain()
-    writer_with(1, outcome.dead("No"), writer=writer)
-    assert writer.due_in() == 0
 
 
 def test_the_history_keeps_a_native_calls_arguments_if_they_are_short(idle_native):

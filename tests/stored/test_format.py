@@ -172,7 +172,7 @@ def test_a_fixture_that_is_written_now_has_every_documented_key(tmp_path):
 
 def test_the_newest_fixture_has_every_documented_key():
     assert_has_every_documented_key(
-        FIXTURES[-1], added_since=["places:QUEUE", "table:cron-next", "expiries", *LINES]
+        FIXTURES[-1], added_since=["places:QUEUE", "table:cron-next", "expiries", "table:times", *LINES]
     )
 
 
@@ -185,11 +185,14 @@ def assert_has_every_documented_key(fixture, added_since=()):
         name: re.sub(r"(→?[A-Z]+)+", lambda found: ".+" + "\t.*" * found[0].count("→", 1), name)
         for name in documented
     }
-    assert {name for name in documented if not any(re.fullmatch(patterns[name], key) for key in stored)} == {
+    assert {name for name in documented if not any(re.fullmatch(patterns[name], key) for key in stored)} <= {
         "reply:TOKEN",  # Only its asker reads it.
         "lanes:WORKER",  # Only its worker does.
         "fenced:WORKER",  # The same.
         "unswept",  # It lasts for a few exchanges.
+        "journal:CONSUMER",  # These come and go with the moment at which workers are killed.
+        "orphans",
+        "runs:ID",
         "stopping",  # Without it, a dead worker's jobs count as lost.
         "foreign:KEY",  # Nothing reads these two.
         "shim-unreadable:QUEUE",

@@ -76,7 +76,8 @@ def overview(app: CeleryApp) -> Overview:
     run = app.native.store.run
     table, queues = run(routes.read()), presence.celery_queues(app)
     view = Overview(table.started, table.patterns)
-    shim = _Count(run(presence.shim_workers()), run(tables.read(history.TOTALS)))
+    [totals] = run(history.counts(history.TOTALS))
+    shim = _Count(run(presence.shim_workers()), {key: str(count) for key, count in totals.items()})
     celery = _Count(run(presence.celery_workers()), run(tables.read(presence.CELERY_TOTALS)))
     chords = _count_shim(app, shim)
     try:

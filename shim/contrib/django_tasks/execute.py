@@ -9,7 +9,7 @@ from django.db import close_old_connections, connections
 
 from shim.contrib.django_tasks import record
 from shim.contrib.django_tasks.framework import base, normalize_json, signals
-from shim.core.interface.queue import CURRENT, TaskContext, codec, run_patiently
+from shim.core.interface.queue import CURRENT, Effect, SaveEnding, TaskContext, codec, results, run_patiently
 from shim.core.interface.runner import Attempt
 
 _FAILURES = (Exception, SystemExit)
@@ -85,7 +85,9 @@ class _Job:
         if self._attempt.aborted:  # The job fails whatever it returns, and the failure hook tells of that.
             return None
         self.record.succeed(normalize_json(value))
-        self._announce(signals.task_finished)
+        # From here on the job has succeeded, even if it is aborted or its worker is lost.
+        ending = SaveEnding(self._attempt.delivery.key, results.success(self.record.value))
+        self._announce(signals.task_finished, ending)
         return self.record.value
 
     def raised(self, error: BaseException) -> None:
@@ -96,11 +98,11 @@ class _Job:
         self.record.fail(error)
         self._announce(signals.task_finished)
 
-    def _announce(self, signal: Any) -> Any:
+    def _announce(self, signal: Any, *effects: Effect) -> Any:
         """Store first, so that whoever a receiver tells can read the result. Its errors are only logged."""
         attempt, result = self._attempt, self.record.as_result(self._task)
         backend: Any = result.task.get_backend()
         saved = self.record.kept_for(backend.keep_result)
-        run_patiently(attempt.host.app.store, lambda: attempt.apply([saved]))
+        run_patiently(attempt.host.app.store, lambda: attempt.apply([saved, *effects]))
         signal.send_robust(type(backend), task_result=result)
         return result

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from shim.contrib.django_tasks.framework import base
 from shim.core.errors import JobAborted, JobFailed
-from shim.core.interface.queue import Delivery, Result, Steps, Store, codec, queries, results, search
+from shim.core.interface.queue import Delivery, Result, Steps, Store, codec, queries, results
 
 HEADER = "django"
 
@@ -113,7 +113,7 @@ def aborted(store: Store, job_id: str) -> Record | None:
     result, _ = store.run(queries.status(job_id))
     if not result or result[:1] != results.ABORTED:
         return None
-    delivery = search.withdrawn(store, job_id)
+    _, delivery = next(iter(store.run(queries.deliveries(job_id, with_aborted=True))), ("", None))
     if not delivery or delivery.kind != "native":
         return store.run(stored(job_id))
     record = _as_sent(delivery)

@@ -13,7 +13,17 @@ from shim.contrib.monitor.search import LIVE, Filter, Scan
 from shim.contrib.monitor.subject import Subject
 from shim.contrib.monitor.workflow import Workflow, workflow
 from shim.core.errors import PayloadError
-from shim.core.interface.queue import GATHER, App, Match, dead_letters, masking, queries, results, search
+from shim.core.interface.queue import (
+    GATHER,
+    App,
+    Match,
+    dead_letters,
+    history,
+    masking,
+    queries,
+    results,
+    search,
+)
 
 _MOST_ATTEMPTS = 100
 _STATES = {"SUCCESS": "succeeded", "FAILURE": "failed", "REVOKED": "aborted", "RETRY": "retrying"}
@@ -65,10 +75,6 @@ def detail(subject: Subject, job_id: str, *, with_workflow: bool = True) -> Deta
     attempts.sort(key=lambda row: (row.began, row.attempt), reverse=True)
     known = [each for each in (live, letter, *attempts) if each]
     ending = _native_ending(app, job_id, known[0].name if known else None) or _celery_ending(subject, job_id)
-    has_ended = ending.state or letter or (attempts and attempts[0].state != "retrying")
-    if not live and not has_ended and app.store.run(queries.is_revoked(job_id)):
-        # Until a worker has run its failure path, the mark may be all that tells of it.
-        ending.state = "aborted"
     if not known and not ending.state:
         return None
 
@@ -103,10 +109,15 @@ def detail(subject: Subject, job_id: str, *, with_workflow: bool = True) -> Deta
 
 
 def _live(scan: Scan, wanted: Filter) -> Row | None:
-    for state, delivery in scan.app.store.run(queries.deliveries(wanted.ids[0])):
+    run, everything = scan.app.store.run, search.TextFilter()
+    for state, delivery in run(queries.deliveries(wanted.ids[0], with_aborted=True)):
         row = rows.of_job(scan.app, Match(delivery.key, state, None, "", delivery))
-        if state == "running" and (held := next(scan.running(search.TextFilter(), wanted), None)):
-            row.at, row.worker = held.at, held.worker
+        holders = {"running": scan.running, "lost": scan.lost}.get(state)
+        if holders and (held := next(holders(everything, wanted), None)):
+            row.at, row.worker, row.reason = held.at, held.worker, held.reason
+        elif delivery.fate and (runs := run(history.earlier_runs(delivery.id))):
+            row.at, row.worker = runs[-1].ended, rows.worker_name(runs[-1].consumer)
+            row.waited, row.took = max(runs[0].started - delivery.due, 0), runs[-1].ended - runs[-1].started
         return row
     return None
 

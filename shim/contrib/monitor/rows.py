@@ -12,6 +12,7 @@ from shim.contrib.monitor.labels import cut
 from shim.core.errors import PayloadError
 from shim.core.interface.queue import (
     App,
+    Delivery,
     Entry,
     Fate,
     Match,
@@ -25,6 +26,7 @@ from shim.core.interface.queue import (
 
 LONGEST = 2000
 _NOT_SHOWN = "(...)"
+LEASE_LAPSED = "Its worker stopped renewing its lease"
 LAPSED = "(hidden, and no longer kept)"
 
 
@@ -72,8 +74,7 @@ def of_job(app: App, found: Match, worker: str = "") -> Row:
     if job is None:
         job_id = found.key.partition(b"\t")[0].decode(errors="replace")
         return Row(job_id, "", "", found.state, found.since or 0, reason=found.reason, key=found.key).masked()
-    # A revoked job waits only for a worker to run its failure path.
-    state = "aborted" if job.fate is Fate.ABORTED and found.state != "dead" else found.state
+    state = _state(job, found.state)
     row = Row(job.id, job.name, job.queue, state, found.since or job.due, job.attempt, worker=worker)
     row.key, row.reason = found.key, found.reason or _FATES.get(job.fate, "")
     if job.deferred_since and not row.reason:
@@ -94,12 +95,27 @@ def of_job(app: App, found: Match, worker: str = "") -> Row:
     return row.masked()
 
 
+def _state(job: Delivery, place: str) -> str:
+    if place != "dead" and job.fate in (Fate.ABORTED, Fate.TERMINATED):
+        return "aborted"  # It waits only for a worker to run its failure path.
+    return "lost" if place == "queued" and job.fate in _LOSSES else place
+
+
+def worker_name(consumer: str) -> str:
+    return re.sub(r"-\d+-[0-9a-f]{6}\b[^@]*$", "", consumer)
+
+
 def of_attempt(app: App, consumer: str, entry: Entry) -> Row:
     row = Row(entry.id, entry.name, entry.queue, entry.state, entry.started + entry.took, entry.attempt)
-    row.worker = re.sub(r"-\d+-[0-9a-f]{6}\b[^@]*$", "", consumer)
-    row.waited, row.took, row.traceback = max(entry.started - entry.due, 0), entry.took, entry.trace
+    row.worker = worker_name(consumer)
+    row.waited, row.traceback = max(entry.started - entry.due, 0), entry.trace
+    row.took = entry.took if consumer else None
     last_line = entry.trace.rstrip().rpartition("\n")[2]
-    row.reason = entry.reason or cut(last_line, 500) or _FATES.get(entry.fate, "")
+    row.reason = (
+        entry.reason
+        or cut(last_line, 500)
+        or (_FATES.get(entry.fate, "") if entry.state != "succeeded" else "")
+    )
     if entry.state == "failed" and entry.waits_on and not row.reason:
         row.reason = "A step before it did not succeed"
     _link(row, entry.member_of, entry.waits_on)
@@ -110,10 +126,11 @@ def of_attempt(app: App, consumer: str, entry: Entry) -> Row:
     return row.masked()
 
 
+_LOSSES = (Fate.LOST, Fate.CRASHED, Fate.STOPPED)
 _FATES: dict[str, str] = {
-    Fate.LOST: "Its worker was lost during an earlier run",
-    Fate.CRASHED: "Its process died during an earlier run",
-    Fate.STOPPED: "A shutdown cut an earlier run short",
+    Fate.LOST: "Its worker was lost while it ran",
+    Fate.CRASHED: "Its process died while it ran",
+    Fate.STOPPED: "A shutdown cut its run short",
     Fate.TIMEOUT: "It passed its time limit",
     Fate.TERMINATED: "It was stopped while it ran",
     Fate.EXPIRED: "It expired",

@@ -25,7 +25,7 @@ from shim.core.interface.queue import (
     queries,
 )
 
-LIVE = ("running", "queued", "scheduled", "blocked", "throttled")
+LIVE = ("running", "lost", "queued", "scheduled", "blocked", "throttled")
 ENDED = ("succeeded", "failed", "retrying", "aborted")
 STATES = (*LIVE, *ENDED, "dead")
 
@@ -50,7 +50,8 @@ class Filter:
         either = [_bytes(each) for each in self.ids or filter(None, [self.text])]
         if not self.ids and re.fullmatch(r"[0-9]{1,18}", self.text):
             either.append(msgpack.packb(int(self.text)))  # A native call holds the value in this form.
-        state = self.state if self.state in ENDED else ""
+        # A waiting job's record has its fate, which is not always its state.
+        state = self.state if self.state in ENDED and self.state != "aborted" else ""
         required = [_bytes(each) for each in (literal, self.queue, state) if each]
         return TextFilter(required, either if len(either) <= 20 else ())
 
@@ -62,8 +63,12 @@ class Filter:
         )
 
     def matches(self, row: Row) -> bool:
-        # With no state, a job is listed once: a retry is still live, or has a later attempt.
-        is_wanted = row.state == self.state if self.state else row.state != "retrying"
+        # With no state, a job is listed once: a retry or a lost run is still live, or has a later attempt.
+        is_wanted = (
+            row.state == self.state
+            if self.state
+            else row.state != "retrying" and (row.state != "lost" or bool(row.key))
+        )
         texts = (row.id, row.name, row.arguments, row.reason, row.traceback)
         return is_wanted and row.at >= self.since and any(self.text in text for text in texts)
 
@@ -111,12 +116,38 @@ class Scan:
         for worker in self.app.store.run(fleet.roster()):
             yield from self.place("running", worker.id, text_filter, wanted, 0, worker.name)
 
+    def lost(self, text_filter: TextFilter, wanted: Filter) -> Iterator[Row]:
+        """The jobs of workers whose leases have lapsed, which no other worker has yet recovered."""
+        for worker, name in self.app.store.run(fleet.lapsed_names()).items():
+            for row in self.place("running", worker, text_filter, wanted, 0, name):
+                if row.state == "running":
+                    row.state, row.reason = "lost", rows.LEASE_LAPSED
+                yield row
+
+    def recovered(self, text_filter: TextFilter, wanted: Filter, enough: int) -> Iterator[Row]:
+        """The jobs that were lost or aborted, and wait at the front of their queues."""
+        for queue in self._queues(wanted):
+            yield from self.place("recovered", queue, text_filter, wanted, enough)
+
+    def _queues(self, wanted: Filter) -> list[str]:
+        return [wanted.queue] if wanted.queue else self.app.store.run(queries.queues_with_jobs())
+
+    def overdue(self, text_filter: TextFilter, wanted: Filter, enough: int) -> Iterator[Row]:
+        """The scheduled jobs whose time has come are queued, although only a worker moves them."""
+        now = self.app.store.run(queries.now())
+        for row in self.place("scheduled", "", text_filter, wanted, enough):
+            if row.state == "scheduled" and row.at <= now:
+                row.state = "queued"
+            elif wanted.state == "queued":
+                return
+            yield row
+
     def waiting(self, text_filter: TextFilter, wanted: Filter, enough: int) -> Iterator[Row]:
         if wanted.state in ("", "queued"):
-            for queue in [wanted.queue] if wanted.queue else self.app.store.run(queries.sizes()):
+            for queue in self._queues(wanted):
                 yield from self.place("ready", queue, text_filter, wanted, enough)
-        if wanted.state in ("", "scheduled"):
-            yield from self.place("scheduled", "", text_filter, wanted, enough)
+        if wanted.state in ("", "queued", "scheduled"):
+            yield from self.overdue(text_filter, wanted, enough)
         if wanted.state in ("", "blocked", "throttled"):
             yield from self.place("parked", "", text_filter, wanted, enough)
 
@@ -127,12 +158,31 @@ class Scan:
         feeds = [history.SMALL, history.MEDIUM, history.LARGE] if state in ("", "succeeded") else []
         feeds += [history.SETBACKS] if state != "succeeded" else []
         feeds = [feed.kept_for(life) for life in self.app.store.run(history.lives()) for feed in feeds]
-        each = (find_attempts(self.app.store, feed, text_filter) for feed in feeds)
-        for consumer, entry in heapq.merge(*map(_newest_first, each), key=_age):
+        recent = self._journals()
+        each = (self._not_among(recent, feed, text_filter) for feed in feeds)
+        for consumer, entry in heapq.merge(recent, *map(_newest_first, each), key=_age):
             if keep(entry):
                 yield rows.of_attempt(self.app, consumer, entry)
                 if self.is_late():
                     return
+
+    def _journals(self) -> list[tuple[str, history.Entry]]:
+        now, written = self.app.store.run(queries.now()), self.app.store.run(history.journals())
+        kept = (
+            each
+            for each in written
+            if each.entry.id and now - each.entry.started - each.entry.took < each.life
+        )
+        return sorted(((each.consumer, each.entry) for each in kept), key=_age)
+
+    def _not_among(
+        self, recent: list[tuple[str, history.Entry]], feed: history.Feed, text_filter: TextFilter
+    ) -> Iterator[tuple[str, history.Entry]]:
+        """A journal may have moved to the feeds since it was read."""
+        seen = {(entry.id, entry.started, entry.took) for _, entry in recent}
+        for consumer, entry in find_attempts(self.app.store, feed, text_filter):
+            if (entry.id, entry.started, entry.took) not in seen:
+                yield consumer, entry
 
 
 def _age(attempt: tuple[str, history.Entry]) -> float:
@@ -140,13 +190,13 @@ def _age(attempt: tuple[str, history.Entry]) -> float:
 
 
 def _newest_first(attempts: Iterator[tuple[str, history.Entry]]) -> Iterator[tuple[str, history.Entry]]:
-    """Consumers write up to a second late, so a feed is only nearly in order."""
+    """Journals reach a feed some seconds late, so a feed is only nearly in order."""
     while some := sorted(islice(attempts, 400), key=_age):
         yield from some
 
 
 def search(app: App, wanted: Filter, limit: float = math.inf, seconds: float = math.inf) -> Results:
-    """Running jobs, then the history and the dead letters, newest first, then waiting jobs in their order."""
+    """Running and lost jobs, the history and the dead letters, newest first, then waiting jobs in order."""
     scan, results, seen = Scan(app, seconds), Results(), set[object]()
     for row in _candidates(scan, wanted, int(min(limit + 1, 500))):
         identity = (row.id, row.key, row.at) if wanted.state else row.id
@@ -164,7 +214,11 @@ def _candidates(scan: Scan, wanted: Filter, enough: int) -> Iterator[Row]:
     text_filter, state = wanted.text_filter(), wanted.state
     if state in ("", "running"):
         yield from scan.running(text_filter, wanted)
-    if state in ("", *ENDED):
+    if state in ("", "lost"):
+        yield from scan.lost(text_filter, wanted)
+    if state in ("", "lost", "aborted"):
+        yield from scan.recovered(text_filter, wanted, enough)
+    if state in ("", "lost", *ENDED):
         yield from scan.attempts(
             text_filter, state, lambda each: wanted.may_match(each.id, each.name, each.queue)
         )

@@ -16,6 +16,7 @@ from shim.core.durations import Duration, seconds
 from shim.core.loops import is_loop_running
 from shim.core.model import effects, masking, outcome
 from shim.core.model.delivery import Delivery, Fate
+from shim.core.model.distribution import Distribution
 from shim.core.model.effects import (
     HIGHEST,
     LOWEST,
@@ -30,6 +31,7 @@ from shim.core.model.effects import (
     Put,
     Rename,
     Result,
+    SaveEnding,
     Swap,
     Write,
     annex,
@@ -41,7 +43,7 @@ from shim.core.model.rule import NO_RULE, Rate, Rule
 from shim.core.ops import dead_letters, fleet, history, queries, search, tables, topics, transfer, transitions
 from shim.core.ops.dead_letters import DeadLetter
 from shim.core.ops.fleet import roster
-from shim.core.ops.history import Entry, Totals
+from shim.core.ops.history import Entry, Times, Totals
 from shim.core.ops.queries import QueueSize
 from shim.core.ops.search import BarrierState, Match, Place, TextFilter, find_attempts, find_jobs
 from shim.core.ops.transitions import BATCH, MARK_LIFE
@@ -74,6 +76,7 @@ __all__ = [
     "Close",
     "DeadLetter",
     "Delivery",
+    "Distribution",
     "Duration",
     "Effect",
     "Entry",
@@ -106,6 +109,7 @@ __all__ = [
     "Result",
     "Retention",
     "Rule",
+    "SaveEnding",
     "Status",
     "Step",
     "Steps",
@@ -116,6 +120,7 @@ __all__ = [
     "TaskContext",
     "TaskOptions",
     "TextFilter",
+    "Times",
     "Totals",
     "Write",
     "annex",

@@ -258,6 +258,24 @@ class Add(NamedTuple):
         return f"count\t{_life(self.ttl)}\t{self.table}\t{self.field}", b"%d" % self.amount
 
 
+class Adopt(NamedTuple):
+    """A guard: take a fenced consumer's journal, or skip what follows if another worker has."""
+
+    journal: bytes
+
+    def encode(self) -> tuple[str, bytes]:
+        return "adopt", self.journal
+
+
+class ForgetRuns(NamedTuple):
+    """The job's runs that were cut short are now in the history."""
+
+    id: str
+
+    def encode(self) -> tuple[str, bytes]:
+        return f"forget\t{self.id}", b""
+
+
 class Commit(NamedTuple):
     stage: str
 

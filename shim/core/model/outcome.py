@@ -12,7 +12,7 @@ from shim.core.model.masking import mask
 Verb = Literal[
     "finish", "dead_letter", "retry", "requeue", "defer", "line_up", "unclaim", "recover", "drop", "note"
 ]
-"""What `exchange.lua` does with a delivery. `note` has no delivery, and only applies its effects."""
+"""What `exchange.lua` does with a delivery. `note` has no delivery, and its effects replace the journal."""
 
 
 class Outcome(NamedTuple):

@@ -86,6 +86,7 @@ def prepare_exchange(
     free: int,
     woken_by: str | None,
     rule: ClaimRule,
+    journal: bytes,
     ended: Sequence[EncodedOutcome],
 ) -> Steps[Exchange]:
     """`woken_by` is None if the consumer did not sleep, or else what `sleep` gave."""
@@ -99,6 +100,7 @@ def prepare_exchange(
         woken_by or "",
         int(rule.in_order),
         rule.lane_plan,
+        journal,
         len(ended),
     ]
     for each in ended:

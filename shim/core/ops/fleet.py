@@ -56,6 +56,12 @@ def lapsed() -> Steps[list[str]]:
     return [each.worker.decode() for each in (yield from _registrations()) if each.lease_left_ms <= 0]
 
 
+def lapsed_names() -> Steps[dict[str, str]]:
+    """The same workers' names, by their ids."""
+    gone = (each for each in (yield from _registrations()) if each.lease_left_ms <= 0)
+    return {each.worker.decode(): json.loads(each.entry.partition(b"\n")[2])["name"] for each in gone}
+
+
 def reply(token: str, answer: str) -> Steps[None]:
     yield Script("reply", (token, answer))
 

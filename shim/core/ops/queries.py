@@ -36,7 +36,7 @@ class JobState(NamedTuple):
     result: bytes | None
     """The id's native result."""
     states: list[str]
-    """The state of each of its live deliveries."""
+    """The state of each of its live deliveries. One whose worker is lost is as good as queued."""
 
 
 class _Live(NamedTuple):
@@ -68,12 +68,15 @@ def takes_snapshots() -> Steps[bool]:
 
 def status(job_id: str) -> Steps[JobState]:
     result, live = yield from _status(job_id, with_records=False)
-    return JobState(result, [each.state.decode() for each in live])
+    states = ("queued" if each.state == b"lost" else each.state.decode() for each in live)
+    return JobState(result, [state for state in states if state != "aborted"])
 
 
-def deliveries(job_id: str) -> Steps[list[tuple[str, Delivery]]]:
-    """The id's live deliveries, each with its state."""
+def deliveries(job_id: str, *, with_aborted: bool = False) -> Steps[list[tuple[str, Delivery]]]:
+    """The id's live deliveries, each with its state. An `aborted` one has only its failure path to run."""
     _, live = yield from _status(job_id, with_records=True)
+    live = sorted(live, key=lambda each: each.state == b"aborted")
+    live = [each for each in live if with_aborted or each.state != b"aborted"]
     return [(each.state.decode(), found) for each in live if (found := decode(each.key, each.record))]
 
 
@@ -101,11 +104,8 @@ def progress(job_id: str) -> Steps[Progress | None]:
     return Progress.unpack(packed) if packed else None
 
 
-def sizes(*, with_finalizing: bool = False, quick: bool = False) -> Steps[dict[str, QueueSize]]:
-    """`with_finalizing` also lists, as empty, a queue whose jobs only have their failure paths to run.
-
-    `quick` reads only one page of the overdue jobs, and may count the rest as scheduled.
-    """
+def sizes(*, quick: bool = False) -> Steps[dict[str, QueueSize]]:
+    """`quick` reads only one page of the overdue jobs, and may count the rest as scheduled."""
     counts = _Counts._make((yield Script("sizes")))
     lost: list[Running] = []
     for worker in counts.lapsed:
@@ -116,7 +116,7 @@ def sizes(*, with_finalizing: bool = False, quick: bool = False) -> Steps[dict[s
 
     found: dict[str, QueueSize] = defaultdict(QueueSize)
     for queue, count, oldest in counts.ready:
-        if count or with_finalizing:
+        if count:
             found[queue.decode()] = QueueSize(ready=count, oldest_wait=oldest / 1000)
     for field, total in zip(counts.waiting[::2], counts.waiting[1::2], strict=True):
         reason, name = field.decode().split("\t")
@@ -131,6 +131,13 @@ def sizes(*, with_finalizing: bool = False, quick: bool = False) -> Steps[dict[s
         _add_ready(found[job.delivery.queue], 1, counts.now_ms / 1000 - job.delivery.due)
     yield from _count_overdue(found, counts, quick)
     return dict(sorted(found.items()))
+
+
+def queues_with_jobs() -> Steps[list[str]]:
+    """Every queue that may have a job to claim, even one that only finalizes."""
+    return sorted(
+        queue.decode(errors="replace") for queue in (yield Command(("ZRANGE", Key("heads"), 0, -1)))
+    )
 
 
 def _add_ready(size: QueueSize, count: int, waited: float) -> None:

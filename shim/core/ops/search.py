@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 
 from shim.core.durations import milliseconds
 from shim.core.model.delivery import Delivery, decode
-from shim.core.ops import dead_letters, fleet, history, queries
+from shim.core.ops import dead_letters, history
 from shim.core.ops.transitions import counted
 from shim.core.redis.requests import Argument, Command, Key, Script, Steps
 from shim.core.redis.store import Store
 
-Place = Literal["ready", "scheduled", "parked", "running", "dead"]
+Place = Literal["ready", "recovered", "scheduled", "parked", "running", "dead"]
 
 _LONGEST_LETTER = 16384
 
@@ -60,7 +60,7 @@ class BarrierState(NamedTuple):
 def find_jobs(
     store: Store, place: Place, name: str, text_filter: TextFilter, enough: int = 500
 ) -> Iterator[Page]:
-    """`name` is the queue for `ready` and the worker for `running`. Dead letters come newest first."""
+    """`name` is the worker for `running`, or else the queue. Dead letters come newest first."""
     if place == "dead":
         yield from _find_letters(store, text_filter, enough)
         return
@@ -91,24 +91,8 @@ def _page_of_jobs(
     return page, _Mark(mark, score) if mark else None
 
 
-def withdrawn(store: Store, job_id: str) -> Delivery | None:
-    """A job that was revoked as it waited, until its failure path has run. Its id no longer leads to it."""
-
-    def places() -> Iterator[tuple[Place, str]]:
-        # The places come in the order in which the job moves. It waits at the front of its queue.
-        yield from (("ready", queue) for queue in store.run(queries.sizes(with_finalizing=True)))
-        yield from (("running", worker.id) for worker in store.run(fleet.roster()))
-
-    for place, name in places():
-        for page in find_jobs(store, place, name, TextFilter([job_id.encode()]), 1):
-            for found in page.found:
-                if found.delivery and found.delivery.id == job_id:
-                    return store.run(queries.delivery(found.key))
-    return None
-
-
 def _found(place: Place, key: bytes, note: bytes | int, record: bytes) -> Match:
-    state, since, reason = {"ready": "queued"}.get(place, place), None, b""
+    state, since, reason = {"ready": "queued", "recovered": "queued"}.get(place, place), None, b""
     if place == "parked":
         state = "throttled" if note else "blocked"
     elif place in ("running", "dead"):

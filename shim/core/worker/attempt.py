@@ -20,6 +20,7 @@ from shim.core.worker import progress_writer
 
 if TYPE_CHECKING:
     from shim.core.api.app import App
+    from shim.core.ops.history import Run
 
 T = TypeVar("T")
 
@@ -92,6 +93,9 @@ class Attempt(TaskContext):
     reporting = False
     must_line_up = False
     """The claim holds no permits, so a runner that would start the body returns `line_up` instead."""
+    only_finalizes = False
+    """This claim runs no body. It only ends the job."""
+    earlier_runs: "Sequence[Run]" = ()
     disowned = False
     """Redis has lost the claim, so the outcome no longer counts."""
     trace = ""

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from shim.core.errors import PayloadError
 from shim.core.logs import log
 from shim.core.model.delivery import decode
+from shim.core.model.effects import ForgetRuns
 from shim.core.model.outcome import Outcome
 from shim.core.model.rule import Rule
 from shim.core.ops import claims, fleet, lines, queries, transitions
 from shim.core.ops.claims import ClaimRule, EncodedOutcome, Exchange, Exchanged, Refusal, Unsettled
+from shim.core.ops.history import Written
 from shim.core.ops.transitions import BATCH, BATCH_BYTES, Encoded
 from shim.core.redis.store import Steps
 from shim.core.worker.attempt import Attempt, Host
 from shim.core.worker.execute import abandon
-from shim.core.worker.history_writer import HistoryWriter
+from shim.core.worker.history_writer import Journal, entries_of
 
 # `prelude.lua` relies on sleepers looking again within this time.
 LONGEST_SLEEP = 10.0
@@ -34,6 +36,7 @@ class _Ended:
     settlement: EncodedOutcome
     attempt: Attempt | None = None
     size: int = 0
+    history: Sequence[Written] = ()
 
 
 class Consumer:
@@ -63,7 +66,7 @@ class Consumer:
         self._refused: deque[_Ended] = deque()
         """The outcomes of claims that Redis no longer has."""
         self._request: Exchange | None = None
-        self._history = HistoryWriter(id)
+        self._journal = Journal()
         self._unsent_retries: dict[bytes, float] = {}
         self._exchanged_at = self._retries_until = 0.0
         """By Redis's clock, since a backoff starts only when its outcome gets there."""
@@ -82,9 +85,11 @@ class Consumer:
         if self._joined_at is None or attempt.turn <= self._joined_at:
             self._refused.append(_Ended(settlement, attempt, size))
             return
-        self._ended.append(_Ended(settlement, attempt, size))
+        self._ended.append(ended := _Ended(settlement, attempt, size))
         if outcome.state:
-            self._history.add(attempt, outcome)
+            ended.history = entries_of(attempt, outcome)
+            if attempt.earlier_runs:
+                effects.insert(0, ForgetRuns(attempt.delivery.id).encode())
             if outcome.state == "retrying" and outcome.delay <= BURST_PATIENCE:
                 self._unsent_retries[attempt.delivery.key] = outcome.delay
 
@@ -98,7 +103,7 @@ class Consumer:
         return bool(self._ended or self._refused) or self._request is not None
 
     def exchange(self, free: int, last: bool = False) -> Steps[list[Attempt]]:
-        """Settle a batch of outcomes, and claim up to `free` jobs. `last` also sends all the history."""
+        """Settle a batch of outcomes, and claim up to `free` jobs. `last` also empties the journal."""
         if self._joined_at is None or self._revision != self._host.app.revision:
             yield from self._publish()
         if self._joined_at is None:
@@ -125,6 +130,8 @@ class Consumer:
         self._joined_at, self.due_in = None, 0.0
         self._refused += (each for each in (*sent, *self._ended) if each.settlement.effects)
         self._ended.clear()
+        # The fence has left the journal for any worker to adopt.
+        self._journal.forget()
         self._unsent_retries.clear()
         return []
 
@@ -164,22 +171,24 @@ class Consumer:
         self._ended = deque(each for each in self._ended if not (each.attempt and each.attempt.disowned))
 
     def _next_request(self, free: int, last: bool) -> Steps[Exchange]:
-        due_in = self._history.due_in()
-        if due_in == 0 or (last and due_in is not None):
-            history = [effect.encode() for effect in self._history.drain()]
-            self._ended.append(_Ended(EncodedOutcome(b"", "note", effects=history)))
         batch: list[EncodedOutcome] = []
+        history: list[Written] = []
         effects = size = 0
         for ended in self._ended:
             if len(batch) == BATCH or effects > _MOST_EFFECTS or size > BATCH_BYTES:
                 break
             batch.append(ended.settlement)
+            history += ended.history
             effects, size = effects + len(ended.settlement.effects), size + ended.size
         turn, free = self._turn + 1, min(free, BATCH)
         woken_by, self.woken_by = self.woken_by, None
+        journal, moved = self._journal.prepare(history, last)
+        note = [EncodedOutcome(b"", "note", effects=[effect.encode() for effect in moved])] if moved else []
         request = yield from claims.prepare_exchange(
-            self._worker, self.id, turn, free, woken_by, self._rule, batch
+            self._worker, self.id, turn, free, woken_by, self._rule, journal, batch + note
         )
+        # Up to here an outage may make all this happen again.
+        self._journal.commit(history, journal, bool(moved))
         self._turn, self._sending = turn, [self._ended.popleft() for _ in batch]
         return request
 
@@ -201,7 +210,7 @@ class Consumer:
 
     def rest_for(self) -> float:
         """How long to go without an exchange, if nothing wakes this consumer."""
-        return min(wait for wait in (LONGEST_SLEEP, self.due_in, self._history.due_in()) if wait is not None)
+        return LONGEST_SLEEP if self.due_in is None else min(self.due_in, LONGEST_SLEEP)
 
     def sleep(self, seconds: float) -> Steps[None]:
         self.woken_by = yield from claims.sleep(self.id, self.queues, seconds)

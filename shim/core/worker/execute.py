@@ -6,6 +6,7 @@ from shim.core.model import outcome
 from shim.core.model.delivery import Fate
 from shim.core.model.effects import Arrive, Close
 from shim.core.model.outcome import Outcome
+from shim.core.ops import history
 from shim.core.worker import progress_writer
 from shim.core.worker.attempt import Attempt, Runner
 from shim.core.worker.masked_logs import mask_logs_of
@@ -21,11 +22,14 @@ mask_logs_of("shim.worker", "shim.worker.job")
 
 async def execute(attempt: Attempt) -> Outcome:
     delivery, attempt.retention = attempt.delivery, attempt.host.app.retention
+    if delivery.fate is not Fate.FRESH:
+        attempt.earlier_runs = await attempt.host.ask(lambda: history.earlier_runs(delivery.id))
     if delivery.fate is Fate.FRESH:
         if delivery.expires_at is not None and delivery.expires_at <= attempt.claimed_at:
             delivery.fate = Fate.EXPIRED
     elif delivery.losses >= MAX_LOSSES and delivery.fate in (Fate.LOST, Fate.CRASHED):
         delivery.fate = Fate.CONDEMNED
+    attempt.only_finalizes = not delivery.fate.may_run
     runner = _BUILT_IN.get(delivery.kind) or attempt.host.app.runners.get(delivery.kind)
     token = CURRENT.set(attempt)
     try:

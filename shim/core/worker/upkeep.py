@@ -9,6 +9,7 @@ import socket
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from shim.core.api.cron import Ticker
@@ -18,6 +19,7 @@ from shim.core.model.delivery import Fate
 from shim.core.ops import leases, lines, queries, transitions
 from shim.core.redis.reconnect import PAUSE, log_outage
 from shim.core.worker.control import ControlListener
+from shim.core.worker.history_writer import adopt_journals
 from shim.core.worker.keeper.handle import Keeper
 from shim.core.worker.letter_trimmer import LetterTrimmer
 from shim.core.worker.settings import WorkerSettings
@@ -30,6 +32,7 @@ Duty = Callable[[], float]
 
 # A job that was claimed just before a fence may not yet have begun when the worker learns of it.
 _SECOND_LOOK = 0.5
+_ADOPT_INTERVAL = 30.0
 
 
 class Upkeep:
@@ -80,6 +83,7 @@ class Upkeep:
             self.app.store.run(lines.migrate())
             self.register()
             self.add_duty(self._check, self._check())
+            self.add_duty(self._adopt_journals)
         except BrokerError as error:
             if self._burst or isinstance(error, AccessDenied):
                 raise
@@ -153,6 +157,12 @@ class Upkeep:
     def _stop_lost_jobs(self) -> float:
         self._on_fenced(self._fenced_at)
         return math.inf
+
+    def _adopt_journals(self) -> float:
+        # Readers count these meanwhile, so a Redis that is full or away costs nothing.
+        with suppress(BrokerError):
+            self.app.store.run(adopt_journals())
+        return _ADOPT_INTERVAL
 
     def _cron_duty(self, ticker: Ticker) -> Duty:
         def fire() -> float:

@@ -15,6 +15,7 @@ from shim.core.model import masking, outcome
 from shim.core.model.delivery import Delivery, Fate
 from shim.core.model.effects import Effect, Result
 from shim.core.model.outcome import Outcome
+from shim.core.ops import claims
 from shim.core.payload import codec, described, results
 from shim.core.worker.attempt import Attempt
 from shim.core.worker.native import body, rollback
@@ -114,6 +115,12 @@ class _Run:
                 ending = body.raised(error, retryable=False)
         else:
             ending = await body.run(attempt, task, self.args, self.kwargs)
+        # A framework's body may have saved its success before it was cut short.
+        may_be_saved = (
+            ending.error and (fate is Fate.RECORDED or attempt.aborted) and self.delivery.kind == "native"
+        )
+        if may_be_saved and (saved := await attempt.host.ask(lambda: claims.saved_ending(self.delivery.key))):
+            ending = BodyEnding(saved)
         if ending.error is None:
             return await self.succeed(task, ending.result)
         attempt.will_retry = ending.retryable and attempt.attempt <= attempt.retries

@@ -22,6 +22,17 @@ local function insert_record(id, record)
   return key
 end
 
+-- A job that is withdrawn finalizes under another key, so that a unique job may start afresh at once.
+local function withdrawn_key(id)
+  local key = new_key(id) .. WITHDRAWN
+  call('SADD', TWINS .. id, key)
+  return key
+end
+
+local function is_withdrawn(key)
+  return string.find(key, '\t%d+' .. WITHDRAWN .. '$') ~= nil
+end
+
 local function deliveries_of(id)
   local keys = call('SMEMBERS', TWINS .. id)
   table.insert(keys, 1, id)

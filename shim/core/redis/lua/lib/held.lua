@@ -3,10 +3,10 @@ local function format_claim(started, turn, admission)
   return started .. '\t' .. turn .. (admission and '\t' .. admission or '')
 end
 
--- Gives an empty table for a missing or corrupt claim.
-local function parse_claim(text)
+-- A missing or corrupt claim has no start or turn.
+local function parse_claim(text, consumer)
   local started, turn, admission = match(text or '', '^(%d+)\t(%d+)\t?(.*)')
-  return {started = started, turn = turn, admission = admission ~= '' and admission or nil}
+  return {consumer = consumer, started = started, turn = turn, admission = admission ~= '' and admission or nil}
 end
 
 local function has_admission(text)

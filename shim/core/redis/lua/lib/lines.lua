@@ -99,7 +99,7 @@ end
 -- An ordered key is held by an id, not a delivery, since a Celery task's retry is a new delivery.
 local function is_held(task, state)
   for _, key in ipairs(deliveries_of(state.holder)) do
-    local job = load_job(key)
+    local job = not is_withdrawn(key) and load_job(key)
     if job and job.name == task.name and job.line_key == state.key then
       -- Another job under the same id may be waiting its turn.
       if call('HEXISTS', PARKED, key) == 0 or tonumber(call('ZSCORE', line_of(job), key) or 1) == 0 then return true end

@@ -18,6 +18,12 @@ local function recover_job(key, fate, claim)
   if job.fate == '' and job.expires ~= '' and tonumber(job.expires) <= tonumber(claim.started or 0) then
     job.fate = 'expired'
   end
+  local may_have_run = claim.started and job.fate ~= 'recorded' and not is_settled[match(job.fate, '^%a*')]
+  if may_have_run and not must_wait(claim.admission or '') then
+    local run = table.concat({claim.consumer, claim.started, now_text, match(fate, '^%a*')}, '\t')
+    call('APPEND', RUNS .. job.id, run .. '\n')
+    call('PEXPIRE', RUNS .. job.id, 30 * DAY)
+  end
   if call('HEXISTS', RECORDED, key) == 1 then
     job.fate = 'recorded'
   elseif not is_settled[match(job.fate, '^%a*')] then
@@ -30,7 +36,12 @@ end
 -- Deleting the consumer's hash is the fence: its late outcomes find no turn. Gives how many jobs it held.
 local function fence_consumer(consumer, fate)
   local held, recovered = call('HGETALL', HELD .. consumer), 0
-  call('DEL', HELD .. consumer)
+  local journal = call('GET', JOURNAL .. consumer)
+  if journal then
+    call('RPUSH', ORPHANS, journal)
+    call('PEXPIRE', ORPHANS, 7 * DAY)
+  end
+  call('DEL', HELD .. consumer, JOURNAL .. consumer)
   for at = 1, #held, 2 do
     local field, value = held[at], held[at + 1]
     if field == SERVES then
@@ -40,7 +51,7 @@ local function fence_consumer(consumer, fate)
       end
       wake(OWN_MARKER .. consumer)
     elseif field ~= TURN then
-      local claim = parse_claim(value)
+      local claim = parse_claim(value, consumer)
       release_permits(field, claim)
       recover_job(field, fate, claim)
       recovered = recovered + 1

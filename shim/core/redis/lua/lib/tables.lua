@@ -29,6 +29,14 @@ function effect.report(id, progress)
   append_to_feed('progress', progress, 10000, DAY)
 end
 
+function effect.adopt(_, journal)
+  return call('LREM', ORPHANS, 1, journal) == 1
+end
+
+function effect.forget(id)
+  call('DEL', RUNS .. id)
+end
+
 function effect.once(digest, ttl)
   return call('SET', ONCE .. digest, '', 'NX', 'PX', ttl) and true
 end

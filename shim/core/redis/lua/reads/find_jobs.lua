@@ -1,4 +1,5 @@
--- Searches one page of the jobs in one place: 'ready' in a queue, 'scheduled', 'parked', or 'running' on a worker.
+-- Searches one page of the jobs in one place: 'ready' in a queue, 'recovered' at its front, 'scheduled',
+-- 'parked', or 'running' on a worker.
 -- A page starts after a mark and its score, which are '' at first.
 -- Reply: the next page's mark ('' at the end) and score, how many jobs were looked at, and {key, note, record} for
 --        each match. The note is a running job's start, a parked job's limit, or else the job's score.
@@ -41,7 +42,7 @@ elseif place == 'parked' then
   for at = 1, #page, 2 do keys[#keys + 1] = page[at] end
   search(keys, function(key) return call('HGET', PARKED, key) end)
 else
-  local index, from = ({ready = READY .. name, scheduled = SCHEDULED})[place], 0
+  local index, from = ({ready = READY .. name, recovered = READY .. name, scheduled = SCHEDULED})[place], 0
   local function score_of(key) return call('ZSCORE', index, key) end
   if mark ~= '' then
     -- Workers take from the front meanwhile, so a page starts after the last job seen, or where that was.
@@ -49,6 +50,10 @@ else
     from = rank and rank + 1 or call('ZCOUNT', index, '-inf', '(' .. score)
   end
   local keys = call('ZRANGE', index, from, from + PAGE - 1)
+  if place == 'recovered' then
+    local left = call('ZCOUNT', index, '-inf', string.format('(%d', (RECOVERED + 1) * SPAN)) - from
+    keys = {unpack(keys, 1, math.min(left, #keys))}
+  end
   local last = search(keys, score_of, true)
   if last and (#keys == PAGE or last ~= keys[#keys]) then next_mark, next_score = last, score_of(last) end
 end

@@ -6,6 +6,7 @@
 local worker, consumer, turn, free = take(), take(), take(), tonumber(take())
 local has_slept, woken_by = take() == '1', take() -- `woken_by` is the queue whose marker it took, or ''.
 local in_order, lane_plan = take() == '1', take() -- `lane_plan` is JSON, or '' if the highest lane goes first.
+local journal = take() -- The history of these outcomes, unless a note among them replaces the whole journal.
 local outcomes, ended_keys = {}, {}
 for index = 1, tonumber(take()) do
   outcomes[index] = {key = take(), verb = take(), detail = take(), effects = take_list()}
@@ -59,7 +60,9 @@ for index, outcome in ipairs(outcomes) do
   local key, verb, claim = outcome.key, outcome.verb, claims[index]
   -- Redis took a dropped claim back itself. If that very claim is still here, a failover has since undone that.
   outcome.is_accepted = verb == 'note' or (claim and (verb ~= 'drop' or outcome.detail == parse_claim(claim).turn))
-  if outcome.is_accepted and verb ~= 'note' then
+  if verb == 'note' then
+    call('DEL', JOURNAL .. consumer)
+  elseif outcome.is_accepted then
     released[#released + 1] = key
     if has_admission(claim) then deferred().release_permits(key, parse_claim(claim)) end
     if verb == 'finish' then
@@ -67,12 +70,13 @@ for index, outcome in ipairs(outcomes) do
     elseif verb == 'dead_letter' then
       deferred().dead_letter(key, outcome.detail)
     elseif verb == 'recover' or verb == 'drop' then
-      deferred().recover_job(key, verb == 'drop' and 'lost' or outcome.detail, parse_claim(claim))
+      deferred().recover_job(key, verb == 'drop' and 'lost' or outcome.detail, parse_claim(claim, consumer))
     else
-      deferred().reschedule(key, verb, outcome.detail, parse_claim(claim), worker)
+      deferred().reschedule(key, verb, outcome.detail, parse_claim(claim, consumer), worker)
     end
   end
 end
+if journal ~= '' then call('APPEND', JOURNAL .. consumer, journal) end
 if released[1] then
   call('HDEL', held, unpack(released))
   if is_unusual then

@@ -15,7 +15,7 @@ local function purge(key, job)
   tell_waiters(job.id)
   if job.fate ~= '' or job.waits_on ~= '' then
     -- The job has started before, or ends a workflow, so it has a failure path to run.
-    local final = new_key(job.id)
+    local final = withdrawn_key(job.id)
     job.fate = 'aborted:announced'
     save_job(final, job)
     make_ready(final, job.queue, FINALIZE)

@@ -2,7 +2,8 @@
 -- Reply: the fields of its hash, and so the keys that it still holds.
 -- flags: allow-oom
 -- include: arguments recover withdraw
-local held, turn = HELD .. take(), take()
+local consumer, turn = take(), take()
+local held = HELD .. consumer
 local unsettled = {}
 for index = 1, tonumber(take()) do unsettled[index] = {key = take(), turn = take(), due = take()} end
 
@@ -22,7 +23,7 @@ for _, attempt in ipairs(unsettled) do
 end
 local fields = call('HGETALL', held)
 for at = 1, #fields, 2 do
-  local key, claim = fields[at], parse_claim(fields[at + 1])
+  local key, claim = fields[at], parse_claim(fields[at + 1], consumer)
   if not kept[key] then
     call('HDEL', held, key)
     release_permits(key, claim)

@@ -15,8 +15,7 @@ local function revoke(id, has_effects)
         -- The job stays behind its barrier, to finalize with all that the members leave.
         waiting[key] = job
       elseif withdraw(key, job) then
-        -- The job finalizes under a key that is not the id's, so that a unique job may start afresh at once.
-        local final = new_key(id)
+        local final = withdrawn_key(id)
         delete_records({key})
         waiting[final] = job
         make_ready(final, job.queue, FINALIZE)
