@@ -33,7 +33,7 @@ STATES = {
     "queued": "n-queued n-expired n-awaited n-doomed n-throttled c-queued c-chain c-awaited",
     "scheduled": "n-scheduled n-retrying c-scheduled c-retrying",
     "blocked": "n-blocked",
-    "running": "n-running c-running-early c-running-late",
+    "lost": "n-running c-running-early c-running-late",
     "aborted": "n-aborted c-aborted",
     "dead": "n-dead c-dead",
 }

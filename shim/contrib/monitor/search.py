@@ -146,7 +146,7 @@ class Scan:
         if wanted.state in ("", "queued"):
             for queue in self._queues(wanted):
                 yield from self.place("ready", queue, text_filter, wanted, enough)
-        if wanted.state in ("", "queued", "scheduled"):
+        if wanted.state in ("", "queued", "scheduled") and not self.out_of_time:
             yield from self.overdue(text_filter, wanted, enough)
         if wanted.state in ("", "blocked", "throttled"):
             yield from self.place("parked", "", text_filter, wanted, enough)

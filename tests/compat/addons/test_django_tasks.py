@@ -91,6 +91,15 @@ def test_an_abort_fails_the_task(site):
     assert sorted(note[1] for note in site.notes(f"signals {running}")) == ["FAILED", "READY", "RUNNING"]
 
 
+def test_an_abort_just_after_a_task_has_succeeded_changes_nothing(site):
+    result_id = site.call("enqueue", "succeed_and_linger")
+    site.wait_for(f"lingering {result_id}")
+    site.call("abort", result_id)
+    assert site.call("native_result", result_id) == "done"
+    assert site.call("look", result_id).items() >= {"status": "SUCCESSFUL", "errors": []}.items()
+    assert len(site.notes(f"lingering {result_id}")) == 1
+
+
 def test_tasks_run_by_priority_then_in_order(idle):
     for label, priority in enumerate([0, -100, 1, 100, 0, -1, 99]):
         idle.call("enqueue", "mark", [[priority, label]], {}, {"priority": priority})

@@ -81,3 +81,18 @@ def heard(signal, sender, task_result, **kwargs):
 signals.task_started.connect(heard)
 signals.task_finished.connect(heard)
 signals.task_enqueued.connect(heard)
+
+
+@task
+def succeed_and_linger():
+    return "done"
+
+
+def linger(task_result, **_):
+    """It keeps a job that has succeeded on its worker, until that is aborted."""
+    if task_result.task.name == "succeed_and_linger":
+        note(f"lingering {task_result.id}")
+        wait_until(lambda: current_task().aborted)
+
+
+signals.task_finished.connect(linger)

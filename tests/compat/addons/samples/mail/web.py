@@ -75,6 +75,10 @@ def known_to_workers():
     return [name for worker in backend.app.store.run(fleet.roster()) for name in worker.info["tasks"]]
 
 
+def native_result(result_id):
+    return backend.app.job(result_id).result_sync(60)
+
+
 def abort(result_id):
     return backend.app.job(result_id).abort_sync()
 
