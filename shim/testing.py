@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from shim.core.interface.queue import App, Middleware, Outgoing, Store, queries, transitions
+from shim.core.interface.queue import App, Middleware, Outgoing, Store, queries, selection, transitions
 from shim.core.interface.redis import Address
 
 
@@ -55,7 +55,7 @@ class MemoryQueue(Middleware):
             task.settings = replace(options, rate=None, total_rate=None)
         try:
             while queues := hastened | await self._ready_queues():
-                settings = WorkerSettings(sorted(queues), burst=True, cron=False)
+                settings = WorkerSettings([*map(selection.exact, sorted(queues))], burst=True, cron=False)
                 await AsyncWorker(self.app, settings, ThreadsOnlyHost).run()
                 hastened = await self._hasten()
         finally:

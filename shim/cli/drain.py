@@ -12,6 +12,7 @@ from shim import BrokerError
 from shim.bridge.ops import presence
 from shim.bridge.ops.drain import Drain, open_drain
 from shim.cli.subjects import load_with_tasks
+from shim.core.interface.queue import Selection
 from shim.interop.backlog.sqs import is_sqs
 from shim.interop.priority import Priorities
 from shim.interop.protocols import CeleryApp
@@ -49,7 +50,14 @@ def main(argv: list[str], app_path: str | None) -> int:
         )
     app = load_with_tasks(app_path)
     logging.basicConfig(format="%(message)s")
-    queues = list(dict.fromkeys(chosen)) or presence.celery_queues(app)
+    wanted = Selection(chosen)
+    queues = (
+        wanted.among(presence.celery_queues(app) if wanted.patterns else ())
+        if chosen
+        else presence.celery_queues(app)
+    )
+    if not queues:
+        parser.error("a pattern matches only queues that the app or a worker has named, so give their names")
     _ = Priorities(app).direction  # It is stored now, while broker_url is still Celery's.
     drain = open_drain(app, queues, options.held)
     print(f"{'Following' if options.follow else 'Draining'} {', '.join(queues)}.", flush=True)
@@ -110,7 +118,7 @@ def _report(app: CeleryApp, totals: dict[str, Counter[str]], held: int) -> None:
         print(
             f"{running[0].name} may hold more, such as those with an ETA. Run this again once it has stopped."
         )
-    served = {queue for worker in run(presence.shim_workers()) for queue in worker.queues}
+    served = {queue for worker in run(presence.shim_workers()) for queue in worker.served.among(totals)}
     if unserved := sorted(
         name for name in totals if name not in served and not name.startswith("celery_delayed_")
     ):

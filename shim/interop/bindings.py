@@ -18,6 +18,8 @@ TopicRule = Callable[[str, str], bool]
 
 _TABLE = "bindings"
 _BROADCAST = "bcast."
+PRIVATE_QUEUES = (f"{_BROADCAST}*", "*.dq2")
+"""Each queue for a broadcast or for `worker_direct` is one worker's own, so no pattern matches it."""
 _WILDCARDS = {"*": r"\.[^.]*", "#": r"(\..*)?"}
 
 

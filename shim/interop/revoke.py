@@ -69,15 +69,18 @@ def revoke(
 
 def _within_scope(app: CeleryApp, ids: Sequence[str]) -> Sequence[str]:
     """Leave out the jobs of queues that only workers with another `control_exchange` serve."""
-    ours, theirs = set[str](), set[str]()
+    ours, theirs = list[fleet.Member](), list[fleet.Member]()
     for worker in gateway.run(app, fleet.roster()) if ids else ():
-        (ours if scopes.hears(app.conf, worker.info) else theirs).update(worker.queues)
-    if not (theirs := theirs - ours):
+        (ours if scopes.hears(app.conf, worker.info) else theirs).append(worker)
+    if not theirs:
         return ids
+
+    def is_only_theirs(queue: str) -> bool:
+        return any(queue in each.served for each in theirs) and not any(queue in each.served for each in ours)
 
     def is_theirs(task_id: str) -> bool:
         queues = {job.queue for _, job in gateway.run(app, queries.deliveries(task_id))}
-        return bool(queues) and queues <= theirs
+        return bool(queues) and all(map(is_only_theirs, queues))
 
     return [task_id for task_id in ids if not is_theirs(task_id)]
 

@@ -88,7 +88,7 @@ def overview(app: CeleryApp) -> Overview:
     served = (name for worker in (*shim.workers, *celery.workers) for name in worker.tasks)
     for name in sorted({*app.tasks, *table.tasks, *served, *(shim.by_task or ()), *(celery.by_task or ())}):
         queue = presence.usual_queue(app, name)
-        share = table.share(name) if queue in (None, *table.queues) else routes.Share(0, "unserved")
+        share = table.share(name) if queue is None or table.serves(queue) else routes.Share(0, "unserved")
         row = TaskRow(name, share.percent, share.reason, shim.side(name, queue), celery.side(name, queue))
         is_used = any(side.waiting or side.succeeded or side.failed for side in (row.shim, row.celery))
         if is_used or not routes.is_built_in(name):
@@ -201,8 +201,9 @@ def _next_steps(
     )
     if left and not celery:
         steps.append(f"Celery's queues hold {left} messages, which `shim drain` moves.")
-    covered = {queue for worker in shim if worker.mode == "standalone" for queue in worker.queues}
-    uncovered = {queue for worker in bridged for queue in worker.queues if not is_broadcast(queue)} - covered
+    covered = [worker.served for worker in shim if worker.mode == "standalone"]
+    served = {queue for worker in bridged for queue in (*worker.served.names, *worker.served.patterns)}
+    uncovered = {name for name in served if not (is_broadcast(name) or any(name in each for each in covered))}
     if uncovered:
         return [*steps, f"Keep a bridged worker: no standalone one serves {', '.join(sorted(uncovered))}."]
     if chord_members:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from shim.bridge.ops import routes
-from shim.core.interface.queue import Steps, Store, fleet, queries, tables, transfer
+from shim.core.interface.queue import Selection, Steps, Store, fleet, queries, selection, tables, transfer
 from shim.interop.bindings import is_broadcast
 from shim.interop.protocols import CeleryApp
 
@@ -24,12 +24,17 @@ class Server(NamedTuple):
 
     name: str
     queues: Sequence[str]
+    """Those of a shim worker may have patterns and exclusions."""
     tasks: Sequence[str]
     mode: str
     """It is celery, bridged or standalone."""
 
+    @property
+    def served(self) -> Selection:
+        return Selection(map(selection.exact, self.queues) if self.mode == "celery" else self.queues)
+
     def serves(self, task: str, queue: str | None) -> bool:
-        return task in self.tasks and (queue is None or queue in self.queues)
+        return task in self.tasks and (queue is None or queue in self.served)
 
 
 def shim_workers() -> Steps[list[Server]]:
@@ -85,6 +90,6 @@ def celery_queues(app: CeleryApp) -> list[str]:
     workers = [*run(celery_workers(dead_too=True)), *run(shim_workers())]
     table = run(routes.read())
     routed = {usual_queue(app, name) for name in {*app.tasks, *table.tasks}}
-    served = {queue for worker in workers for queue in worker.queues}
+    served = {queue for worker in workers for queue in worker.served.names}
     names = {app.conf.task_default_queue, *app.amqp.queues, *routed, *served, *table.queues}
     return sorted(name for name in names if name and not is_broadcast(name))

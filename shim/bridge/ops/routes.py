@@ -12,9 +12,20 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from shim.core.errors import BrokerError, ConfigError
-from shim.core.interface.queue import GATHER, Steps, Store, check_text, patiently, queries, tables
+from shim.core.interface.queue import (
+    GATHER,
+    Selection,
+    Steps,
+    Store,
+    check_text,
+    patiently,
+    queries,
+    selection,
+    tables,
+)
 from shim.interop import gateway
 from shim.interop.as_celery import has_native_waiters
+from shim.interop.bindings import is_broadcast
 
 CACHE_LIFE = 1.0
 
@@ -38,7 +49,7 @@ class Routes:
     """`tasks` and `queues` are those that a shim worker has ever served. Nothing else is diverted."""
 
     def __init__(self, fields: Mapping[str, str]) -> None:
-        sections: dict[str, dict[str, str]] = {"route": {}, "task": {}, "queue": {}}
+        sections: dict[str, dict[str, str]] = {"route": {}, "task": {}, "queue": {}, "queues": {}}
         for field, value in fields.items():
             section, _, name = field.partition("\t")
             sections.get(section, {})[name] = value
@@ -47,6 +58,7 @@ class Routes:
         self.routed_at = float(fields.get(_ROUTED_AT, 0))
         self.tasks = sections["task"]
         self.queues = set(sections["queue"])
+        self._selections = [Selection(entries.split("\t")) for entries in sections["queues"].values()]
         by_specificity = sorted(sections["route"], key=_specificity)
         self.patterns = {pattern: int(sections["route"][pattern]) for pattern in by_specificity}
         self._shares: dict[str, Share] = {}
@@ -54,6 +66,9 @@ class Routes:
     @property
     def started(self) -> bool:
         return self.stamp is not None
+
+    def serves(self, queue: str | None) -> bool:
+        return queue in self.queues or (queue is not None and any(queue in each for each in self._selections))
 
     def share(self, name: str) -> Share:
         if name not in self.tasks:
@@ -95,7 +110,7 @@ class Routes:
         """The root id decides, so that a call's retries and the workflow that it starts stay on one side."""
         if has_native_waiters(headers):  # Only shim's workers can tell them.
             return True
-        percent = self.share(str(headers["task"])).percent if queue in self.queues else 0
+        percent = self.share(str(headers["task"])).percent if self.serves(queue) else 0
         if percent in (0, 100):
             return percent == 100
         root = str(headers.get("root_id") or headers["id"])
@@ -146,9 +161,14 @@ def remove(pattern: str) -> Steps[None]:
     yield from _write({_ROUTED_AT: str((yield from queries.now()))})
 
 
-def offer(tasks: Mapping[str, Kind], queues: Iterable[str]) -> Steps[None]:
-    """Record what a shim worker serves. Its swapped tasks move, unless an operator's route says otherwise."""
-    served = {f"queue\t{queue}": "" for queue in queues}
+def offer(tasks: Mapping[str, Kind], *workers: Iterable[str]) -> Steps[None]:
+    """Record each worker's queues, and their tasks. Swapped tasks move, unless a route says otherwise."""
+    served: dict[str, str] = {}
+    for each in map(Selection, workers):
+        served |= {f"queue\t{queue}": "" for queue in each.names if not is_broadcast(queue)}
+        if each.patterns:
+            entries = "\t".join([*each.patterns, *map(selection.exclusion, each.excluded)])
+            served[f"queues\t{entries}"] = entries
     yield from _write({f"task\t{name}": kind for name, kind in tasks.items()} | served)
 
 
@@ -157,7 +177,7 @@ def restore(known: Routes, stored: Routes) -> Steps[bool]:
 
     Tasks and queues are only ever added. Of two sets of an operator's routes, the later one holds.
     """
-    served = (field for field in known.fields if field.startswith(("task\t", "queue\t")))
+    served = (field for field in known.fields if field.startswith(("task\t", "queue\t", "queues\t")))
     lost = {field: known.fields[field] for field in served if field not in stored.fields}
     if known.routed_at > stored.routed_at or (known.patterns and not stored.started):
         undone = stored.patterns.keys() - known.patterns.keys()

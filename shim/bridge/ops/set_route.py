@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from shim.bridge.ops import broker, presence, rollback, routes
 from shim.core.errors import ConfigError
 from shim.interop import durability
-from shim.interop.bindings import is_broadcast
 from shim.interop.protocols import CeleryApp
 
 _IN_FLIGHT = 0.5  # A call may have read the old route just before it went stale.
@@ -40,8 +39,7 @@ def apply(app: CeleryApp, pattern: str, target: str) -> Change:
         change.notes += _check_served(app, pattern, change.matched, workers)
         if before.with_offer(new).with_patterns(before.patterns | {pattern: percent}).raised_since(before):
             durability.require(app)
-        queues = {queue for worker in workers for queue in worker.queues if not is_broadcast(queue)}
-        run(routes.offer(new, queues))
+        run(routes.offer(new, *(worker.queues for worker in workers)))
     run(routes.put(pattern, percent))
     after = run(routes.read())
     overruled = [name for name in change.matched if after.share(name).reason not in (pattern, "unserved")]

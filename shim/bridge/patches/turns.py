@@ -117,7 +117,7 @@ class CeleryTurns:
                 run(turns.withdraw(self._name))
             self._notice, self._partners, self._has_turn = None, set(), False
             return
-        members = [member for member in run(fleet.roster()) if set(member.queues) & set(queues)]
+        members = [member for member in run(fleet.roster()) if any(name in member.served for name in queues)]
         shared = {queue: found for queue in queues if (found := _single_slot(members, queue))}
         partners, holder = set().union(*shared.values()), run(turns.holder(self._name))
         self._is_shim_busy = holder not in (None, turns.CELERY)
@@ -177,7 +177,7 @@ class CeleryTurns:
 
 def _single_slot(members: Sequence[fleet.Member], queue: str) -> set[str]:
     """The ids of shim's one bridged worker on the queue, if it has one slot. A restart may leave it two."""
-    serving = [member for member in members if queue in member.queues]
+    serving = [member for member in members if queue in member.served]
     is_single = len({member.name for member in serving}) == 1 and all(
         member.info.get("takes_turns") for member in serving
     )

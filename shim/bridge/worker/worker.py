@@ -29,7 +29,7 @@ from shim.bridge.worker.runner import BridgedRunner, StandaloneOnly
 from shim.bridge.worker.strays import Strays
 from shim.bridge.worker.turns import ShimTurns
 from shim.core.errors import ConfigError
-from shim.core.interface.queue import GATHER, patiently, run_patiently, transitions
+from shim.core.interface.queue import GATHER, Selection, patiently, queries, run_patiently, transitions
 from shim.interop import bindings, durability, messages
 from shim.interop.worker.beside import run_beside
 from shim.interop.worker.live_view import LiveView
@@ -92,7 +92,9 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
         self, include: Sequence[str] | str | None, exclude: Sequence[str] | str | None = None
     ) -> None:
         self._included, self._excluded = str_to_list(include), str_to_list(exclude)
-        super().setup_queues(include, exclude)
+        included, excluded = self._included or (), self._excluded or ()
+        super().setup_queues(self.queue_patterns.names_in(included), exclude)
+        self.queue_patterns.apply(included, excluded)
 
     def on_init_blueprint(self) -> None:
         super().on_init_blueprint()
@@ -117,7 +119,8 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
 
     def purge_messages(self) -> None:
         """It empties only shim's side. Celery's workers have the same flag for theirs."""
-        count = run_patiently(self.app.native.store, lambda: transitions.purge(self.served_queues()))
+        queues = Selection(self.served_entries()).among(run_patiently(self.app.native.store, queries.sizes))
+        count = run_patiently(self.app.native.store, lambda: transitions.purge(queues))
         print(f"purge: Erased {count} jobs from the queues.", flush=True)
 
     def served_queues(self) -> list[str]:
@@ -184,13 +187,13 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
 
     def register(self) -> None:
         super().register()
-        if self._offered is not None and self._offered != self.served_queues():
+        if self._offered is not None and self._offered != self.served_entries():
             broker.declare_bound_queues(self.app, self.served_queues())
             self._offer()
 
     def _offer(self) -> None:
         """Tell the routes which tasks and queues shim now has a worker for."""
-        tasks, queues = self.app.tasks, self.served_queues()
+        tasks, queues = self.app.tasks, self.served_entries()
         kinds: dict[str, routes.Kind] = {}
         swapped = {
             module: is_swapped(module) for module in {type(task).__module__ for task in tasks.values()}

@@ -117,7 +117,7 @@ def _targets(amqp: AMQP, exchange: str, routing_key: str, declared: list[Queue])
         return names
     from shim.core.interface.queue import roster
 
-    served = {name for worker in gateway.run(amqp.app, roster()) for name in worker.queues}
+    served = {name for worker in gateway.run(amqp.app, roster()) for name in worker.served.names}
     return fixed + sorted(name for name in served if name.startswith(bindings.broadcast_prefix(exchange)))
 
 

@@ -94,11 +94,12 @@ class WorkerOptions(WorkerLife):
         if not split(include):
             self.select_native_queues(split(exclude))
         try:
-            queues.select(split(include))
+            queues.select(self.queue_patterns.names_in(split(include)))
         except KeyError as missing:
             raise ImproperlyConfigured(
                 f"The queue {missing} is not in task_queues. Add it, or turn task_create_missing_queues on."
             ) from None
         queues.deselect(split(exclude))
+        self.queue_patterns.apply(split(include), split(exclude))
         if self.app.conf.worker_direct:
             queues.select_add(worker_direct(self.hostname))

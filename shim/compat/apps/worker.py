@@ -8,8 +8,11 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from shim.compat import platforms, signals
+from shim.compat._send.purge import purge as purge_queues
 from shim.compat.exceptions import SecurityError
 from shim.compat.worker.worker import WorkController
+from shim.core.interface.queue import Selection, queries
+from shim.interop import gateway
 from shim.interop.worker.program import WorkerProgram
 
 if TYPE_CHECKING:
@@ -48,7 +51,9 @@ class Worker(WorkerProgram, WorkController):
         self.app.set_default()
         signals.celeryd_after_setup.send(sender=self.hostname, instance=self, conf=self.app.conf)
         if self.purge:
-            print(f"purge: Erased {self.app.control.purge()} jobs from the queues.", flush=True)
+            known = gateway.run(self.app, queries.sizes()) if self.queue_patterns.patterns else ()
+            count = purge_queues(self.app, Selection(self.served_entries()).among(known))
+            print(f"purge: Erased {count} jobs from the queues.", flush=True)
         if not self.quiet:
             print(self.startup_info(), file=sys.__stdout__, flush=True)
         platforms.set_mp_process_title("celeryd", "-active-", self.hostname)

@@ -18,7 +18,7 @@ from shim.contrib.monitor.search import STATES, Filter, search
 from shim.contrib.monitor.snapshot import snapshot
 from shim.contrib.monitor.subject import Subject
 from shim.contrib.prometheus import QueueCollector
-from shim.core.interface.queue import Totals, history, queries
+from shim.core.interface.queue import Totals, fleet, history, queries
 
 # Each range has the seconds that it covers, and the seconds of one of its points.
 _RANGES = {"15m": (900, 10), "1h": (3600, 30), "6h": (21_600, 180), "24h": (86_400, 600)}
@@ -93,7 +93,7 @@ def jobs(request: Request) -> Response:
 
 
 def _served(subject: Subject) -> set[str]:
-    return {queue for worker in subject.native.workers_sync() for queue in worker.queues}
+    return {queue for worker in subject.native.store.run(fleet.roster()) for queue in worker.served.names}
 
 
 def job(request: Request) -> Response:

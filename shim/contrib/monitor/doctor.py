@@ -130,11 +130,12 @@ def queue_findings(state: Snapshot) -> Iterator[Finding]:
 
 def _names(subject: Subject) -> Iterator[Finding]:
     run, known = subject.native.store.run, dict[str, set[str]]()
+    counts = run(search.count_names())
     for worker in run(fleet.roster()):
-        for queue in worker.queues:
+        for queue in worker.served.among({queue for _, queue, _ in counts}):
             known.setdefault(queue, set()).update(worker.info["tasks"])
     unknown = Counter[tuple[str, str]]()
-    for (name, queue, kind), count in run(search.count_names()).items():
+    for (name, queue, kind), count in counts.items():
         if kind in ("native", "celery") and queue in known and name not in known[queue]:
             unknown[name, queue] += count
     for (name, queue), count in unknown.most_common(_MOST_NAMES):

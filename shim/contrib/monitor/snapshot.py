@@ -66,7 +66,8 @@ class Snapshot:
 
 def snapshot(app: App) -> Snapshot:
     run, running, workers = app.store.run, Counter[str](), []
-    for member in run(fleet.roster()):
+    members = run(fleet.roster())
+    for member in members:
         pages = search.find_jobs(app.store, "running", member.id, search.TextFilter())
         held = sorted((each for page in pages for each in page.found), key=lambda each: each.since or 0)
         running.update(each.delivery.queue for each in held if each.delivery)
@@ -75,7 +76,8 @@ def snapshot(app: App) -> Snapshot:
         workers.append(
             Worker(member.id, member.name, member.queues, busy=len(held), running=longest, **facts)
         )
-    sizes, serving = run(queries.sizes()), Counter(queue for worker in workers for queue in worker.queues)
+    sizes = run(queries.sizes())
+    serving = Counter(queue for member in members for queue in member.served.among([*sizes, *running]))
     queues = [
         Queue(**asdict(sizes.get(name, QueueSize())), name=name, running=running[name], workers=serving[name])
         for name in sorted({*sizes, *serving})

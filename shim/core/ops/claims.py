@@ -15,6 +15,7 @@ from shim.core.redis.requests import Argument, Command, Key, Script, Steps
 
 # A consumer's own marker starts with a character that no queue's name has. `prelude.lua` has it too.
 _OWN_MARKER = "\t"
+_SELECTION_MARK = "\v"
 
 
 class Claim(NamedTuple):
@@ -147,6 +148,17 @@ def saved_ending(key: bytes) -> Steps[bytes | None]:
     """What a `SaveEnding` effect kept for the delivery."""
     ending: bytes | None = yield Command(("HGET", Key("recorded"), key))
     return ending
+
+
+def is_selection(queues: Sequence[str]) -> bool:
+    """Whether an exchange's queues are one selection, which stands for a pattern or a long list."""
+    return any(queue.startswith(_SELECTION_MARK) for queue in queues[:1])
+
+
+def selected(selection: str) -> Steps[list[str] | None]:
+    """The entries of a selection, if it still exists."""
+    entries = yield Command(("HGET", Key(f"selection:{selection}"), "\tserves"))
+    return transitions.parse_queues(entries) if entries else None
 
 
 def sleep(consumer: str, queues: Sequence[str], seconds: float) -> Steps[str]:

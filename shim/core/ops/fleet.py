@@ -5,8 +5,10 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from shim.core.model.selection import Selection
 from shim.core.ops.transitions import parse_queues
 from shim.core.redis.requests import Channel, Command, Key, Script, Steps
 
@@ -18,8 +20,13 @@ class Member:
     id: str
     name: str
     queues: list[str]
+    """Names, patterns and exclusions. Ask `served` about a queue."""
     info: dict[str, Any] = field(repr=False)
     """What it said of itself: host, pid, pool, concurrency, started, tasks, commands and more."""
+
+    @cached_property
+    def served(self) -> Selection:
+        return Selection(self.queues)
 
 
 @dataclass(frozen=True)

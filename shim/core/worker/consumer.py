@@ -10,6 +10,7 @@ from shim.core.model.delivery import decode
 from shim.core.model.effects import ForgetRuns
 from shim.core.model.outcome import Outcome
 from shim.core.model.rule import Rule
+from shim.core.model.selection import Selection
 from shim.core.ops import claims, fleet, lines, queries, transitions
 from shim.core.ops.claims import ClaimRule, EncodedOutcome, Exchange, Exchanged, Refusal, Unsettled
 from shim.core.ops.history import Written
@@ -47,6 +48,7 @@ class Consumer:
     ) -> None:
         self.id = id
         self.queues = list(queues)
+        """The markers to sleep on: its queues, or the name of its selection."""
         self.due_in: float | None = None
         """As of the last exchange, the seconds until a scheduled job is due."""
         self.woken_by: str | None = None
@@ -58,6 +60,7 @@ class Consumer:
         self._lease = lease
         self._rule = ClaimRule(in_order, claims.format_plan(host.app.lanes.plan(worker)))
         self._serves = b""
+        self._entries, self._entries_of = self.queues, self.queues
         self._turn = 0
         self._revision = host.app.revision
         self._joined_at: int | None = None
@@ -106,8 +109,10 @@ class Consumer:
         """Settle a batch of outcomes, and claim up to `free` jobs. `last` also empties the journal."""
         if self._joined_at is None or self._revision != self._host.app.revision:
             yield from self._publish()
+        if self._entries_of is not self.queues:
+            yield from self._read_entries()
         if self._joined_at is None:
-            yield from claims.join(self._worker, self.id, self._turn, self._lease, self.queues)
+            yield from claims.join(self._worker, self.id, self._turn, self._lease, self._entries)
             self._joined_at = self._turn
         if self._refused:
             yield from self._salvage()
@@ -153,6 +158,12 @@ class Consumer:
         if self._revision != revision or not (yield from lines.has_published(self._worker)):
             yield from lines.publish(self._worker, self._lease, app.rules())
         self._revision = revision
+
+    def _read_entries(self) -> Steps[None]:
+        """It must know what it serves, to join again if Redis comes back empty."""
+        queues = self.queues
+        entries = (yield from claims.selected(queues[0])) if claims.is_selection(queues) else queues
+        self._entries, self._entries_of = self._entries if entries is None else entries, queues
 
     def _expect_retries(self, sent: list[_Ended]) -> None:
         for ended in sent:
@@ -219,18 +230,20 @@ class Consumer:
         """For a burst worker with nothing running: whether nothing is left that it should wait for."""
         if self.due_in == 0 or (self.due_in and self._exchanged_at + self.due_in <= self._retries_until):
             return False
+        yield from self._read_entries()
+        served = Selection(self._entries)
         # Reaping takes a lease, so a fleet of burst workers would otherwise never recover a dead one's jobs.
         for worker in (yield from fleet.lapsed()):
-            if any(job.delivery.queue in self.queues for job in (yield from queries.running(worker))):
+            if any(job.delivery.queue in served for job in (yield from queries.running(worker))):
                 return False
         sizes = yield from queries.sizes()
         left = {queue: size.ready + size.throttled for queue, size in sizes.items() if not size.paused}
-        if any(left.get(queue) for queue in self.queues):
+        if any(count for queue, count in left.items() if queue in served):
             rules = self._host.app.rules()
             for line in (yield from lines.sizes()):
                 if line.queue in left:
                     left[line.queue] -= line.waiting - _worth_waiting_for(line, rules.get(line.task))
-        return not any(left.get(queue, 0) > 0 for queue in self.queues)
+        return not any(count > 0 for queue, count in left.items() if queue in served)
 
 
 def _worth_waiting_for(line: lines.LineSize, rule: Rule | None) -> int:

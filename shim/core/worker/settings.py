@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from shim.core.api.options import queue_name
 from shim.core.durations import Duration, seconds
 from shim.core.errors import ConfigError
+from shim.core.model import selection
 from shim.core.numbers import as_number, count
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ LEASE = 15.0
 @dataclass
 class WorkerSettings:
     queues: Sequence[str] = ()
-    """By default, the app's default queue and every queue that its tasks name."""
+    """Names and patterns. By default, the app's default queue and every queue that its tasks name."""
     concurrency: int | None = None
     name: str | None = None
     burst: bool = False
@@ -39,7 +40,7 @@ class WorkerSettings:
         if isinstance(self.queues, str):
             raise ConfigError(f"queues must be a list of names, such as [{self.queues!r}].")
         declared = (app.default_queue, *(task.settings.queue for task in app.tasks.values()))
-        return list(dict.fromkeys(map(queue_name, self.queues or declared)))
+        return list(dict.fromkeys(map(queue_name, self.queues or map(selection.exact, declared))))
 
     def slots(self, default: int) -> int:
         return default if self.concurrency is None else count(as_number(self.concurrency), "concurrency", 1)

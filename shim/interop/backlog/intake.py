@@ -26,6 +26,12 @@ def serve(worker: "WorkerLife") -> None:
     if not redis_url.is_redis(redis_url.broker_url(worker.app.conf)):
         return
     intake = Intake(worker.app)
+    for pattern in worker.queue_patterns.patterns:
+        log.warning(
+            "Messages that Celery sent are taken only from the queues in task_queues that %r matches, since "
+            "any list in Redis could match. Move any others with: shim drain -Q NAME",
+            pattern,
+        )
     # A burst worker's slots would otherwise find nothing, and end.
     while worker.burst and not intake.step(worker.served_queues()):
         pass

@@ -43,7 +43,7 @@ class _Loop:
 
     def look_after(self) -> float:
         worker = self._worker
-        queues = list(worker.pool.supervisor.upkeep.queues)
+        queues = worker.served_queues()
         has_changed, self._queues = queues != self._queues, queues
         if worker.pool.supervisor.stop_at is not None:
             self.stop()

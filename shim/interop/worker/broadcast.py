@@ -100,12 +100,12 @@ class WorkerCommand:
     ) -> dict[str, list[dict[str, object]]]:
         """No worker holds these jobs. Each is listed once, under the first member that serves its queue."""
         found: dict[str, list[dict[str, object]]] = defaultdict(list)
-        servers = {queue: member for member in reversed(members) for queue in member.queues}
         for start in count(0, BATCH):
             if not (page := gateway.run(self._app, queries.scheduled(start))):
                 break
             for delivery in page:
-                if delivery.kind == KIND and (member := servers.get(delivery.queue)):
+                member = next((each for each in members if delivery.queue in each.served), None)
+                if delivery.kind == KIND and member:
                     request = cast("InspectedRequest", runner.read(delivery).request)
                     eta = request.eta or datetime.fromtimestamp(delivery.due, UTC)
                     shown = {**describe(request, bool(self._arguments.get("safe"))), "hostname": member.name}

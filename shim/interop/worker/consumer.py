@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from kombu.exceptions import OperationalError
 
+from shim.core.interface.queue import selection
 from shim.interop.support import reasons
 from shim.interop.worker.heart import Heartbeat
 
@@ -41,10 +42,11 @@ class ServedQueues:
     @property
     def queues(self) -> list[Queue]:
         selected = self._worker.queue_selection.consume_from
-        return [selected[name] for name in self._worker.served_queues()]
+        patterns = map(self._worker.queue_selection.new_missing, self._worker.queue_patterns.patterns)
+        return [*(selected[name] for name in self._worker.served_queues()), *patterns]
 
     def consuming_from(self, queue: Queue | str) -> bool:
-        return (queue if isinstance(queue, str) else queue.name) in self._worker.served_queues()
+        return self._worker.serves(queue if isinstance(queue, str) else queue.name)
 
     if not TYPE_CHECKING:
 
@@ -153,18 +155,21 @@ class ConsumerBase:
         routing_key: str | None = None,
         **options: Any,
     ) -> None:
-        queues = self.controller.queue_selection
-        if known := queues.get(queue) or queues.aliases.get(queue):
+        queues, patterns = self.controller.queue_selection, self.controller.queue_patterns
+        name = selection.plain(queue)
+        if patterns.is_pattern(queue):
+            patterns.add(queue)
+        elif known := queues.get(name) or queues.aliases.get(name):
             queues.select_add(known)
         else:
-            binding = {"exchange": exchange or queue, "exchange_type": exchange_type or "direct"}
-            queues.select_add(queue, routing_key=routing_key, **binding, **options)
+            binding = {"exchange": exchange or name, "exchange_type": exchange_type or "direct"}
+            queues.select_add(name, routing_key=routing_key, **binding, **options)
         self.controller.register()
 
     def cancel_task_queue(self, queue: str) -> None:
         queues = self.controller.queue_selection
         known = queues.aliases.get(queue)
-        queues.deselect([known.name if known else queue])
+        self.controller.queue_patterns.remove(known.name if known else queue)
         self.controller.register()
 
     def reset_rate_limits(self) -> None:

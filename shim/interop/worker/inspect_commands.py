@@ -103,7 +103,7 @@ def query_task(state: CommandState, ids: str | Sequence[str], **_: object) -> di
     found: dict[str, list[object]] = {}
     for task_id in wanted:
         for status, delivery in state.app.native.store.run(queries.deliveries(task_id)):
-            if status == "scheduled" and delivery.kind == KIND and delivery.queue in worker.served_queues():
+            if status == "scheduled" and delivery.kind == KIND and worker.serves(delivery.queue):
                 request = cast("InspectedRequest", worker.runner.read(delivery).request)
                 found[task_id] = ["scheduled", describe(request)]
     for request in worker.running_requests():

@@ -13,12 +13,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from shim.core.errors import AccessDenied, BrokerError, ConfigError
 from shim.core.interface.pools import WorkerSettings, logging_under
-from shim.core.interface.queue import CURRENT, GATHER, fleet, patiently, queries
+from shim.core.interface.queue import CURRENT, GATHER, Selection, fleet, patiently, queries
 from shim.interop import bindings, scopes
 from shim.interop.messages import KIND
 from shim.interop.redis_url import queue_order, unused_key_prefix
@@ -26,6 +27,7 @@ from shim.interop.worker.autoscale import Limits, limits, scale
 from shim.interop.worker.broadcast import COMMAND
 from shim.interop.worker.job_counts import JobCounts
 from shim.interop.worker.overrides import Overrides, SharedOverrides
+from shim.interop.worker.queue_patterns import QueuePatterns
 from shim.interop.worker.remote import CommandState
 
 if TYPE_CHECKING:
@@ -144,10 +146,10 @@ class WorkerLife:
         self.overrides.publish(Overrides(task_events=bool(self.task_events)))
         self.pool = self.consumer.pool = self.pool_kind(self, self._settings())
         supervisor = self._supervisor = self.pool.supervisor
-        supervisor.upkeep.queues = self.served_queues()
+        supervisor.upkeep.queues = self.served_entries()
         supervisor.upkeep.control.commands[COMMAND] = CommandState(self).answer
         # From now on, sending to a new queue does not also select it.
-        self.queue_selection.select(supervisor.upkeep.queues)
+        self.queue_selection.select(self.served_queues())
         self.on_pool_created()
         for duty in (*self._duties, self._check_stop_flags):
             self.every(duty)
@@ -268,19 +270,30 @@ class WorkerLife:
 
     def select_native_queues(self, exclude: Sequence[str]) -> None:
         """A worker that was given no queues also serves those of the app's native tasks."""
-        queues = self.queue_selection
+        queues, excluded = self.queue_selection, Selection(exclude)
         for task in self.app.native.tasks.values():
             name = task.settings.queue
-            if task.name != GATHER and name not in (*queues.consume_from, *exclude):
+            if task.name != GATHER and name not in queues.consume_from and name not in excluded:
                 queues.select_add(queues.get(name) or queues.new_missing(name))
 
+    @cached_property
+    def queue_patterns(self) -> QueuePatterns:
+        return QueuePatterns(self.queue_selection)
+
     def served_queues(self) -> list[str]:
+        """Those that it knows by name. Its patterns may match more."""
         return list(self.queue_selection.consume_from)
+
+    def served_entries(self) -> list[str]:
+        return self.queue_patterns.entries(self.served_queues())
+
+    def serves(self, queue: str) -> bool:
+        return queue in Selection(self.served_entries())
 
     def register(self) -> None:
         """Tell the fleet, and this worker's own slots, what it now serves."""
         if self._ready:
-            self.pool.supervisor.register(self.served_queues(), self.roster_info())
+            self.pool.supervisor.register(self.served_entries(), self.roster_info())
             self._share_bindings()
 
     def override_task(self, name: str, **options: object) -> None:

@@ -57,6 +57,7 @@ class WorkerProgram(WorkerLife):
         app, store = self.app, self.app.native.store
         size = self.concurrency if self.pool_kind.resizable else 1
         slots = "{1} to {0}".format(*self.autoscale) if self.autoscale else size
+        patterns = [f".> {pattern}" for pattern in self.queue_patterns.patterns]
         lines = [
             f"{self.title}: {self.hostname}",
             f".> app:         {app.main or '__main__'}",
@@ -65,7 +66,7 @@ class WorkerProgram(WorkerLife):
             f".> results:     {app.backend.as_uri()}",
             f".> concurrency: {slots} ({self.pool_kind.name})",
             f".> task events: {'ON' if self.task_events else 'OFF'}",
-            f"[queues]\n{self.queue_selection.format()}",
+            "\n".join(filter(None, ["[queues]", self.queue_selection.format(), *patterns])),
         ]
         if self.loglevel <= logging.INFO:
             names = sorted(name for name in app.tasks if not name.startswith("celery."))

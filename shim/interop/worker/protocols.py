@@ -1,6 +1,6 @@
 """What a worker uses of an app and its parts, beyond what `shim.interop.protocols` has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from shim.interop.protocols import CeleryApp, EventSender, WorkerRequest
@@ -49,6 +49,10 @@ class QueueSelection(Protocol):
 
     @property
     def aliases(self) -> Mapping[str, "Queue"]: ...
+
+    def __iter__(self) -> Iterator[str]: ...
+
+    def __getitem__(self, name: str, /) -> "Queue": ...
 
     def get(self, name: str, /) -> "Queue | None": ...
 

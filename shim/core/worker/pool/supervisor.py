@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from shim.core.errors import BrokerError, ShimError
 from shim.core.logs import log
 from shim.core.model.delivery import Fate
+from shim.core.model.selection import Selection
 from shim.core.ops import queries
 from shim.core.ops.queries import QueueSize
 from shim.core.redis.reconnect import PAUSE, log_outage
@@ -160,7 +161,7 @@ class Supervisor:
     def served_sizes(self) -> list[QueueSize]:
         """The sizes of those of its queues that hold anything. Overdue jobs may count as scheduled."""
         sizes = self.upkeep.app.store.run(queries.sizes(quick=True))
-        return [sizes[name] for name in self.upkeep.queues if name in sizes]
+        return [sizes[name] for name in Selection(self.upkeep.queues).among(sizes) if name in sizes]
 
     def wake(self) -> None:
         with contextlib.suppress(OSError):

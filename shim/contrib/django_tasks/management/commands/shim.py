@@ -13,6 +13,7 @@ from django.utils.module_loading import autodiscover_modules
 from shim.cli import main
 from shim.contrib.django_tasks.apps import shim_backends
 from shim.core.interface.pools import WorkerSettings
+from shim.core.interface.queue import selection
 
 app: Any = None
 """Where `-A` finds an app that exists only in the settings."""
@@ -37,7 +38,10 @@ class Command(BaseCommand):
             autodiscover_modules("tasks")
             _close_before_forking()
             if resolve_name(path.strip()) is app:  # A compat app's worker follows Celery's settings.
-                queues = [*WorkerSettings().served(app), *map(backend.queue_for, sorted(backend.queues))]
+                queues = [
+                    *WorkerSettings().served(app),
+                    *(selection.exact(backend.queue_for(name)) for name in sorted(backend.queues)),
+                ]
                 command[1:1] = _defaults(command, queues)
         if code := main(["-A", path, *command]):
             sys.exit(code)

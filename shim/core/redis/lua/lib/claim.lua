@@ -1,6 +1,7 @@
 -- Chooses ready jobs: the best rank among the served queues first. HEADS may promise more than a queue holds,
 -- never less, and is put right here.
 -- include: queues ready record
+local MOST_LISTED = 32
 
 -- One claim's own state. `offers` has each queue's offers that may still give a job, `best_ranks` the best rank that
 -- they had at first, `scores` where each job stood in its queue, and `admissions` what each job from an offer holds.
@@ -15,43 +16,54 @@ local function offers_in(queue)
   return claimer.offers[queue]
 end
 
--- A rank is kept within bounds, so that no foreign score can keep a claim's loop from ending.
-local function rank_of(score)
-  return math.max(math.min(math.floor(tonumber(score) / SPAN), LAST_RANK), 0)
-end
-
 local function is_paused(queue, any_paused)
   return any_paused and call('SISMEMBER', PAUSED, queue) == 1
 end
 
--- Gives up to `most` queues of the best rank, longest unserved first, and that rank.
-local function best_queues(serves, any_paused, most)
-  local queues, rank, from, page = {}, nil, 0, most
-  while not rank do
-    local heads = call('ZRANGE', HEADS, from, from + page - 1, 'WITHSCORES')
-    if #heads == 0 then break end
+-- A few queues are looked up by name. Any more, or a pattern, need heads of their own.
+local function needs_selection(serves)
+  return string.find(serves, '*', 1, true) or select(2, string.gsub(serves, '\t', '')) > MOST_LISTED + 1
+end
+
+-- Gives the listed queues that may have ready jobs and are not paused, in their order, and each one's head.
+local function listed_heads(serves, any_paused)
+  local listed, queues, heads = {}, {}, {}
+  for queue in each_queue(serves) do listed[#listed + 1] = queue end
+  for index, head in ipairs(listed[1] and call('ZMSCORE', HEADS, unpack(listed)) or {}) do
+    local queue = listed[index]
+    if head and not is_paused(queue, any_paused) then queues[#queues + 1], heads[queue] = queue, tonumber(head) end
+  end
+  return queues, heads
+end
+
+-- Gives up to `most` queues of the best rank, longest unserved first or else the first listed, and that rank.
+local function best_listed(serves, any_paused, most, in_order)
+  local queues, heads = listed_heads(serves, any_paused)
+  local best, rank = {}, nil
+  if not in_order then table.sort(queues, function(a, b) return heads[a] < heads[b] end) end
+  for _, queue in ipairs(queues) do
+    local its_rank = rank_of(heads[queue])
+    if not rank or its_rank < rank then best, rank = {}, its_rank end
+    if its_rank == rank and #best < most then best[#best + 1] = queue end
+  end
+  return best, rank
+end
+
+-- The same for a selection, whose heads are already in that order.
+local function best_selected(_, any_paused, most)
+  local queues, rank = {}, nil
+  repeat
+    local heads = call('ZRANGE', READY .. claimer.selection, '0', string.format('%d', most - 1), 'WITHSCORES')
     for at = 1, #heads, 2 do
       local queue, its_rank = heads[at], rank_of(heads[at + 1])
-      if #queues == most or (rank and its_rank > rank) then break end
-      if has_queue(serves, queue) and not is_paused(queue, any_paused) then
+      if is_paused(queue, any_paused) then
+        call('ZREM', READY .. claimer.selection, queue)
+      elseif its_rank == (rank or its_rank) then
         queues[#queues + 1], rank = queue, its_rank
       end
     end
-    from, page = from + page, math.min(8 * page, BATCH)
-  end
+  until rank or not heads[1]
   return queues, rank
-end
-
--- Gives the first listed queue of the best rank, and that rank.
-local function first_best_queue(serves, any_paused)
-  local best, rank
-  for queue in each_queue(serves) do
-    local head = call('ZSCORE', HEADS, queue)
-    if head and (not rank or rank_of(head) < rank) and not is_paused(queue, any_paused) then
-      best, rank = queue, rank_of(head)
-    end
-  end
-  return {best}, rank
 end
 
 -- Appends up to `share` of the queue's jobs to `keys`, of this rank or a better one, from the queue and its offers.
@@ -77,12 +89,13 @@ local function pop_ready(keys, queue, rank, share)
   else
     call('ZREM', HEADS, queue)
   end
+  if claimer.selection then deferred().send_to_back(claimer.selection, queue, queue, next_rank) end
 end
 
 local function claim_from_many(serves, free, any_paused, in_order)
-  local keys, choose = {}, in_order and first_best_queue or best_queues
+  local keys, choose = {}, claimer.selection and best_selected or best_listed
   while #keys < free do
-    local queues, rank = choose(serves, any_paused, math.min(free - #keys, 4))
+    local queues, rank = choose(serves, any_paused, in_order and 1 or math.min(free - #keys, 4), in_order)
     if not rank then break end
     for index, queue in ipairs(queues) do
       pop_ready(keys, queue, rank, math.ceil((free - #keys) / (#queues - index + 1)))

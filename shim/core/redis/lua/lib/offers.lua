@@ -5,7 +5,7 @@ local RECHECK_MARKER = 1000
 -- The consumer may not take from this offer yet, but one of another worker may.
 local function pass_over(claimer, offer, until_time, reason)
   claimer.look_again = math.min(claimer.look_again or until_time, until_time)
-  if claimer.woken_by ~= offer.queue then return end
+  if claimer.woken_by ~= (claimer.selection or offer.queue) then return end
   -- The marker goes round the sleepers once for each reason, or two that may not would wake each other for ever.
   local mark = ONCE .. OWN_MARKER .. claimer.consumer .. '\t' .. offer.name
   if call('GET', mark) ~= reason then

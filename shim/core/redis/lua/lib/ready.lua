@@ -1,17 +1,32 @@
 -- Makes deliveries ready, and wakes consumers for them. A script that does so ends with `wake_consumers`.
+-- defer: selections
 local pending, has_new_jobs, has_new_timer = {}, {}, {}
 local flush_lines -- lines.lua defines this function, in the scripts that get as far as it.
-local any_rules, is_ruled = nil, {}
+local any_rules, is_ruled, selections = nil, {}, nil
 
 -- Whether the task's jobs wait in lines.
 local function has_rule(name)
   if any_rules == false then return false end
-  if is_ruled[name] == nil then is_ruled[name] = call('HEXISTS', RULES, name) == 1 end
+  if is_ruled[name] == nil then
+    local found = call('HMGET', RULES, name, SELECTIONS)
+    is_ruled[name], selections = found[1] ~= false, found[2]
+  end
   return is_ruled[name]
+end
+
+local function selections_text()
+  if selections == nil then selections = any_rules ~= false and call('HGET', RULES, SELECTIONS) end
+  return selections
+end
+
+-- A rank is kept within bounds, so that no foreign score can keep a claim's loop from ending.
+local function rank_of(score)
+  return math.max(math.min(math.floor(tonumber(score) / SPAN), LAST_RANK), 0)
 end
 
 local function promise_rank(queue, rank)
   call('ZADD', HEADS, 'LT', string.format('%d', rank * SPAN + now), queue)
+  if selections_text() then deferred().promise_to_selections(queue, rank) end
 end
 
 local function forget_if_empty(queue)
@@ -21,6 +36,11 @@ end
 -- Wakes one consumer that blocks on this marker.
 local function wake(marker)
   if call('ZADD', WAKE .. marker, '0', '') == 1 then call('PEXPIRE', WAKE .. marker, '60000') end
+end
+
+local function wake_queue(queue)
+  wake(queue)
+  if selections_text() and string.sub(queue, 1, 1) ~= SELECTION_MARK then deferred().wake_selections(queue) end
 end
 
 -- The write waits for `flush_ready`, so that a batch costs one ZADD for each queue.
@@ -54,8 +74,8 @@ end
 
 local function wake_consumers()
   flush_ready()
-  for queue in next, has_new_jobs do wake(queue) end
+  for queue in next, has_new_jobs do wake_queue(queue) end
   for queue in next, has_new_timer do
-    if not has_new_jobs[queue] then wake(queue) end
+    if not has_new_jobs[queue] then wake_queue(queue) end
   end
 end

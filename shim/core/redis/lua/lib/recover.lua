@@ -70,6 +70,7 @@ local function fence_worker(worker, fate)
   call('DEL', CONSUMERS .. worker, LANES .. worker, WORKER_RULES .. worker)
   call('ZREM', WORKERS, worker)
   call('HDEL', ROSTER, worker)
+  deferred().leave_selection(worker)
   elect_rules({})
   return recovered
 end

@@ -35,7 +35,9 @@ end
 
 -- Chooses again the rules in force, and those of the tasks in `names`.
 local function elect_rules(names)
-  for _, name in ipairs(call('HKEYS', RULES)) do names[#names + 1] = name end
+  for _, name in ipairs(call('HKEYS', RULES)) do
+    if name ~= SELECTIONS then names[#names + 1] = name end
+  end
   if not names[1] then return end
   local chosen = {}
   for _, worker in ipairs(newest_workers()) do

@@ -106,7 +106,16 @@ flush_ready()
 -- Claim.
 claimer.worker, claimer.consumer, claimer.free, claimer.woken_by = worker, consumer, free, woken_by
 local keys, look_again
-local only_queue = match(serves, '^\t([^\t]+)\t$')
+local only_queue = match(serves, '^\t([^\t*]+)\t$')
+if not only_queue and needs_selection(serves) then
+  only_queue = deferred().join_selection(worker, serves, in_order, lane_plan)
+  serves = '\t' .. only_queue .. '\t'
+  call('HSET', held, SERVES, serves)
+end
+if only_queue and string.sub(only_queue, 1, 1) == SELECTION_MARK then
+  claimer.selection, only_queue = only_queue, nil
+  deferred().refresh_selection(claimer.selection)
+end
 if free == 0 then
   keys = {}
 elseif lane_plan ~= '' then
