@@ -126,6 +126,8 @@ class Consumer:
             if self._unsent_retries:
                 self._expect_retries(sent)
             attempts = self._claimed(reply)
+            # A task that was declared during the exchange may have limits that Redis did not know.
+            free = free if self._revision == self._host.app.revision else 0
             # A repeated request may have asked for more than is wanted by now.
             while len(attempts) > free:
                 surplus = attempts.pop()
