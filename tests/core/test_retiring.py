@@ -1,8 +1,6 @@
 """`idle()` and `stop()`, on real worker processes."""
 
-import subprocess
 import time
-from urllib.parse import urlencode
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -11,7 +9,7 @@ from hypothesis import strategies as st
 from shim import App, BrokerError, ConfigError, IdleUnavailable, WorkerGone
 from shim.core.worker.aio.idle import IdleClock
 from tests.support.keepers import keepers_client
-from tests.support.servers import RedisServer, free_port
+from tests.support.servers import tls_url
 from tests.support.waiting import wait_until
 
 
@@ -20,21 +18,8 @@ def url(request, tmp_path, redis_url):
     if request.param == "tcp":
         yield redis_url
         return
-    key, cert, port, mutual = (
-        tmp_path / "key.pem",
-        tmp_path / "cert.pem",
-        free_port(),
-        "mutual" in request.param,
-    )
-    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key]
-    subprocess.run(
-        ["openssl", "req", "-x509", *new_key, "-out", cert, *subject], check=True, capture_output=True
-    )
-    files = ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert]
-    with RedisServer(tmp_path, "--tls-port", port, *files, "--tls-auth-clients", "yes" if mutual else "no"):
-        client = {"ssl_certfile": cert, "ssl_keyfile": key} if mutual else {}
-        yield f"rediss://127.0.0.1:{port}/0?{urlencode({'ssl_ca_certs': cert, **client})}"
+    with tls_url(tmp_path, mutual="mutual" in request.param) as url:
+        yield url
 
 
 async def test_a_worker_is_idle_then_busy_then_retired(new_site, url, pool):

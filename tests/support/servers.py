@@ -6,6 +6,7 @@ import socket
 import subprocess
 import tempfile
 from pathlib import Path
+from urllib.parse import urlencode
 
 import redis
 
@@ -69,3 +70,18 @@ class RedisServer:
 
     def __exit__(self, *_):
         self.kill()
+
+
+@contextlib.contextmanager
+def tls_url(folder, mutual=False):
+    """The URL of a private server that speaks TLS."""
+    key, cert, port = folder / "key.pem", folder / "cert.pem", free_port()
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key]
+    subprocess.run(
+        ["openssl", "req", "-x509", *new_key, "-out", cert, *subject], check=True, capture_output=True
+    )
+    files = ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert]
+    with RedisServer(folder, "--tls-port", port, *files, "--tls-auth-clients", "yes" if mutual else "no"):
+        client = {"ssl_certfile": cert, "ssl_keyfile": key} if mutual else {}
+        yield f"rediss://127.0.0.1:{port}/0?{urlencode({'ssl_ca_certs': cert, **client})}"

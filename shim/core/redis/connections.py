@@ -193,7 +193,11 @@ class Link:
                 failed_at = time.monotonic()
                 self.close()
             finally:
-                self._permits.leave(ticket, has_failed=has_failed)
+                try:
+                    self._permits.leave(ticket, has_failed=has_failed)
+                except BaseException:  # A time limit struck there, and the others would wait for the lapse.
+                    self._permits.leave(ticket, has_failed=True)
+                    raise
             time.sleep(pause)
 
     def _connect(self) -> Connection:
@@ -237,7 +241,11 @@ class Link:
             if fault(error) is Fault.NO_SCRIPT:
                 return NO_SCRIPT
             raise
-        self._idle.append(connection)
+        # One more is for a blocking command. Any beyond that came of a permit that had lapsed.
+        if len(idle := self._idle) > self.address.max_connections:
+            connection.close()
+        else:
+            idle.append(connection)
         self.outage.answered_at = time.monotonic()
         return reply
 

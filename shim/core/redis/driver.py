@@ -17,6 +17,7 @@ import hiredis
 import redis as redis  # The layers above hand its clients to applications.
 from redis import exceptions
 
+from shim.core import process
 from shim.core.errors import ConfigError
 
 if redis.VERSION < (4, 6):
@@ -164,9 +165,23 @@ def _parameters(kind: Any) -> frozenset[str]:
     )
 
 
+_subclasses: process.PerProcess[dict[object, Any]] = process.PerProcess(dict)
+
+
+def _apart(kind: Any, *differences: object) -> Any:
+    """A subclass that has TLS contexts of its own. Newer releases share them among all of a class's users.
+
+    A context that was made before gevent patched the process is of no use after it.
+    """
+    made, key = _subclasses.get(), (kind, *differences)
+    return made.get(key) or made.setdefault(key, type(kind.__name__, (kind,), {"__slots__": ()}))
+
+
 def _build(package: Any, options: Options) -> Any:
     kind = _connection_class(package, "path" in options, options["ssl"])
     accepted = _parameters(kind)
+    if options["ssl"]:
+        kind = _apart(kind)
     # Without a name for the library, a new connection saves two round trips.
     unnamed = ("driver_info",) if "driver_info" in accepted else ("lib_name", "lib_version")
     given = {**options, **_FIXED, "retry_on_error": [], **dict.fromkeys(unnamed)}
@@ -178,7 +193,9 @@ def _build_async(options: Options) -> Any:
         return _build(redis.asyncio, options)
     # Older releases take a key's password and a folder of authorities only for blocking connections.
     connection = _build(redis.asyncio, {**options, "ssl_certfile": None, "ssl_keyfile": None})
-    context = connection.ssl_context.get()
+    maker, added = connection.ssl_context, map(options.get, ("ssl_certfile", "ssl_keyfile", "ssl_ca_path"))
+    maker.__class__ = _apart(type(maker), *added)
+    context = maker.get()
     if certificate := options.get("ssl_certfile"):
         context.load_cert_chain(certificate, options.get("ssl_keyfile"), options.get("ssl_password"))
     if folder := options.get("ssl_ca_path"):

@@ -1,7 +1,6 @@
 """Bounds how many connections a process's threads or greenlets use at once. The others wait in order."""
 
 import _thread
-import itertools
 import threading
 import time
 from collections.abc import Callable
@@ -114,14 +113,16 @@ class Permits(Generic[T]):
         with self._lock:
             self._waiting.pop(ticket, None)
             self._holders.pop(ticket, None)
-            passengers, ticket.passengers = ticket.passengers, []
             if self._waiting and (first := next(filter(self._has_room, list(self._waiting)), None)):
                 self._grant(first)
                 first.ring()
-            for passenger in passengers:
+            for passenger in ticket.passengers:
                 passenger.carrier = None
-            for other in itertools.chain(passengers, list(self._waiting) if has_failed else ()):
-                other.ring()
+                passenger.ring()
+            ticket.passengers = []
+            if has_failed:
+                for other in [*self._holders, *self._waiting]:
+                    other.ring()
 
     def _has_room(self, ticket: Ticket[T]) -> bool:
         holders = self._holders

@@ -6,6 +6,8 @@ import pytest
 
 from shim.compat import group
 from shim.compat.exceptions import TaskRevokedError, TimeLimitExceeded
+from shim.core.model.delivery import Fate
+from shim.core.ops import leases
 from tests.compat.worker.conftest import WAIT, open_shop
 from tests.support.waiting import wait_until
 
@@ -27,6 +29,20 @@ def test_a_job_that_is_killed_takes_no_neighbour_with_it(pool):
     pool.release(spared)
     assert spared.get(timeout=WAIT) == "released"
     assert pool.notes.llen(f"began:{spared.id}") == 1
+
+
+def test_a_fenced_pool_stops_the_bodies_that_it_lost(pool):
+    late, store = pool.held(name="hold late"), pool.app.native.store
+    [worker] = pool.notes.zrange(f"{store.prefix}workers", 0, -1)
+    # This is what another worker leaves when it reaps one.
+    seconds, microseconds = pool.notes.time()
+    pool.notes.set(f"{store.prefix}fenced:{worker.decode()}", seconds * 1000 + microseconds // 1000)
+    store.run(leases.recover(worker.decode(), None, Fate.LOST))
+    pool.notes.publish(f"{store.channels}control", "")  # The worker then checks in at once.
+    wait_until(lambda: pool.notes.llen(f"began:{late.id}") == 2 and pool.notes.exists(f"unwound:{late.id}"))
+    pool.release(late)
+    assert late.get(timeout=WAIT) == "released"
+    assert pool.notes.llen(f"ended:{late.id}") == 1
 
 
 def test_sixty_busy_slots_hold_no_more_connections_than_an_idle_celery_worker(pool):

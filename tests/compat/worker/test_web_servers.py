@@ -7,7 +7,7 @@ import pytest
 
 from tests.compat.worker.conftest import WAIT, open_shop
 from tests.support.processes import Process
-from tests.support.servers import free_port
+from tests.support.servers import free_port, tls_url
 
 PRELUDE = """
 import os, sys
@@ -35,6 +35,20 @@ for _ in range(3):
         os._exit(not all(map(call, range(20))))
 assert [os.waitpid(pid, 0)[1] for pid in children] == [0] * 3
 """
+TLS = """
+import sys, shim
+store = shim.App(sys.argv[1]).store
+
+def use():
+    assert store.server_info()
+    with store.listener.watch("channel") as receive:
+        assert receive(30)
+
+use()
+from gevent import monkey
+monkey.patch_all()
+use()
+"""
 WSGI = """
 def wsgi(environ, respond):
     respond("200 OK", [])
@@ -56,6 +70,11 @@ def shop(new_redis_url):
 )
 def test_calls_and_waits_work_after_the_process_has_changed(shop, source, argument):
     with Process("-c", PRELUDE + source, argument, env={"SHOP_REDIS": shop.url}) as process:
+        assert process.wait(WAIT) == 0, process.output()
+
+
+def test_tls_works_after_gevent_has_patched_a_process_that_had_used_it(tmp_path):
+    with tls_url(tmp_path) as url, Process("-c", TLS, url) as process:
         assert process.wait(WAIT) == 0, process.output()
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 forget_exit_hooks = atexit._clear
 run_exit_hooks = atexit._run_exitfuncs
+running_loop = asyncio._get_running_loop
 
 
 def run_after_fork_hooks() -> None:
@@ -24,7 +25,7 @@ class LoopState(NamedTuple):
 
 def swap_running(new: LoopState) -> LoopState:
     """Make these the thread's running loop and task, and give the old ones."""
-    loop = asyncio._get_running_loop()
+    loop = running_loop()
     task = asyncio.current_task(loop) if loop else None
     if loop and task:
         asyncio._leave_task(loop, task)

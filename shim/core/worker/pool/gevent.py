@@ -132,7 +132,9 @@ class GeventSlot(ThreadSlot):
 def _swap_event_loops(event: str, switch: Any) -> None:
     """Gives each greenlet the running loop and current task that asyncio keeps for each thread."""
     origin, target = switch
-    origin.asyncio_state = cpython.swap_running(getattr(target, "asyncio_state", _NOT_RUNNING))
+    resumed = getattr(target, "asyncio_state", None)
+    if resumed or cpython.running_loop():  # Most switches are between greenlets that have none.
+        origin.asyncio_state, target.asyncio_state = cpython.swap_running(resumed or _NOT_RUNNING), None
 
 
 class _StandIn:

@@ -15,7 +15,7 @@ from shim.core.worker import lifespan
 from shim.core.worker.aio.timeout import Watchdog
 from shim.core.worker.attempt import Attempt, Interrupted
 from shim.core.worker.os.threads import Threads
-from shim.core.worker.pool.shared_state import SlotState
+from shim.core.worker.pool.shared_state import LOOK_EVERY, SlotState
 
 if TYPE_CHECKING:
     from shim.core.api.app import App
@@ -132,7 +132,7 @@ class SlotHost:
     def _hard_limit(self, seconds: float, grace: float) -> Iterator[None]:
         self._state.hard_limit = seconds
         self._state.hard_deadline = time.monotonic() + seconds + grace
-        self._alert()
+        self._announce(seconds)
         try:
             yield
         finally:
@@ -140,6 +140,11 @@ class SlotHost:
                 self._state.hard_deadline = 0
             if self._state.timed_out:  # The body may have swallowed the first one.
                 raise Interrupted
+
+    def _announce(self, seconds: float) -> None:
+        """The supervisor finds a later deadline by itself, and waking it costs a look at every slot."""
+        if seconds <= LOOK_EVERY:
+            self._alert()
 
     @contextlib.contextmanager
     def limits_paused(self) -> Iterator[None]:
@@ -162,7 +167,7 @@ class SlotHost:
         try:
             if seconds:
                 self._state.soft_deadline = time.monotonic() + seconds
-                self._alert()
+                self._announce(seconds)
             yield
         finally:
             self.soft_error = None

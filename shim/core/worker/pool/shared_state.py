@@ -6,6 +6,8 @@ import time
 
 UNWIND_GRACE = 0.5
 """A process has this many seconds after a hard limit for its task's `finally` blocks, and is then killed."""
+LOOK_EVERY = 1.0
+"""The supervisor reads its slots' deadlines at least this often."""
 
 _LONGEST_FAILURE = 1024
 

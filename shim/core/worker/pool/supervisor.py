@@ -22,7 +22,7 @@ from shim.core.ops.queries import QueueSize
 from shim.core.redis.reconnect import PAUSE, log_outage
 from shim.core.worker.os import fork
 from shim.core.worker.pool.loop import DRAINED, ConsumerLoop, SlotLoop, SlotSettings
-from shim.core.worker.pool.shared_state import SlotState
+from shim.core.worker.pool.shared_state import LOOK_EVERY, SlotState
 from shim.core.worker.pool.slots import ProcessSlot, Slot
 from shim.core.worker.settings import WorkerSettings
 from shim.core.worker.upkeep import Upkeep
@@ -193,7 +193,7 @@ class Supervisor:
                 selector.register(descriptor, selectors.EVENT_READ, read)
             if self.upkeep.control.subscription:
                 selector.register(self.upkeep.control.subscription, selectors.EVENT_READ)
-            for key, _ in selector.select(min(seconds, 1.0, *moments)):
+            for key, _ in selector.select(min(seconds, LOOK_EVERY, *moments)):
                 if key.data:
                     key.data()
 
