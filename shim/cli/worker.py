@@ -61,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--workers", type=_positive, default=1, help="how many asyncio worker processes")
     add("--burst", action="store_true", help="exit once the queues are drained")
     add("--lease", type=float, help="seconds of silence after which others recover its jobs (default 15)")
+    add("--grace", type=float, help="seconds that running jobs get after SIGTERM (default: no limit)")
     add("--no-control", dest="control", action="store_false", help="do not answer idle() or stop()")
     return parser
 
@@ -74,9 +75,10 @@ def main(argv: list[str], app_path: str | None) -> int:
     name = options.name and options.name.replace("%h", socket.gethostname())
     queues = options.queues or ()
     settings = WorkerSettings(
-        queues, options.concurrency, name, options.burst, options.lease, options.control
+        queues, options.concurrency, name, options.burst, options.lease, options.control, grace=options.grace
     )
     settings.lease_seconds()  # A bad one is refused once, and not by each child.
+    settings.grace_seconds()
     _set_up_logging(options.loglevel.upper())
     print(_banner(app, settings, options), flush=True)
     if options.pool == "prefork":

@@ -60,6 +60,7 @@ def _run_workers_on_core() -> None:
     command.worker.params += [
         click.Option(["--burst"], is_flag=True, help="Exit once the queues are empty."),
         click.Option(["--lease"], type=float, help="Seconds of silence after which others recover its jobs."),
+        click.Option(["--grace"], type=float, help="Seconds that a warm shutdown waits for running jobs."),
     ]
 
 

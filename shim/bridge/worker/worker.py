@@ -59,7 +59,7 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
         self, hostname: str | None = None, burst: bool = False, lease: float | None = None, **options: Any
     ) -> None:
         self.prepare_life()
-        self.burst, self.lease = burst, lease
+        self.burst, self.lease, self.grace = burst, lease, options.pop("grace", None)
         self._celerys_state: dict[str, object] = {}
         self._offered: list[str] | None = None
         self._choose_pool(options.get("pool") or options.get("pool_cls"))

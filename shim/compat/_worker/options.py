@@ -77,6 +77,7 @@ class WorkerOptions(WorkerLife):
         self.loglevel = mlevel(given.get("loglevel") or "WARNING")
         self.logfile, self.pidfile = given.get("logfile"), given.get("pidfile")
         self.burst, self.lease = bool(given.get("burst")), given.get("lease")
+        self.grace = given.get("grace")
 
     def _slots(self, wanted: int | str | None) -> int:
         if sysinfo.is_auto_concurrency(wanted):

@@ -43,6 +43,7 @@ _MOOT = "Accepted, and not needed here."
 @click.option("--purge", "--discard", is_flag=True, help="First discard the jobs that are waiting.")
 @click.option("--burst", is_flag=True, help="Exit once the queues are drained.")
 @click.option("--lease", type=float, help="Seconds of silence after which others recover its jobs.")
+@click.option("--grace", type=float, help="Seconds that a warm shutdown waits for running jobs.")
 @click.option("-B", "--beat", is_flag=True, help="Also run the scheduler.")
 @click.option("-s", "--schedule-filename", "--schedule", help="The scheduler's file.")
 @click.option("--scheduler", help="The scheduler's class.")

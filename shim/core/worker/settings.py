@@ -35,6 +35,8 @@ class WorkerSettings:
     """Which queue goes first when the best jobs of several are in the same lane."""
     cron: bool = True
     """Whether it fires the app's cron tasks."""
+    grace: Duration | None = None
+    """How long a stop that names no time lets running jobs finish. By default they may take any time."""
 
     def served(self, app: "App") -> list[str]:
         if isinstance(self.queues, str):
@@ -53,6 +55,9 @@ class WorkerSettings:
             return seconds(float(given or LEASE), "SHIM_LEASE", positive=True)
         except ValueError:
             raise ConfigError(f"SHIM_LEASE must be a number of seconds above 0, not {given!r}.") from None
+
+    def grace_seconds(self) -> float | None:
+        return None if self.grace is None else seconds(as_number(self.grace), "grace")
 
     def label(self) -> str:
         return self.name or socket.gethostname()

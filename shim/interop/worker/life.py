@@ -77,6 +77,7 @@ class WorkerLife:
     options: Mapping[str, object]
     burst: bool
     lease: float | None
+    grace: float | None
     exitcode: int | None = None
     restart_wanted = False
 
@@ -182,6 +183,7 @@ class WorkerLife:
             name=self.hostname,
             burst=self.burst,
             lease=self.lease,
+            grace=self.grace,
             control=self.app.conf.worker_enable_remote_control,
             info=self.roster_info(),
             queue_order=queue_order(self.app.conf),

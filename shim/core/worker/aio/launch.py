@@ -63,6 +63,7 @@ def run_worker(app: "App", settings: WorkerSettings, *, supervised: bool = False
         log_as(worker.upkeep)
 
         def stop(grace: float | None = None) -> None:
+            grace = settings.grace_seconds() if grace is None else grace
             worker.stop(grace)
             if grace is not None:
                 timer = threading.Timer(grace + 3, _force_exit, (worker,))

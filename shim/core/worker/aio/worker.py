@@ -38,6 +38,7 @@ class AsyncWorker:
     def __init__(self, app: "App", settings: WorkerSettings, host: type[LoopHost] = LoopHost) -> None:
         self._app = app
         self._burst = settings.burst
+        self._grace = settings.grace_seconds()
         self._size = settings.slots(CONCURRENCY)
         self._loop = asyncio.get_running_loop()
         self._clock = IdleClock()
@@ -93,6 +94,7 @@ class AsyncWorker:
         self.upkeep.keeper.note_stopping()
         self._soon(self._news.set)
         self._soon(self._leave_if_idle)
+        grace = self._grace if grace is None else grace
         if grace is not None:
             self._soon(self._loop.call_later, grace, self._halt)
 

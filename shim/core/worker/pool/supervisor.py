@@ -51,6 +51,7 @@ class Supervisor:
         """Each is called from the loop when its file descriptor can be read."""
         self.stop_at: float | None = None
         self._burst = settings.burst
+        self._grace = settings.grace_seconds()
         self._slot_settings = slot_settings or SlotSettings()
         self._slot_class = slot_class
         shared = slot_class.dispatcher_class
@@ -127,6 +128,7 @@ class Supervisor:
 
     def stop(self, grace: float | None = None) -> None:
         """Claim no more. Jobs still running after `grace` are killed, and follow their recovery policy."""
+        grace = self._grace if grace is None else grace
         at = float("inf") if grace is None else time.monotonic() + grace
         self.stop_at = at if self.stop_at is None else min(at, self.stop_at)
         self.upkeep.keeper.note_stopping()
