@@ -33,6 +33,12 @@ def fan(calls_back):
     return heard[0] if heard else None
 
 @shared_task
+def waits():
+    from celery import group
+    one, two = enter.delay("x"), group(enter.s("x"), enter.s("x")).delay()
+    return [each.get(60, disable_sync_subtasks=False) for each in (one, two)]
+
+@shared_task
 def gated():
     note("gated")
     while not books().blpop(["gate"], 1):
@@ -146,10 +152,12 @@ def test_a_worker_made_in_code_needs_no_name_and_logs_its_failure_in_one_record(
     assert output.count("/MainProcess]") == 1
 
 
-def test_on_gevent_jobs_that_send_and_store_share_their_connections(new_site):
+def test_on_gevent_jobs_that_send_store_and_wait_share_their_connections(new_site):
     site = new_site(redis_client_name="results")
     _, ask = start(site, "-P", "gevent", "-c", "40")
     assert ask("[each.get(60) for each in [extras.fan.delay(False) for _ in range(40)]]") == [None] * 40
+    waited = ask("[each.get(60) for each in [extras.waits.delay() for _ in range(10)]]")
+    assert waited == [[None, [None, None]]] * 10
     # One more is the console's own, and one its subscription.
     assert sum(each["name"] == "results" for each in site.redis.client_list()) <= 3 + 2
     assert ask("extras.fan.delay(True).get(60)") == "called back"

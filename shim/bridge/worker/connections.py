@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 from celery.backends.base import Backend
-from celery.backends.redis import RedisBackend
+from celery.backends.redis import RedisBackend, ResultConsumer
 from celery.result import AsyncResult
 
-from shim.core.interface.redis import redis
+from shim.bridge.worker.result_consumer import SharedResultConsumer
+from shim.core.errors import ConfigError
+from shim.core.interface.queue import Store
+from shim.core.interface.redis import Address, redis
 from shim.interop.waiting_pool import wait_at_limit
 
 CONNECTIONS = 3
@@ -16,7 +20,8 @@ CONNECTIONS = 3
 
 
 class SharedClients:
-    def __init__(self, has_greenlets: bool) -> None:
+    def __init__(self, store: Store, has_greenlets: bool) -> None:
+        self._store = store
         self._has_greenlets = has_greenlets
         self._clients: dict[tuple[type, str], redis.Redis] = {}
 
@@ -35,8 +40,20 @@ class SharedClients:
             wait_at_limit(client.connection_pool, backend.max_connections or CONNECTIONS)
             client = self._clients.setdefault(key, client)
         backend.client = client
-        if self._has_greenlets and not backend.thread_safe:
+        if backend.thread_safe:  # All the slots have this one, and its one subscription.
+            return
+        if type(backend.result_consumer) is ResultConsumer and _is_on_server(backend.url, self._store):
+            backend.result_consumer = SharedResultConsumer(backend, self._store)
+        if self._has_greenlets:
             _subscribe_on_demand(backend)
+
+
+@cache
+def _is_on_server(url: str | None, store: Store) -> bool:
+    try:
+        return Address(url).is_same_login(store.address)
+    except ConfigError:
+        return False
 
 
 def _subscribe_on_demand(backend: RedisBackend) -> None:

@@ -137,7 +137,7 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
         if self._has_one_slot():
             runner.turns = ShimTurns(self.app.native.store)
         if self.pool_kind.resizable and not self.pool_kind.forks:
-            runner.shared_clients = SharedClients(self.pool_kind.is_green)
+            runner.shared_clients = SharedClients(self.app.native.store, self.pool_kind.is_green)
         runner.awaits_bodies = self.pool_kind.name == "asyncio"
         self.app.native.runners.update({messages.KIND: runner, "chord": StandaloneOnly()})
         self.app.native.other_rules = runner.rules

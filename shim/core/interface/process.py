@@ -1,5 +1,5 @@
 """Keeping locks and sockets fit for use across a fork or monkey-patching."""
 
-from shim.core.process import PerProcess, reentrant_lock
+from shim.core.process import Inbox, PerProcess, new_inbox, reentrant_lock
 
-__all__ = ["PerProcess", "reentrant_lock"]
+__all__ = ["Inbox", "PerProcess", "new_inbox", "reentrant_lock"]

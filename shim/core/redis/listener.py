@@ -66,11 +66,11 @@ class Listener:
             except queue.Empty:
                 return None
 
-        self._add(channels, inbox.put, key)
+        self.add(channels, inbox.put, key)
         try:
             yield receive
         finally:
-            self._remove(channels, inbox.put)
+            self.remove(channels, inbox.put)
 
     @contextlib.contextmanager
     def awatch(self, *channels: str, key: str = "") -> Iterator[asyncio.Queue[Notice]]:
@@ -81,13 +81,14 @@ class Listener:
             with contextlib.suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(inbox.put_nowait, notice)
 
-        self._add(channels, deliver, key)
+        self.add(channels, deliver, key)
         try:
             yield inbox
         finally:
-            self._remove(channels, deliver)
+            self.remove(channels, deliver)
 
-    def _add(self, channels: Sequence[str], callback: Callback, key: str) -> None:
+    def add(self, channels: Sequence[str], callback: Callback, key: str = "") -> None:
+        """The listener's thread calls `callback`, which must not block, until it is removed."""
         with self._lock:
             for channel in channels:
                 self._callbacks.setdefault(channel, {})[callback] = False
@@ -103,7 +104,7 @@ class Listener:
                 self._listening = True
                 threading.Thread(target=self._listen, name="shim-listener", daemon=True).start()
 
-    def _remove(self, channels: Sequence[str], callback: Callback) -> None:
+    def remove(self, channels: Sequence[str], callback: Callback) -> None:
         with self._lock:
             for channel in set(channels):
                 del self._callbacks[channel][callback]
