@@ -1,7 +1,7 @@
 """A Celery task's `shim_options`: the core's keys and limits, which Celery itself ignores."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakKeyDictionary
 
 from shim.core.errors import ConfigError
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class ShimOptions(LimitOptions, total=False):
     """The options that a Celery task can take from the native API."""
 
+    aliases: Sequence[str]
     keep_letters: Duration | None
     keep_history: Duration | None
 
@@ -68,6 +69,15 @@ def of(task: "CeleryTask | None") -> TaskOptions | None:
     if options is None or options.given != given:
         options = _read[task] = TaskOptions(task.name, task.run, given)
     return options
+
+
+def register_aliases(app: "CeleryApp") -> None:
+    """A worker calls it once its tasks are imported."""
+    registry = cast("dict[str, CeleryTask]", app.tasks)
+    for task in list(registry.values()):
+        for alias in options.settings.aliases if (options := of(task)) else ():
+            if registry.setdefault(alias, task) is not task:
+                raise ConfigError(f"{task.name} has the alias {alias!r}, which another task has. Remove one.")
 
 
 def add_key(app: "CeleryApp", message: "Message", job: "Envelope") -> None:

@@ -192,11 +192,17 @@ class App:
         plain, asynchronous = self.task_classes
         kind = asynchronous if inspect.iscoroutinefunction(function) else plain
         task = kind(self, name, function, settings, scope)
-        self.names.claim(name, Origin.here(innermost(function).__module__))
-        self.tasks[name] = task
-        self.revision += 1
-        self.schedules.pop(name, None)
-        self.on_declared(self.tasks[name])
+        aliases = [
+            kind(self, alias, function, settings, scope) for alias in settings.aliases if alias != name
+        ]
+        for each in (*aliases, task):
+            self.names.claim(each.name, Origin.here(innermost(function).__module__))
+        for each in (task, *aliases):
+            each.hooks = task.hooks
+            self.tasks[each.name] = each
+            self.revision += 1
+            self.schedules.pop(each.name, None)
+            self.on_declared(each)
         return self.tasks[name]
 
     def on_declared(self, task: Task[..., Any]) -> None:

@@ -1,7 +1,7 @@
 """A task's options, and their checks."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, TypedDict
@@ -41,6 +41,7 @@ class LimitOptions(TypedDict, total=False):
 
 
 class TaskOptions(SharedOptions, LimitOptions, total=False):
+    aliases: Sequence[str]
     retry_on: type[BaseException] | tuple[type[BaseException], ...]
     keep_letters: Duration | None
     keep_history: Duration | None
@@ -66,6 +67,7 @@ class Options:
     keep_result: float = KEEP_RESULT
     keep_letters: float | None = None
     keep_history: float | None = None
+    aliases: tuple[str, ...] = ()
     retry_on: tuple[type[BaseException], ...] = (Exception,)
     concurrency: int | None = None
     rate: Rate | None = None
@@ -170,6 +172,12 @@ def _exceptions(value: Any, name: str) -> tuple[type[BaseException], ...]:
     return kinds
 
 
+def _aliases(value: Any, name: str) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple | set | frozenset):
+        raise ConfigError(f"aliases must be a list of the task's earlier names, not {value!r}.")
+    return tuple(dict.fromkeys(check_text(_stripped(each), "An alias") for each in value))
+
+
 def _key(value: Any, name: str) -> Key:
     if not isinstance(value, str) and not callable(value):
         raise ConfigError(f"key must be a parameter's name or a function of the call, not {value!r}.")
@@ -208,6 +216,7 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     ),
     "keep_letters": _optional(lambda value, name: seconds(as_number(value), name)),
     "keep_history": _optional(lambda value, name: seconds(as_number(value), name)),
+    "aliases": _aliases,
     "retry_on": _exceptions,
     "concurrency": _optional(lambda value, name: count(value, name, 1)),
     "rate": _optional(_rate),
