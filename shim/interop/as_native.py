@@ -1,6 +1,7 @@
 """Runs a Celery call as the native task that now has its name."""
 
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -14,6 +15,8 @@ T_co = TypeVar("T_co", covariant=True)
 OVERRIDES = "shim_overrides"
 """The header with the native options that one call was given."""
 TWIN_MARK = "_is_native_twin"
+SENT_HEADERS: ContextVar[Mapping[str, Any] | None] = ContextVar("shim_sent_headers", default=None)
+"""The headers of the Celery call that is running as a native task."""
 
 
 class _Registry(Protocol[T_co]):
@@ -43,9 +46,11 @@ async def run_natively(
     delivery = attempt.delivery
     payload = native_payload(args, kwargs, headers)
     attempt.delivery = replace(delivery, payload=payload, member_of=None, waits_on=None)
+    token = SENT_HEADERS.set(headers)
     try:
         return await runner.run(attempt)
     finally:
+        SENT_HEADERS.reset(token)
         attempt.delivery = delivery
 
 

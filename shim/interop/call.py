@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,9 +14,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec
 
 from billiard.einfo import ExceptionInfo
 
-from shim.core.interface.queue import Fate
+from shim.core.interface.queue import Fate, described, results
 from shim.core.interface.runner import Interrupted, mask_logs_of
 from shim.interop import hidden, messages, retention
+from shim.interop.as_native import native_result
 from shim.interop.revoke import ENDED, stored_state
 from shim.interop.summary import summary
 
@@ -146,6 +148,22 @@ class ClaimedCall(ABC):
             names = ("root_id", "parent_id", "retries", "eta", "expires")
             fields = {name: request.request_dict.get(name) for name in names}
             request.send_event("task-received", **self._shown(), **fields)
+
+    def announce_native_start(self) -> None:
+        """Monitors follow a Celery call by its events, whichever kind of task runs it."""
+        self._announce_received()
+        self.request.send_event("task-started")
+
+    def announce_native_end(self, ended: Outcome) -> None:
+        attempt, send = self.attempt, self.request.send_event
+        if ended.state == "succeeded":
+            shown = described.describe(results.value_of(attempt.id, native_result(ended)))
+            send("task-succeeded", result=shown[:1024], runtime=time.monotonic() - attempt.started)
+        elif ended.state == "aborted":
+            send("task-revoked", terminated=attempt.aborted, signum=None, expired=False)
+        elif ended.state:
+            event = "task-retried" if ended.state == "retrying" else "task-failed"
+            send(event, exception=attempt.mask(repr(attempt.error)), traceback=attempt.mask(attempt.trace))
 
     def _shown(self) -> dict[str, str]:
         return {"name": self.request.name, "args": self.request.argsrepr, "kwargs": self.request.kwargsrepr}

@@ -153,7 +153,12 @@ def _key_of(call: ClaimedCall) -> str:
 
 async def _run_as_native(call: ClaimedCall, attempt: Attempt) -> Outcome | None:
     """The call's result and workflow stay Celery's, because those are what its sender waits on."""
+    has_events = call.runner.eventer is not None
+    if has_events and attempt.delivery.fate.may_run and not attempt.must_line_up:
+        await attempt.host.call(call.announce_native_start)
     ended = await run_natively(attempt, call.args, call.kwargs, call.message.headers)
+    if has_events and ended is not None:
+        await attempt.host.call(call.announce_native_end, ended)
     if ended is not None and ended.state not in ("retrying", ""):
         ended = await attempt.host.call(call.end_as_native, ended)
     return ended

@@ -54,7 +54,7 @@ def test_all_at_once_and_back(site):
 def test_a_task_is_rewritten_while_its_jobs_wait(new_site):
     site = new_site(include=["shop.pricing", "shop.emails"])
     site.swap_all()
-    before, after = blocks("native-tasks.md", "python")
+    before, after, _ = blocks("native-tasks.md", "python")
     (site.code / "shop" / "pricing.py").write_text(before)
     old = site.console(STANDALONE)
     old("from shop.pricing import total\nwaiting = (total.s(250, 4) | receipt.s('next')).delay()\nNone")

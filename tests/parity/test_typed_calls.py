@@ -236,7 +236,8 @@ def test_an_applications_own_attribute_wins():
 def test_a_native_task_takes_celerys_calls(either):
     assert double.delay(2).get(WAIT) == double.apply_async(kwargs={"x": 2}, countdown=0).get(WAIT) == 4
     assert double.apply((2,)).get() == double.signature((2,)).delay().get(WAIT) == 4
-    assert price.delay(Order(1)).get(WAIT) == {"cents": 2}
+    assert price.delay(Order(1)).get(WAIT) == Order(2)
+    assert price.s(Order(1)).delay().get(WAIT) == {"cents": 2}
     assert flaky.delay(1).get(WAIT) == 2
     assert flaky.options(retries=2).delay(2).get(WAIT) == 3
     with pytest.raises(LookupError, match="not yet"):

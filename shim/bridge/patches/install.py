@@ -6,6 +6,7 @@ are. Each does nothing for an app that has not joined.
 
 import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,12 +22,13 @@ from shim.bridge.patches.replace import on_replace
 from shim.bridge.patches.retries import retry
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import App
-from shim.interop import redis_url
+from shim.interop import redis_url, task_options
 from shim.interop.backlog.mover import Mover
 from shim.interop.priority import Priorities
 from shim.interop.protocols import CeleryApp
 from shim.interop.typed.methods import add_typed_calls
 from shim.interop.typed.native_app import NativeApp
+from shim.interop.typed.protocols import TaskLibrary
 from shim.launch import is_switched_on
 
 if TYPE_CHECKING:
@@ -55,11 +57,19 @@ class Bridge:
     @cached_property
     def native(self) -> App:
         app: Any = self.app
-        return NativeApp(app, lambda function, options: app.task(**options)(function))
+        return NativeApp(
+            app, lambda function, options: app.task(**options)(function), TaskLibrary(signals, _as_current)
+        )
 
     @cached_property
     def routes(self) -> routes.Cache:
         return routes.Cache(self.native.store)
+
+
+def _as_current(task: celery.Task, request: object) -> AbstractContextManager[None]:
+    from shim.bridge.worker.coroutines import as_current  # A process that only sends never needs it.
+
+    return as_current(task, request)
 
 
 def join(app: celery.Celery, by_default: bool = False) -> None:
@@ -95,6 +105,7 @@ def _install() -> None:
         _wrap(beat.Scheduler, name, getattr(beat_patches, name))
     _wrap(celery.Task, "retry", retry)
     signals.worker_init.connect(_add_forwarder)
+    signals.worker_init.connect(_register_aliases)
 
 
 def _wrap(owner: type, name: str, wrapper: Callable[..., object]) -> None:
@@ -109,6 +120,11 @@ def _wrap(owner: type, name: str, wrapper: Callable[..., object]) -> None:
         return call(*args, **kwargs)
 
     setattr(owner, name, method)
+
+
+def _register_aliases(sender: "WorkController", **_: object) -> None:
+    if hasattr(sender.app, "shim_bridge"):
+        task_options.register_aliases(sender.app)
 
 
 def _add_forwarder(sender: "WorkController", **_: object) -> None:

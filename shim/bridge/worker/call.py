@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from celery.app import trace
 from celery.app.task import Context
 from celery.backends.base import DisabledBackend
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded, TimeLimitExceeded
+from celery.utils.dispatch.signal import NO_RECEIVERS
 from celery.utils.imports import symbol_by_name
 from celery.worker.request import Request
 from kombu.exceptions import ContentDisallowed, DecodeError
@@ -185,8 +186,10 @@ class BridgedCall(ClaimedCall):
         if ended.state == "aborted":
             self.revoke()
             return self._revoked_outcome()
-        tracer = self.runner.tracer(self.runner.stand_in(request.type, repeat))
-        value, info, *_ = tracer(request.id, request.args, request.kwargs, request.request_dict)
+        stand_in = self.runner.stand_in(request.type, repeat)
+        tracer = self.runner.tracer(stand_in)
+        with _without_signals(stand_in):
+            value, info, *_ = tracer(request.id, request.args, request.kwargs, request.request_dict)
         told = self._tell(info.state, info.retval) if info else self._tell(states.SUCCESS, value)
         return ended._replace(effects=told)
 
@@ -235,6 +238,19 @@ class BridgedCall(ClaimedCall):
             self.request.id, error, request=self.context(), store_result=self.request.store_errors
         )
         return outcome.dead(dead_letter_reason(error), self._tell(states.FAILURE, error))
+
+
+@contextmanager
+def _without_signals(sender: Task) -> Iterator[None]:
+    """They were sent around the native body. A signal skips a sender that it has noted as unheard."""
+    muted = (signals.task_prerun, signals.task_postrun, signals.task_success, signals.task_failure)
+    for signal in muted:
+        signal.sender_receivers_cache[sender] = NO_RECEIVERS
+    try:
+        yield
+    finally:
+        for signal in muted:
+            signal.sender_receivers_cache.pop(sender, None)
 
 
 def _has_successor(error: Retry | Ignore) -> bool:

@@ -62,5 +62,14 @@ def _carrying_request(task: Task) -> Iterator[None]:
         _owner.reset(token)
 
 
+@contextmanager
+def as_current(task: Task, request: object) -> Iterator[None]:
+    """For a native task's body, which may share its thread with other jobs."""
+    with _carrying_request(task):
+        _state._task_stack.push(task)
+        task.request_stack.push(request)
+        yield
+
+
 def _owner_or_thread() -> Hashable:
     return _owner.get() or get_ident()

@@ -17,6 +17,7 @@ from shim.bridge.worker.results import WAIT, BackendWait
 from shim.core.interface.queue import Outcome
 from shim.interop.as_native import celery_task
 from shim.interop.runner import CeleryRunner
+from shim.interop.task_options import register_aliases
 
 if TYPE_CHECKING:
     from shim.bridge.protocols import BridgedApp
@@ -49,6 +50,7 @@ class BridgedRunner(CeleryRunner[BridgedCall]):
 
     def prepare(self) -> None:
         """A tracer notes the id of its process, so each child builds its own."""
+        register_aliases(self.app)  # Celery only logs an error in a receiver of `worker_init`.
         self.check_retention()
         _ = self.accept, self._unknown
 

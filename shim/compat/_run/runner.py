@@ -16,6 +16,7 @@ from shim.compat.utils.nodenames import default_nodename
 from shim.compat.utils.time import rate
 from shim.interop.as_native import celery_task
 from shim.interop.runner import CeleryRunner
+from shim.interop.task_options import register_aliases
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -34,6 +35,7 @@ _NEEDED_BY_JOBS = (
     "shim.compat.canvas._runtime.replace",
     "shim.compat.canvas._runtime.unlock",
     "shim.interop.decompress",
+    "shim.interop.typed.observer",
 )
 
 
@@ -56,6 +58,7 @@ class StandaloneRunner(CeleryRunner[StandaloneCall]):
         for name in _NEEDED_BY_JOBS:
             import_module(name)
         warn_if_monitoring_is_blind()
+        register_aliases(self.app)
         self.check_retention()
         _ = self.accept, self.app.backend, self.app.priorities.direction
         for task in list(self.app.tasks.values()):

@@ -29,6 +29,8 @@ class TaskContext:
     deadline: float | None = None
     """Seconds that this attempt has before `checkpoint()` raises."""
     aborted = False
+    is_inline = False
+    """Whether it runs in its sender's call, with no worker."""
 
     def __init__(self, id: str, name: str, attempt: int = 1, queue: str = "") -> None:
         self.id = id

@@ -1,5 +1,6 @@
 """Another task API that shares an app's queue and workers."""
 
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
@@ -10,7 +11,23 @@ if TYPE_CHECKING:
     from shim.core.model.effects import Effect
 
 
+class Observer(Protocol):
+    """What a guest does around one attempt of a native task. None of it raises."""
+
+    def begin(self) -> None: ...
+
+    def as_current(self) -> AbstractContextManager[None]:
+        """Around the body. It does not block."""
+
+    def succeeded(self, value: Any) -> None: ...
+
+    def raised(self, error: BaseException, will_retry: bool) -> None:
+        """Also for a failure with no `begin`, such as a lost worker's."""
+
+
 class Guest(Protocol):
+    def observer(self, attempt: "TaskContext") -> Observer | None: ...
+
     async def send(self, call: "Call[Any]") -> "Job[Any]":
         """Send a call or workflow, whose steps may be native, the guest's own, or both."""
 

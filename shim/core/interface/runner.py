@@ -3,6 +3,7 @@
 from shim.core.worker.attempt import UNKNOWN_TASK_PATIENCE, Attempt, Host, Interrupted, Runner, TimedOut
 from shim.core.worker.masked_logs import mask_logs_of
 from shim.core.worker.native import runner
+from shim.core.worker.native.databases import async_scope
 from shim.core.worker.native.inline import run_inline
 from shim.core.worker.native.waiters import Waiters
 
@@ -14,6 +15,7 @@ __all__ = [
     "Runner",
     "TimedOut",
     "Waiters",
+    "async_scope",
     "mask_logs_of",
     "run_inline",
     "runner",

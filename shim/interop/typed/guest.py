@@ -2,16 +2,22 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shim.core.interface.queue import Call, Delivery, Effect, Job, TaskContext
 from shim.interop.as_native import celery_task
-from shim.interop.typed.protocols import SendingApp
+from shim.interop.typed.protocols import SendingApp, TaskLibrary
 from shim.interop.typed.steps import is_by_name, is_native
+
+if TYPE_CHECKING:
+    from shim.interop.typed.observer import TaskSignals
 
 
 class CeleryGuest:
     """A call or workflow with a Celery task in it is sent as Celery's. Any other is left to the core."""
+
+    library: TaskLibrary
+    """Only the guest of `app.native` has it."""
 
     def __init__(self, app: SendingApp) -> None:
         self.app = app
@@ -52,6 +58,15 @@ class CeleryGuest:
         if not (parent := self.app.current_worker_task):
             return {}
         return {"root_id": parent.request.root_id or parent.request.id, "parent_id": parent.request.id}
+
+    def observer(self, attempt: TaskContext) -> "TaskSignals | None":
+        from shim.interop.typed.observer import TaskSignals
+
+        twin, running = self.app.tasks.get(attempt.name), self.app.current_worker_task
+        # In `apply` and eager mode the twin's own tracer has done all this.
+        if twin is None or (attempt.is_inline and running and running.request.id == attempt.id):
+            return None
+        return TaskSignals(twin, attempt, self.library)
 
     def has_task(self, name: str) -> bool:
         return celery_task(self.app, name) is not None

@@ -7,6 +7,7 @@ from shim.core.interface.queue import GATHER, App, Call, Job, Task, check_text, 
 from shim.interop import redis_url
 from shim.interop.typed.guest import CeleryGuest
 from shim.interop.typed.native_task import AsyncCeleryCalls, CeleryCalls, SyncCeleryCalls
+from shim.interop.typed.protocols import TaskLibrary
 from shim.interop.typed.twin import Declare, declare_twin
 
 R = TypeVar("R")
@@ -16,10 +17,11 @@ class NativeApp(App):
     task_classes = SyncCeleryCalls, AsyncCeleryCalls
     guest: CeleryGuest
 
-    def __init__(self, app: Any, declare: Declare) -> None:
+    def __init__(self, app: Any, declare: Declare, library: TaskLibrary) -> None:
         """`app` is compat's or Celery's."""
         super().__init__(redis_url.core_location(app.conf))
         self.guest, self._declare = CeleryGuest(app), declare
+        self.guest.library = library
 
     def on_declared(self, task: Task[..., Any]) -> None:
         assert isinstance(task, CeleryCalls)

@@ -7,6 +7,7 @@ from typing import Any, Self
 from shim.core.interface.queue import AsyncTask, Parameters, SyncTask, Task, codec, described
 from shim.interop.typed.options import for_native_task
 from shim.interop.typed.protocols import SendableTask
+from shim.interop.typed.typed_result import with_conversion
 
 Args = Sequence[Any] | None
 Kwargs = Mapping[str, Any] | None
@@ -59,9 +60,12 @@ class CeleryCalls(Task[..., Any]):
         args, kwargs, options = self.as_celery_call(args, kwargs, options or {})
         if method.startswith("delay"):
             if not options:  # The app's base class may override `delay` itself.
-                return getattr(self.twin, method)(*args, **kwargs)
+                return self._typed(getattr(self.twin, method)(*args, **kwargs))
             method = method.replace("delay", "apply_async")
-        return getattr(self.twin, method)(args, kwargs, *more, **options)
+        return self._typed(getattr(self.twin, method)(args, kwargs, *more, **options))
+
+    def _typed(self, result: Any) -> Any:
+        return with_conversion(result, self.signature.result)
 
     def delay(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._send("delay", args, kwargs, (), None)
@@ -99,7 +103,7 @@ class CeleryCalls(Task[..., Any]):
         return self._of_twin("chunks")(it, n)
 
     def AsyncResult(self, task_id: str, **kwargs: Any) -> Any:
-        return self._of_twin("AsyncResult")(task_id, **kwargs)
+        return self._typed(self._of_twin("AsyncResult")(task_id, **kwargs))
 
     def _of_twin(self, method: str) -> Any:
         return getattr(self.twin, method)

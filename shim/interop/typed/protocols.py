@@ -1,7 +1,9 @@
 """What typed calls use of a Celery app and its parts, whether they are compat's or Celery's."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from contextlib import AbstractContextManager
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol
 
 from shim.interop.protocols import CeleryApp, CeleryBackend, CeleryTask
 from shim.launch import StandaloneApp
@@ -56,3 +58,11 @@ class SendableTask(CeleryTask, Protocol):
 def is_on_celery(app: CeleryApp) -> bool:
     """Whether the app is real Celery's, so that a call may be on Celery's broker."""
     return not isinstance(app, StandaloneApp)
+
+
+class TaskLibrary(NamedTuple):
+    """What compat or Celery lends to a native task's run."""
+
+    signals: ModuleType
+    as_current: Callable[[Any, Any], AbstractContextManager[None]]
+    """Given a task and a request, it makes them the current ones of this context."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from shim.core.interface.pools import Slot, SlotSettings, SoloSlot, Supervisor, ThreadSlot
-from shim.interop.worker.async_scope import async_scope
+from shim.core.interface.runner import async_scope
 
 if TYPE_CHECKING:
     from shim.core.interface.pools import WorkerSettings

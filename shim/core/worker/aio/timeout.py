@@ -19,6 +19,8 @@ CANCEL_AGAIN_AFTER = 2.0
 
 TIMED: ContextVar["Watchdog | None"] = ContextVar("shim_watchdog", default=None)
 """The watchdog of the running code's attempt, if that has a timeout."""
+AROUND_THREAD_CALL: ContextVar[Callable[..., Any] | None] = ContextVar("shim_around_thread", default=None)
+"""It is given each function that the running code hands to the loop's default executor, and calls it."""
 
 
 class Lingering(TimedOut):
@@ -58,7 +60,7 @@ class Watchdog:
         attempt, token = self.attempt, None
         self._task = asyncio.current_task()
         if attempt.timeout:
-            _follow_thread_calls(self._task.get_loop())
+            follow_thread_calls(self._task.get_loop())
             token, attempt.active_at = TIMED.set(self), time.monotonic()
             self._check_timeout()
         attempt.stop = self._cancel
@@ -117,13 +119,15 @@ class Watchdog:
         raise TimedOut if ended else Lingering
 
 
-def _follow_thread_calls(loop: Any) -> None:
+def follow_thread_calls(loop: Any) -> None:
     """Unlike a default executor, this also sees other executors, and changes nothing for other code."""
     if getattr(loop.run_in_executor, "func", None) is not _run_in_executor:
         loop.run_in_executor = partial(_run_in_executor, loop.run_in_executor)
 
 
 def _run_in_executor(usual: Callable[..., Any], executor: Any, func: Callable[..., Any], *args: Any) -> Any:
+    if executor is None and (around := AROUND_THREAD_CALL.get()):
+        func = partial(around, func)
     watchdog = TIMED.get()
     submit = watchdog.thread_calls().submit if watchdog and watchdog.is_watching else usual
     return submit(executor, func, *args)

@@ -1,7 +1,7 @@
 """Runs a native task's own code: its hooks, and its body inside the middleware."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from shim.core.model.delivery import Fate
 from shim.core.payload import results
 from shim.core.worker.aio.timeout import Lingering
 from shim.core.worker.attempt import Attempt, Interrupted, TimedOut
+from shim.core.worker.native import databases
+from shim.core.worker.native.observed import ObservedBody
 
 # A job lost this often runs in a process of its own, so that it cannot take its neighbours with it.
 SUSPECT_LOSSES = 2
@@ -81,6 +83,11 @@ async def run(
 ) -> BodyEnding:
     """One attempt, from arguments that are still plain data."""
     try:
+        task.signature.check_shape(task.name, len(args), kwargs)
+    except TypeError as error:
+        fix = "Give the task a signature that takes this call, and replay its dead letter."
+        return raised(TypeError(f"{error} {fix}"), retryable=False)
+    try:
         attempt.args, attempt.kwargs = task.signature.arguments(args, kwargs)
     except PayloadError as error:
         return raised(error, retryable=False)
@@ -116,12 +123,12 @@ async def _perform(attempt: Attempt, task: Task[..., Any]) -> BodyEnding:
                 for middleware in host.app.middleware:
                     stack.enter_context(middleware.execute(attempt))
                 try:
-                    value = await host.run_body(attempt, function, task.is_async)
+                    value = await _run_body(attempt, task, function)
                 except BaseException as error:
-                    attempt.will_retry = _is_retryable(error, task) and attempt.attempt <= attempt.retries
+                    attempt.will_retry = _will_retry(attempt, task, error)
                     raise
         else:
-            value = await host.run_body(attempt, function, task.is_async)
+            value = await _run_body(attempt, task, function)
     except Lingering:
         return _lingering(task, f"{attempt.timeout:g}")
     except TimedOut:
@@ -136,6 +143,25 @@ async def _perform(attempt: Attempt, task: Task[..., Any]) -> BodyEnding:
         return BodyEnding(results.success(value))
     except PayloadError as error:
         return raised(error, retryable=False)
+
+
+def _run_body(attempt: Attempt, task: Task[..., Any], function: Callable[[], Any]) -> Awaitable[Any]:
+    guest = attempt.host.app.guest
+    if guest and (observer := guest.observer(attempt)):
+        observed = ObservedBody(attempt, observer, partial(_will_retry, attempt, task))
+        return observed.run(function, task.is_async)
+    return attempt.host.run_body(attempt, databases.tended(attempt, function), task.is_async)
+
+
+def _will_retry(attempt: Attempt, task: Task[..., Any], error: BaseException) -> bool:
+    return _is_retryable(error, task) and attempt.attempt <= attempt.retries
+
+
+async def tell_guest(attempt: Attempt, ending: BodyEnding) -> None:
+    """Of a failure that no body raised. It has heard of the others."""
+    guest = attempt.host.app.guest
+    if guest and ending.error and not ending.from_body and (observer := guest.observer(attempt)):
+        await attempt.host.call(databases.tended(attempt, observer.raised), ending.error, attempt.will_retry)
 
 
 def _is_the_workers_doing(error: BaseException, attempt: Attempt) -> bool:
@@ -161,7 +187,7 @@ async def run_hooks(attempt: Attempt, task: Task[..., Any], event: str, result: 
         try:
             if result:
                 attempt.result = task.signature.result(results.value_of(attempt.id, result))
-            await attempt.host.call(hook, attempt)
+            await attempt.host.call(databases.tended(attempt, hook), attempt)
         except BaseException as error:
             if _is_the_workers_doing(error, attempt):
                 raise Interrupted from None

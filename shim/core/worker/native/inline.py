@@ -71,6 +71,7 @@ class _Host:
 
 class _Attempt(Attempt):
     arrived: dict[str, bytes]
+    is_inline = True
 
     def report(self, percent: float, message: str | None, data: Any = None) -> None:
         """Nobody can be watching."""

@@ -125,6 +125,7 @@ class _Run:
             return await self.succeed(task, ending.result)
         attempt.will_retry = ending.retryable and attempt.attempt <= attempt.retries
         attempt.error_from_body = ending.from_body
+        await body.tell_guest(attempt, ending)
         return await (self.retry(task, ending) if attempt.will_retry else self.fail(ending))
 
     def read_options(self) -> None:
