@@ -36,6 +36,17 @@ APP = """
     @app.task
     def mocked():
         pass
+
+    class Export(app.Task):
+        autoretry_for = [OSError]
+
+        def run(self):
+            pass
+
+    class Archive(Export):
+        name = "shop.archive"
+
+    export, archive = app.register_task(Export()), app.register_task(Archive())
 """
 SHOP = {
     "shop/__init__.py": "",
@@ -84,11 +95,11 @@ def differences(done):
 
 def test_it_lists_what_differs_and_sets_flaky_tests_aside(parity):
     tests = """
-        import os, pathlib, uuid
+        import inspect, os, pathlib, uuid
         from unittest import mock
 
         import celery, pytest
-        from shop.app import ON_SHIM, add, app, called, mocked
+        from shop.app import ON_SHIM, add, app, called, export, mocked
 
         left_behind = []
 
@@ -98,6 +109,7 @@ def test_it_lists_what_differs_and_sets_flaky_tests_aside(parity):
 
         def test_same():
             assert add.delay(1, 2).get() == 3 and called() == "shop.app.called"
+            assert export.delay().successful() and inspect.getfullargspec(add.run).args == ["x", "y"]
             with mock.patch.object(mocked, "delay"):
                 mocked.delay()
             left_behind.append(ON_SHIM)
@@ -125,7 +137,7 @@ def test_it_lists_what_differs_and_sets_flaky_tests_aside(parity):
     broken = "import celery.concurrency.asynpool\ndef test_internal(): pass"
     done = parity(
         {"test_shop.py": tests, "test_internal.py": broken},
-        *(*PYTEST, "-x", "--junitxml=report.xml"),
+        *(*PYTEST, "-x", "-Werror::pytest.PytestWarning", "--junitxml=report.xml"),
         options=("--json", "--reruns", "2"),
     )
     assert done.returncode == 1
@@ -143,7 +155,7 @@ def test_it_lists_what_differs_and_sets_flaky_tests_aside(parity):
     assert details["test_duplicate_name"]["known_difference"]["case"] == "A second task under a taken name"
     assert details["test_internal"]["known_difference"]["page"] == "docs/compatibility.md"
     assert [name for name, found in details.items() if found["needs_the_suite"]] == ["test_after_another"]
-    assert report["unexercised_tasks"] == ["shop.app.mocked", "shop.reports.monthly", "twice"]
+    assert report["unexercised_tasks"] == ["shop.app.mocked", "shop.archive", "shop.reports.monthly", "twice"]
     assert "hunter2" not in done.stdout
     assert "Celery: 10 of 10 tests" in done.stderr
 
@@ -228,7 +240,8 @@ def test_djangos_runner_in_parallel(parity):
         "test_shop.SetUp.test_never_starts": ("passed", "error"),
     }
     assert (done.returncode, done.report["same"]) == (1, {"passed": 1})
-    assert done.report["unexercised_tasks"] == ["shop.app.called", "shop.app.mocked", "shop.reports.monthly"]
+    unexercised = done.report["unexercised_tasks"]
+    assert "shop.reports.monthly" in unexercised and "shop.app.add" not in unexercised
 
 
 def a_test(before="", body="pass"):

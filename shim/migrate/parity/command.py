@@ -51,7 +51,9 @@ class Command:
         }
         results = latest = self._run_once(side, label, instructions)
         for _ in range(_MOST_RESTARTS):
-            if not latest.outcomes or not (latest.was_cut_short or results.pending()):
+            # Django's parallel workers name their tests only as they reach them, so more may be left.
+            may_have_more = latest.lost_a_test and (only is None or len(results.outcomes) < len(only))
+            if not latest.outcomes or not (results.pending() or may_have_more):
                 break
             instructions["skip"] = [results.cases[name] for name in results.outcomes if name in results.cases]
             latest = self._run_once(side, f"{label}, the tests that are left", instructions)
@@ -119,7 +121,7 @@ class Command:
         self, process: "subprocess.Popen[bytes]", journal: BinaryIO, results: Results, progress: Progress
     ) -> None:
         """Read the journal until the command ends, loses a process or stalls."""
-        last_change, position = time.monotonic(), (0, 0)
+        last_change, steps = time.monotonic(), 0
         while True:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.2)
@@ -132,8 +134,8 @@ class Command:
                 return results.cut_short(crashed, "crashed")
             if has_ended:
                 return None
-            if position != (position := (len(results.outcomes), len(results.running))):
-                last_change = time.monotonic()
+            if results.steps != steps:
+                last_change, steps = time.monotonic(), results.steps
             elif time.monotonic() - last_change > self._timeout:
                 return results.cut_short(list(results.running), "timed out")
 

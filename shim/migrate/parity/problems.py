@@ -51,7 +51,7 @@ def problems_of_both(results: Mapping[Side, Results], same: Counter[str], any_di
     for side, run in results.items():
         outcomes = [*run.outcomes.values(), *run.groups.values()]
         if run.was_cut_short or run.pending():
-            message = f"The command did not get to the end of its tests on {SIDES[side]}'s side."
+            message = f"On {SIDES[side]}'s side, the command stalled or stopped before its end."
             problems.append(Problem(message, run.output))
         elif run.exit_code and not any(outcome.word in (*FAILURES, "xpassed") for outcome in outcomes):
             message = (

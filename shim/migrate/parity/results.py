@@ -42,6 +42,9 @@ class Results:
     exit_code: int = 0
     output: str = ""
     was_cut_short: bool = False
+    lost_a_test: bool = False
+    steps: int = 0
+    """How many times a test has started or finished."""
     _subtests: Counter[str] = field(default_factory=Counter)
 
     def add(self, event: Mapping[str, Any]) -> None:
@@ -52,8 +55,10 @@ class Results:
             case "started":
                 self.running[name] = event["pid"]
                 self._subtests[name] = 0
+                self.steps += 1
             case "finished":
                 self.running.pop(name, None)
+                self.steps += 1
             case "outcome":
                 self._record(name, event["outcome"])
             case "subtest":
@@ -77,7 +82,7 @@ class Results:
             self.outcomes[name] = Outcome(word)
 
     def cut_short(self, names: list[str], word: str) -> None:
-        self.was_cut_short = True
+        self.was_cut_short, self.lost_a_test = True, bool(names)
         self.outcomes.update(dict.fromkeys(names, Outcome(word)))
         self.running.clear()
 

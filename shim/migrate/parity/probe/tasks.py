@@ -5,55 +5,67 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import FunctionType, ModuleType
 from typing import Any
 from weakref import WeakSet
 
 from . import journal
 
-_watched: WeakSet[type] = WeakSet()
+_watched: WeakSet[object] = WeakSet()
 
 
 def watch(module: ModuleType) -> None:
-    """Celery binds every task to its app, however the task was declared."""
+    """Celery binds the class of every task that it registers, however the task was declared."""
     bind = module.Task.bind.__func__
 
     @functools.wraps(bind)
-    def bind_and_watch(task: type[Any], app: object) -> object:
-        if isinstance(task.name, str) and not task.__module__.startswith("celery."):
-            journal.note("task", task.name)
-            if task not in _watched:
-                _watched.add(task)
-                _watch_body(task)
-        return bind(task, app)
+    def bind_and_watch(kind: type[Any], app: Any) -> object:
+        if not kind.__module__.startswith("celery."):
+            for task in list(getattr(app, "_tasks", {}).values()):
+                if type(task) is kind:
+                    _watch_task(task)
+        return bind(kind, app)
 
     module.Task.bind = classmethod(bind_and_watch)
 
 
-def _watch_body(task: type[Any]) -> None:
+def _watch_task(task: Any) -> None:
+    journal.note("task", task.name)
     declared = inspect.getattr_static(task, "run")
-    is_static = isinstance(declared, staticmethod)
-    body = declared.__func__ if is_static else declared
-    if not isinstance(body, FunctionType):
-        body, is_static = task.run, True
-    watched = _noting(task.name, body)
+    body = declared.__func__ if isinstance(declared, staticmethod) else declared
+    if not isinstance(body, FunctionType) or body in _watched:
+        return
+    if "run" in vars(task):  # `autoretry_for` has wrapped it.
+        task.run = _noting(body, task.name)
+        return
+    # The class keeps the body, so that a test which patches it there still has its way.
+    watched = _noting(body, None) if body is declared else staticmethod(_noting(body, task.name))
     for attribute in ("run", "__wrapped__"):
         if inspect.getattr_static(task, attribute, None) is declared:
-            setattr(task, attribute, staticmethod(watched) if is_static else watched)
+            setattr(type(task), attribute, watched)
 
 
-def _noting(name: str, body: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(body)
+def _noting(body: Callable[..., Any], name: str | None) -> Callable[..., Any]:
+    """Without a name it is a method, which several tasks may share."""
+
+    def note(args: tuple[Any, ...]) -> None:
+        if isinstance(ran := name or (args and getattr(args[0], "name", None)), str):
+            journal.note("exercised", ran)
+
     def run(*args: object, **kwargs: object) -> object:
-        journal.note("exercised", name)
+        note(args)
         return body(*args, **kwargs)
 
-    @functools.wraps(body)
     async def run_async(*args: object, **kwargs: object) -> object:
-        journal.note("exercised", name)
+        note(args)
         return await body(*args, **kwargs)
 
-    return run_async if inspect.iscoroutinefunction(body) else run
+    watched = functools.wraps(body)(run_async if inspect.iscoroutinefunction(body) else run)
+    with suppress(NameError):  # Python 3.14 evaluates the annotations here.
+        vars(watched)["__signature__"] = inspect.signature(body)
+    _watched.add(watched)
+    return watched
 
 
 def register_the_rest() -> None:
