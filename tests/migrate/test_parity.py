@@ -162,7 +162,7 @@ def test_it_lists_what_differs_and_sets_flaky_tests_aside(parity):
 
 def test_swapped_imports_are_real_celerys_on_its_side_with_xdist(parity):
     tests = """
-        import os, pathlib
+        import os, pathlib, subprocess
         from shim import celery_alias
         import celery.exceptions
         from shim.compat import Celery, exceptions
@@ -173,6 +173,7 @@ def test_swapped_imports_are_real_celerys_on_its_side_with_xdist(parity):
             assert Celery is celery.Celery and exceptions is celery.exceptions
             assert isinstance(add.delay(1, 2), EagerResult)
             pathlib.Path(os.environ["SEEN"], EagerResult.__module__).touch()
+            assert celery.SERIES in subprocess.check_output(["shim", "-A", "shop.app", "report"], text=True)
     """
     seen = Path("..", f"{Path.cwd().name}-seen").resolve()
     seen.mkdir()
@@ -204,6 +205,7 @@ def test_the_tests_after_a_crash_are_still_compared(parity):
 
 def test_djangos_runner_in_parallel(parity):
     tests = """
+        import os
         from django.test import SimpleTestCase
         from django.test.runner import DiscoverRunner
         from shop.app import ON_SHIM, add
@@ -218,6 +220,11 @@ def test_djangos_runner_in_parallel(parity):
             def test_b_same(self):
                 with self.subTest(unpicklable=lambda: 0):
                     self.assertEqual(add.delay(1, 2).get(), 3)
+
+        class Crash(SimpleTestCase):
+            def test_takes_its_worker_down(self):
+                if ON_SHIM:
+                    os._exit(1)
 
         class SetUp(SimpleTestCase):
             @classmethod
@@ -236,6 +243,7 @@ def test_djangos_runner_in_parallel(parity):
         DJANGO_TEST_PROCESSES="2",
     )
     assert differences(done) == {
+        "test_shop.Crash.test_takes_its_worker_down": ("passed", "crashed"),
         "test_shop.Plain.test_a_differs": ("passed", "failed"),
         "test_shop.SetUp.test_never_starts": ("passed", "error"),
     }
