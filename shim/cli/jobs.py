@@ -66,7 +66,7 @@ def list_jobs(subject: Subject, wanted: Filter, options: argparse.Namespace) -> 
 
 def _table(rows: Sequence[Row], now: float) -> str:
     return table(
-        ["id", "state", "when", "queue", "call", "reason" if any(row.reason for row in rows) else ""],
+        ["id", "state", "when", "queue", "call", "reason" if any(row.note for row in rows) else ""],
         [
             [
                 row.id,
@@ -74,7 +74,7 @@ def _table(rows: Sequence[Row], now: float) -> str:
                 relative(row.at, now) if row.at else "",
                 row.queue,
                 row.name + cut(row.arguments, 40),
-                cut(row.reason, 80),
+                cut(row.note, 120),
             ]
             for row in rows
         ],
@@ -87,13 +87,14 @@ def _render(found: Detail, now: float) -> str:
         "id": job.id,
         "task": job.name,
         "arguments": job.arguments,
+        "key": job.line_key,
         "state": job.state,
         "when": job.at and f"{timestamp(job.at)} ({relative(job.at, now)})",
         "queue": job.queue,
         "worker": job.worker,
         "attempt": str(job.attempt),
         "parent": job.parent,
-        "waits for": inputs and f"{inputs.left:,} more of the steps before it",
+        "waits for": job.waits_for or (inputs and f"{inputs.left:,} more of the steps before it"),
         "progress": progress and f"{progress['percent']:.0f}% {progress['message'] or ''}",
         "reason": job.reason,
         "result": found.result or found.result_note,

@@ -10,7 +10,7 @@ from typing import Any
 from shim import App, BrokerError
 from shim.cli.apps import load_app, load_native
 from shim.cli.arguments import duration, parser_for, whole_number
-from shim.cli.output import printable, table
+from shim.cli.output import Cell, printable, table
 from shim.contrib.monitor.labels import counted, cut, span
 from shim.contrib.monitor.snapshot import Snapshot, snapshot
 from shim.core.interface.queue import fleet
@@ -142,6 +142,9 @@ def _render(state: Snapshot, online: set[str], problems: list[str]) -> str:
             :20
         ]
     ]
+    keys: list[list[Cell]] = [
+        [cut(each.key, 40), each.task, each.waiting, each.waits_for] for each in state.busiest_keys
+    ]
     hidden = sum(worker.busy for worker in state.workers) - len(running)
     notes = [
         *([f"{hidden:,} more are running. See: shim jobs --state running"] if hidden else ()),
@@ -153,6 +156,7 @@ def _render(state: Snapshot, online: set[str], problems: list[str]) -> str:
     ]
     parts = [
         table(["queue", *counts, "oldest"], queues) if queues else "",
+        table(["busiest key", "task", "waiting", "waits for"], keys) if keys else "",
         table(["worker", "pool", "busy", "up", "queues"], workers) if workers else "",
         table(["running", "call", "worker", "for"], running) if running else "",
         "\n".join(map(printable, notes)),

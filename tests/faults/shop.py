@@ -8,6 +8,9 @@ import signal
 import time
 from pathlib import Path
 
+KEYED = {"in_order": {"key": "key", "ordered": True}, "limited": {"key": "key", "concurrency": 2}}
+"""Only a worker with SHOP_KEYS has these tasks, so that other tests run in a namespace without rules."""
+
 
 def build_tasks(folder, send):
     def note(event, tag):
@@ -64,7 +67,14 @@ def build_tasks(folder, send):
     def new(tag):
         return work(tag)
 
+    def in_order(tag, seconds, key):
+        return work(tag, seconds)
+
+    def limited(tag, seconds, key):
+        return work(tag, seconds)
+
     tasks = [work, solve, solve_until, hold, tidy_up, die, collect, send_later]
+    tasks += [in_order, limited] if os.environ.get("SHOP_KEYS") else []
     return [*tasks, *([new] if os.environ.get("SHOP_NEW_RELEASE") else [])]
 
 
@@ -76,7 +86,7 @@ def build_native(url, folder):
 
     app = App(url)
     for function in build_tasks(folder, send):
-        app.task(name=f"native.{function.__name__}")(function)
+        app.task(name=f"native.{function.__name__}", **KEYED.get(function.__name__, {}))(function)
     return app
 
 
@@ -89,6 +99,8 @@ def build_compat(url, backend, folder):
     app = Celery("shop", broker=url, backend=backend, set_as_current=False)
     for function in build_tasks(folder, send):
         name, declare = function.__name__, functools.partial(app.task, shared=False, lazy=False)
+        if name in KEYED:
+            declare = functools.partial(declare, shim_options=KEYED[name])
         declare(name=f"early.{name}")(function)
         declare(name=f"late.{name}", acks_late=True, reject_on_worker_lost=True)(function)
     return app

@@ -53,7 +53,17 @@ SITES = {
     "bridged": {"kind": "late", "bridged": True},
     "br. solo": {"kind": "early", "pool": "solo", "bridged": True},
 }
-FAULTS = ("lost", "stranded", "doubled without cause", "early jobs run twice", "unharmed workers reaped")
+FAULTS = (
+    "lost",
+    "stranded",
+    "doubled without cause",
+    "early jobs run twice",
+    "unharmed workers reaped",
+    "started out of order",
+    "started past a limit",
+)
+LIMITS = {"in_order": 1, "limited": 2}
+WITH_KEYS = {"SHOP_KEYS": "1"}
 
 
 class Soak:
@@ -62,6 +72,7 @@ class Soak:
     def __init__(self, site, proxy, count, seed):
         self.site, self.proxy, self.count, self.seed = site, proxy, count, seed
         self.sent = []
+        self.keyed = collections.defaultdict(list)
         self.solvers = set()
         self.harms = collections.defaultdict(list)
         self.report = collections.Counter()
@@ -71,7 +82,7 @@ class Soak:
         site = self.site
         drops = random.Random(f"drop {self.seed} {site}")
         self.proxy.drops = lambda request: drops.random() < DROP_RATE
-        witness = site.worker(2)
+        witness = site.worker(2, env=WITH_KEYS)
         with ThreadPoolExecutor(1) as pool:
             harming = pool.submit(self._harm, random.Random(f"harm {self.seed} {site}"))
             try:
@@ -109,6 +120,11 @@ class Soak:
                     job = site.send("solve", last, SOLVER_SECONDS)
                     self.solvers.add(last)
                     self.report["jobs that held the GIL"] += 1
+                elif dice.random() < 0.3:
+                    task, key = dice.choice(list(LIMITS)), dice.choice("aab")
+                    job = site.send(task, last, dice.random() / 50, key)
+                    self.keyed[task, key].append(last)
+                    self.report["jobs with a key"] += 1
                 else:
                     job = site.send("work", last, dice.random() / 200, delay=dice.choice([None] * 9 + [1]))
             except BrokerError:
@@ -118,7 +134,7 @@ class Soak:
                 self.report["jobs"] += size
 
     def _harm(self, dice):
-        victim = self.site.worker(3)
+        victim = self.site.worker(3, env=WITH_KEYS)
         while not self._over.wait(dice.uniform(0.5, 4)):
             harm, began = dice.choice(HARMS), time.monotonic()
             children = psutil.Process(victim.pid).children() if self.site.forks else []
@@ -142,7 +158,7 @@ class Soak:
             self.harms[victim.pid].append((began, time.monotonic()))
             self.report[harm] += 1
             if victim.popen.poll() is not None:
-                victim = self.site.worker(3)
+                victim = self.site.worker(3, env=WITH_KEYS)
 
     def _account(self):
         site, report = self.site, self.report
@@ -173,6 +189,23 @@ class Soak:
             report["doubled without cause"] += (
                 sum(not self._was_harmed(start, solving) for start in starts) > 1
             )
+        self._check_keys(solving)
+
+    def _check_keys(self, solving):
+        """A worker that is frozen or cut off may start a job late, or run it on after it was recovered."""
+        events = [(each, 1) for each in self.site.events()] + [(each, -1) for each in self.site.events("end")]
+        events.sort(key=lambda pair: pair[0].at)
+        for (task, _), tags in self.keyed.items():
+            places, latest, running = {tag: place for place, tag in enumerate(tags)}, 0, set()
+            for event, change in (pair for pair in events if pair[0].tag in places):
+                if change < 0:
+                    running.discard((event.tag, event.worker))
+                    continue
+                if not self._was_harmed(event, solving):
+                    self.report["started out of order"] += task == "in_order" and places[event.tag] < latest
+                    self.report["started past a limit"] += len(running) >= LIMITS[task]
+                    running.add((event.tag, event.worker))
+                latest = max(latest, places[event.tag])
 
     def _lasting_keys(self):
         """Once the dead are reaped and the live workers have left. The namespace's format stays."""

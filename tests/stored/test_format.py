@@ -30,8 +30,9 @@ from tests.support.waiting import wait_until
 FIXTURES = sorted(copies.FOLDER.glob("format-*.json"))
 STATES = {
     "succeeded": "n-succeeded n-arrived n-booked c-succeeded c-arrived",
-    "queued": "n-queued n-expired n-awaited n-doomed n-throttled c-queued c-chain c-awaited",
+    "queued": "n-queued n-expired n-awaited n-doomed c-queued c-chain c-awaited",
     "scheduled": "n-scheduled n-retrying c-scheduled c-retrying",
+    "throttled": "n-throttled",
     "blocked": "n-blocked",
     "lost": "n-running c-running-early c-running-late",
     "aborted": "n-aborted c-aborted",
@@ -189,6 +190,9 @@ def assert_has_every_documented_key(fixture, added_since=()):
         "reply:TOKEN",  # Only its asker reads it.
         "lanes:WORKER",  # Only its worker does.
         "fenced:WORKER",  # The same.
+        "selected",  # A worker makes these again.
+        "selection:NAME",
+        "ready:NAME",
         "unswept",  # It lasts for a few exchanges.
         "journal:CONSUMER",  # These come and go with the moment at which workers are killed.
         "orphans",

@@ -112,6 +112,7 @@ def _live(scan: Scan, wanted: Filter) -> Row | None:
     run, everything = scan.app.store.run, search.TextFilter()
     for state, delivery in run(queries.deliveries(wanted.ids[0], with_aborted=True)):
         row = rows.of_job(scan.app, Match(delivery.key, state, None, "", delivery))
+        scan.waits.explain([row])
         holders = {"running": scan.running, "lost": scan.lost}.get(state)
         if holders and (held := next(holders(everything, wanted), None)):
             row.at, row.worker, row.reason = held.at, held.worker, held.reason

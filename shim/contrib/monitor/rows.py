@@ -21,6 +21,7 @@ from shim.core.interface.queue import (
     codec,
     dead_letters,
     described,
+    line_key,
     masking,
 )
 
@@ -46,6 +47,9 @@ class Row:
     reason: str = ""
     traceback: str = ""
     parent: str = ""
+    waits_for: str = ""
+    """Why a queued or throttled job has not started."""
+    line_key: str | None = field(default=None, repr=False)
     key: bytes = field(default=b"", repr=False)
     links: set[str] = field(default_factory=set, repr=False)
     """Jobs that share one of these are in the same workflow."""
@@ -65,8 +69,14 @@ class Row:
         """Redis gives it in whole milliseconds, so quick jobs in a row may share one."""
         return round(self.at - (self.took or 0), 3)
 
+    @property
+    def note(self) -> str:
+        """The one line that a list shows about it."""
+        return ". ".join(filter(None, [self.reason, self.waits_for and f"Waits for {self.waits_for}"]))
+
     def plain(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        shown = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        return {**shown, "key": self.line_key}
 
 
 def of_job(app: App, found: Match, worker: str = "") -> Row:
@@ -77,6 +87,7 @@ def of_job(app: App, found: Match, worker: str = "") -> Row:
     state = _state(job, found.state)
     row = Row(job.id, job.name, job.queue, state, found.since or job.due, job.attempt, worker=worker)
     row.key, row.reason = found.key, found.reason or _FATES.get(job.fate, "")
+    row.line_key = line_key.decode(job.line_key) if job.line_key else None
     if job.deferred_since and not row.reason:
         row.reason = "No worker that took it knows this task"
     _link(row, job.member_of[0] if job.member_of else "", job.waits_on or "")

@@ -13,6 +13,7 @@ import msgpack
 
 from shim.contrib.monitor import rows
 from shim.contrib.monitor.rows import Row
+from shim.contrib.monitor.waits import Waits
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import (
     App,
@@ -37,7 +38,7 @@ class Filter:
     """A name or a glob."""
     queue: str = ""
     text: str = ""
-    """Part of the id, name, shown arguments, reason or traceback."""
+    """Part of the id, name, key, shown arguments, reason or traceback."""
     ids: Sequence[str] = ()
     since: float = 0.0
 
@@ -69,7 +70,7 @@ class Filter:
             if self.state
             else row.state != "retrying" and (row.state != "lost" or bool(row.key))
         )
-        texts = (row.id, row.name, row.arguments, row.reason, row.traceback)
+        texts = (row.id, row.name, row.arguments, row.reason, row.traceback, row.line_key or "")
         return is_wanted and row.at >= self.since and any(self.text in text for text in texts)
 
 
@@ -92,6 +93,7 @@ class Scan:
 
     def __init__(self, app: App, seconds: float = math.inf) -> None:
         self.app = app
+        self.waits = Waits(app)
         self.looked_at = 0
         self.out_of_time = False
         self._deadline = time.monotonic() + seconds
@@ -105,10 +107,13 @@ class Scan:
     ) -> Iterator[Row]:
         for page in find_jobs(self.app.store, place, name, text_filter, enough):
             self.looked_at += page.looked_at
+            matched = []
             for found in page.found:
                 job, job_id = found.delivery, found.key.partition(b"\t")[0].decode(errors="replace")
                 if wanted.may_match(job_id, job.name if job else "", job.queue if job else ""):
-                    yield rows.of_job(self.app, found, worker)
+                    matched.append(rows.of_job(self.app, found, worker))
+            self.waits.explain(matched)
+            yield from matched
             if not page.is_last and self.is_late():
                 return
 
@@ -138,6 +143,7 @@ class Scan:
         for row in self.place("scheduled", "", text_filter, wanted, enough):
             if row.state == "scheduled" and row.at <= now:
                 row.state = "queued"
+                self.waits.explain([row])
             elif wanted.state == "queued":
                 return
             yield row
@@ -148,7 +154,7 @@ class Scan:
                 yield from self.place("ready", queue, text_filter, wanted, enough)
         if wanted.state in ("", "queued", "scheduled") and not self.out_of_time:
             yield from self.overdue(text_filter, wanted, enough)
-        if wanted.state in ("", "blocked", "throttled"):
+        if wanted.state in ("", "queued", "blocked", "throttled"):
             yield from self.place("parked", "", text_filter, wanted, enough)
 
     def attempts(

@@ -6,6 +6,7 @@ from typing import Any
 
 from shim.contrib.monitor import letters, rows
 from shim.contrib.monitor.rows import Row
+from shim.contrib.monitor.waits import BusyKey, Waits
 from shim.core.interface.queue import App, QueueSize, dead_letters, fleet, queries, search
 
 _MOST_SHOWN = 10
@@ -48,6 +49,7 @@ class Snapshot:
     trimmed: list[letters.Trimmed]
     overflowed: float
     """When a letter was last trimmed for size, or 0."""
+    busiest_keys: list[BusyKey]
 
     @property
     def trim_note(self) -> str:
@@ -61,7 +63,8 @@ class Snapshot:
             "trimmed_by_task": [*map(asdict, self.trimmed)],
         }
         dead = {"dead": self.dead, "without_verdict": self.without_verdict, **trimmed}
-        return {"now": self.now, "queues": queues, "workers": workers, **dead}
+        keys = [*map(asdict, self.busiest_keys)]
+        return {"now": self.now, "queues": queues, "workers": workers, "busiest_keys": keys, **dead}
 
 
 def snapshot(app: App) -> Snapshot:
@@ -92,4 +95,5 @@ def snapshot(app: App) -> Snapshot:
         dead.without_verdict,
         trimmed,
         dead.overflowed_ms / 1000,
+        Waits(app).busiest(),
     )

@@ -14,7 +14,7 @@ from shim.core.api.task_names import NameGuard, Origin
 from shim.core.api.workflow import GATHER, Call, Gather, Step, converter, require_call, several
 from shim.core.durations import Duration, seconds
 from shim.core.loops import is_loop_running
-from shim.core.model import effects, masking, outcome, selection
+from shim.core.model import effects, line_key, masking, outcome, selection
 from shim.core.model.delivery import Delivery, Fate
 from shim.core.model.distribution import Distribution
 from shim.core.model.effects import (
@@ -41,7 +41,18 @@ from shim.core.model.outcome import Outcome
 from shim.core.model.retention import Retention, suggests_verdict
 from shim.core.model.rule import NO_RULE, Rate, Rule
 from shim.core.model.selection import Selection
-from shim.core.ops import dead_letters, fleet, history, queries, search, tables, topics, transfer, transitions
+from shim.core.ops import (
+    dead_letters,
+    fleet,
+    history,
+    lines,
+    queries,
+    search,
+    tables,
+    topics,
+    transfer,
+    transitions,
+)
 from shim.core.ops.dead_letters import DeadLetter
 from shim.core.ops.fleet import roster
 from shim.core.ops.history import Entry, Times, Totals
@@ -142,6 +153,8 @@ __all__ = [
     "fleet",
     "history",
     "is_loop_running",
+    "line_key",
+    "lines",
     "log_outage",
     "masking",
     "new_packer",

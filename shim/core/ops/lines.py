@@ -1,6 +1,6 @@
 """Rules, and the jobs that wait in lines under them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from shim.core.durations import milliseconds
@@ -20,6 +20,26 @@ class LineSize(NamedTuple):
     oldest_wait: float
 
 
+class Hold(NamedTuple):
+    """What keeps a job in its line. `reads/waits.lua` lists the causes."""
+
+    cause: str
+    limit: int
+    period: float
+    first: str
+    """The id of the job that an ordered key's others wait behind."""
+
+
+class Backlog(NamedTuple):
+    task: str
+    key: str
+    """In the stored form."""
+    waiting: int
+    queue: str
+    last: bytes
+    """The delivery at the back of its longest line, which is in that queue."""
+
+
 def publish(worker: str, lease: float, rules: Mapping[str, Rule]) -> Steps[None]:
     """Say which tasks the worker has, and under what rules."""
     pairs = (part for name, rule in rules.items() for part in (name, rule.encode()))
@@ -34,6 +54,22 @@ def sizes() -> Steps[list[LineSize]]:
     return [
         LineSize(task.decode(), queue.decode(), waiting, ready, oldest / 1000)
         for task, queue, waiting, ready, oldest in (yield Script("line_sizes"))
+    ]
+
+
+def holds(keys: Sequence[bytes]) -> Steps[list[Hold]]:
+    found: list[Hold] = []
+    for start in range(0, len(keys), transitions.BATCH):
+        page = yield Script("waits", keys[start : start + transitions.BATCH])
+        found += (Hold(cause.decode(), limit, ms / 1000, first.decode()) for cause, limit, ms, first in page)
+    return found
+
+
+def busiest(most: int) -> Steps[list[Backlog]]:
+    """The keys with the most waiting jobs."""
+    return [
+        Backlog(task.decode(), key.decode(), waiting, queue.decode(), last)
+        for task, key, waiting, queue, last in (yield Script("busiest", (most,)))
     ]
 
 

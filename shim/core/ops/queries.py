@@ -196,6 +196,10 @@ def running(worker: str) -> Steps[list[Running]]:
     ]
 
 
+def paused() -> Steps[set[str]]:
+    return {queue.decode() for queue in (yield Command(("SMEMBERS", Key("paused"))))}
+
+
 def revoked() -> Steps[list[str]]:
     """The ids that have a revoke mark."""
     ids = yield Command(("ZRANGEBYSCORE", Key("revoked"), int((yield from now()) * 1000), "+inf"))

@@ -1,7 +1,7 @@
 -- Reply: {task, queue, jobs in lines, how many of them could start now, ms that the oldest of those has waited}
 --        for each task, queue and rank that has any.
 -- flags: no-writes
--- include: lines
+-- include: worker_rates
 
 -- Only a worker fires timers, so a key whose rate has room again may not be offered yet.
 local unoffered = {}
@@ -15,16 +15,6 @@ for _, timer in ipairs(call('ZRANGEBYSCORE', TIMERS, '-inf', now_text, 'LIMIT', 
       unoffered[task.total .. where] = (unoffered[task.total .. where] or 0) + more
     end
   end
-end
-
-local function room_among_workers(task)
-  if task.rule.own.starts == 0 then return UNBOUNDED end
-  local room, has_worker = 0, false
-  for _, worker in ipairs(call('ZRANGEBYSCORE', WORKERS, now_text, '+inf')) do
-    local own = call('HGET', WORKER_RULES .. worker, task.name)
-    if own then room, has_worker = room + room_under(parse_rule(own).own, task.name .. ' ' .. worker), true end
-  end
-  return has_worker and room or UNBOUNDED
 end
 
 local function oldest_wait(task, where)
