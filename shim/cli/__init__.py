@@ -25,6 +25,7 @@ COMMANDS = {
     "parity": "run your tests on Celery and on shim, and list those that differ",
     "swap": "rewrite Celery imports, or undo that",
     "route": "show or change which side runs a task",
+    "rollout": "move tasks to shim step by step, and back if they do worse",
     "drain": "move what is left in Celery's queues",
     "exec": "run a program with `celery` meaning shim.compat, or with its apps bridged",
 }
@@ -117,6 +118,8 @@ def _load_command(name: str) -> Callable[[list[str], str | None], int]:
             from shim.cli.swap import main
         case "route":
             from shim.cli.route import main
+        case "rollout":
+            from shim.cli.rollout import main
         case "drain":
             from shim.cli.drain import main
         case "exec":

@@ -28,7 +28,7 @@ def main(argv: list[str], app_path: str | None) -> int:
         return list_jobs(subject, wanted, options)
 
     found = search(subject.native, wanted, options.limit or math.inf)
-    count, sentence = letters.settle(subject.native, options.action, found.rows)
+    count, sentence = letters.settle(subject, options.action, found.rows)
     if options.json:
         print_json({f"{options.action}ed": count, "ids": [row.id for row in found.rows]})
     else:

@@ -3,12 +3,18 @@
 import argparse
 import dataclasses
 import json
+from collections import Counter
 
+from shim import App, ConfigError
 from shim.bridge.ops import routes, set_route
+from shim.bridge.ops.next_steps import before_the_bridge, installed_celery
 from shim.bridge.ops.overview import Overview, TaskRow, overview
+from shim.cli.apps import load_app
 from shim.cli.output import printable, table
 from shim.cli.subjects import load_with_tasks
 from shim.contrib.monitor.labels import counted
+
+_MOST_ROUTES = 20
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,6 +38,9 @@ def main(argv: list[str], app_path: str | None) -> int:
     if options.forget and (options.target or options.pattern is None):
         parser.error("--forget takes a pattern, and no target")
     percent = None if options.target is None else routes.percent_of(options.target)
+    loaded = load_app(app_path)
+    if not (isinstance(loaded, App) or hasattr(type(loaded), "native") or hasattr(loaded, "native")):
+        raise ConfigError(f"{app_path!r} is Celery's own app. {before_the_bridge(installed_celery())}")
     app = load_with_tasks(app_path)
     if percent is None and not options.forget:
         view = overview(app)
@@ -82,8 +91,14 @@ def _render(view: Overview) -> str:
         names = sorted({name for task in view.tasks for name in getattr(task, side).workers})
         facts.append(f"Workers on {side}: {', '.join(names) or 'none'}")
     if view.routes:
-        chosen = (f"{pattern} -> {_target(share)}" for pattern, share in view.routes.items())
-        facts.append(f"Routes: {', '.join(chosen)}")
+        chosen = [f"{pattern} -> {_target(share)}" for pattern, share in view.routes.items()]
+        more = f", and {len(chosen) - _MOST_ROUTES} narrower ones" if chosen[_MOST_ROUTES:] else ""
+        facts.append(f"Routes: {', '.join(chosen[-_MOST_ROUTES:])}{more}")
+    for rollout in view.rollouts:
+        counts = Counter(task.state for task in rollout.tasks.values())
+        facts.append(
+            f"Rollout of {rollout.pattern}: {', '.join(f'{counts[each]} {each}' for each in counts)}"
+        )
     headings = ["task", "goes to", "because", "workers", "waiting", "succeeded", "failed"]
     parts = [
         table(headings, [_row(task) for task in view.tasks]),

@@ -3,7 +3,11 @@ import uuid
 import pytest
 
 pytest.register_assert_rewrite(
-    "tests.bridge.crossing", "tests.bridge.moving", "tests.bridge.rehearsal", "tests.bridge.stranding"
+    "tests.bridge.crossing",
+    "tests.bridge.moving",
+    "tests.bridge.rehearsal",
+    "tests.bridge.stranding",
+    "tests.bridge.trial",
 )
 
 from tests.bridge.deployment import Site  # noqa: E402

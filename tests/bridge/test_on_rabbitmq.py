@@ -8,6 +8,7 @@ from tests.bridge.deployment import PURE, STANDALONE
 from tests.bridge.guide import Shell
 from tests.bridge.moving import TestMoving, TestRehearsal
 from tests.bridge.stranding import TestStranding
+from tests.bridge.trial import Trial
 from tests.interop.test_bindings import assert_routes_as
 from tests.support.celery_versions import needs
 from tests.support.rabbitmq import RabbitServer
@@ -27,7 +28,7 @@ app.conf.broker_transport_options = {"confirm_publish": True}
 
 @pytest.fixture(scope="module")
 def new_broker_url(tmp_path_factory):
-    with RabbitServer(tmp_path_factory.mktemp("rabbitmq"), vhosts=18) as server:
+    with RabbitServer(tmp_path_factory.mktemp("rabbitmq"), vhosts=19) as server:
         yield server.new_url
 
 
@@ -78,3 +79,7 @@ def test_a_standalone_job_goes_back_to_a_queue_that_does_not_exist_yet(site):
     assert "1 waiting job went back" in site.shim("route", "*", "celery", mode=STANDALONE)
     site.worker("celery", mode=PURE, queues="new")
     assert site.sides("back") == ["celery"]
+
+
+def test_a_rollout_judges_each_task_by_itself(site):
+    Trial(site).judge_three()

@@ -71,6 +71,7 @@ async def test_every_call_of_every_script_that_writes_may_lose_its_reply(server,
     assert await app.store.arun(transfer.import_jobs(pairs)) == [True, False]
     assert await app.store.arun(tables.read("imported")) == {"jobs": "1"}
     await app.store.arun(transfer.expire_marks(["digest"], 1))
+    assert await app.store.arun(tables.update({("imported", "jobs"): "1"}, {("imported", "jobs"): "2"}))
     assert await app.store.arun(transitions.enqueue([Add("sums", "staged", 1, 60)] * 1000))
     assert await app.store.arun(tables.read("sums")) == {"staged": "1000"}
 

@@ -9,11 +9,13 @@ from itertools import islice
 from kombu.exceptions import DecodeError
 
 from shim.bridge.ops import broker, presence, routes
+from shim.bridge.ops.next_steps import Position, installed_celery, next_steps
+from shim.bridge.ops.rollout import state
+from shim.compat._mode import select
 from shim.core.errors import ShimError
 from shim.core.interface.queue import Delivery, history, queries, tables, transfer
-from shim.interop import messages
+from shim.interop import durability, messages
 from shim.interop.backlog.redis_lists import CeleryLists
-from shim.interop.bindings import is_broadcast
 from shim.interop.protocols import CeleryApp
 
 LOOKED_AT = 20_000
@@ -51,6 +53,7 @@ class Overview:
     routes: dict[str, int]
     tasks: list[TaskRow] = field(default_factory=list)
     queues: list[QueueRow] = field(default_factory=list)
+    rollouts: list[state.Rollout] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
 
 
@@ -103,7 +106,24 @@ def overview(app: CeleryApp) -> Overview:
         view.advice.append(
             f"{chords['standalone']} jobs are in chords that only a standalone worker finishes."
         )
-    view.advice += _next_steps(view, table, shim.workers, celery.workers, chords["celery"])
+    view.rollouts, now = run(state.read_all()), run(queries.now())
+    is_moving = any(row.percent < 100 for row in view.tasks)
+    position = Position(
+        table,
+        shares={row.name: row.percent for row in view.tasks},
+        unserved=[row.name for row in view.tasks if not row.shim.workers],
+        shim=shim.workers,
+        celery=celery.workers,
+        rollouts=view.rollouts,
+        now=now,
+        celery_version=installed_celery(),
+        is_bridged=select.is_bridged(),
+        is_on_redis=broker.is_redis(app),
+        left_on_celery=None if celery.by_queue is None else celery.by_queue.total(),
+        chord_members=chords["celery"],
+        refusal=durability.refusal(app) if is_moving else None,
+    )
+    view.advice += next_steps(position)
     return view
 
 
@@ -175,40 +195,3 @@ def _warnings(view: Overview, exports: int) -> list[str]:
     if max(sum(row.shim for row in view.queues), sum(row.celery or 0 for row in view.queues)) > LOOKED_AT:
         found.append(f"The counts by task cover {LOOKED_AT:,} waiting jobs a side. Those by queue are whole.")
     return found
-
-
-def _next_steps(
-    view: Overview,
-    table: routes.Routes,
-    shim: list[presence.Server],
-    celery: list[presence.Server],
-    chord_members: int,
-) -> list[str]:
-    behind = {row.name for row in view.tasks if row.percent < 100}
-    behind |= {name for name in table.tasks if table.share(name).percent < 100}
-    left = sum(row.celery or 0 for row in view.queues)
-    bridged = [worker for worker in shim if worker.mode == "bridged"]
-    if not bridged:
-        return [f"Celery's queues hold {left} messages, which `shim drain` moves."] if left and shim else []
-    if behind:
-        own = sorted(name for name in behind if not routes.is_built_in(name))
-        which = f"{len(own)} tasks, such as {own[0]}" if own[1:] else own[0] if own else "its built-in tasks"
-        return [f"Keep Celery's workers for {which}. `shim route '*' shim` moves all."]
-    steps = (
-        ["Every task goes to shim, so Celery's workers may stop. Then run `shim drain --follow`."]
-        if celery
-        else []
-    )
-    if left and not celery:
-        steps.append(f"Celery's queues hold {left} messages, which `shim drain` moves.")
-    covered = [worker.served for worker in shim if worker.mode == "standalone"]
-    served = {queue for worker in bridged for queue in (*worker.served.names, *worker.served.patterns)}
-    uncovered = {name for name in served if not (is_broadcast(name) or any(name in each for each in covered))}
-    if uncovered:
-        return [*steps, f"Keep a bridged worker: no standalone one serves {', '.join(sorted(uncovered))}."]
-    if chord_members:
-        return [
-            *steps,
-            f"Keep a bridged worker: {chord_members} jobs are in chords that began with the bridge.",
-        ]
-    return [*steps, "The last bridged worker may go."]

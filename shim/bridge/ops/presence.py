@@ -11,7 +11,7 @@ from shim.interop.bindings import is_broadcast
 from shim.interop.protocols import CeleryApp
 
 CELERY_TOTALS = "celery-totals"
-"""A table of `name<TAB>state` -> how many calls ended so on Celery's workers."""
+"""A table of `name<TAB>ending` and `name<TAB>run<TAB>bucket` -> a count of Celery's workers' attempts."""
 RENEW_EVERY = 5.0
 
 _CELERY_WORKERS = "celery-workers"

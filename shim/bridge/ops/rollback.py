@@ -39,7 +39,7 @@ def take_back(app: CeleryApp, pattern: str) -> tuple[int, int]:
     table = store.run(routes.read())
     waiting, stuck = [], 0
     for delivery, running, place in presence.jobs(store, payloads=True):
-        if routes.matches(pattern, delivery.name) and _belongs_to_celery(delivery, table):
+        if routes.matches(pattern, delivery.name) and belongs_to_celery(delivery, table):
             if running or delivery.fate is not Fate.FRESH or delivery.member_of:
                 stuck += 1
                 continue
@@ -78,7 +78,7 @@ def _fit_for_sqs(connection: Connection, jobs: list[_Candidate]) -> list[_Candid
     return [job for job in jobs if (job.size + _SQS_ENVELOPE) * growth <= room[job.queue]]
 
 
-def _belongs_to_celery(delivery: Delivery, table: routes.Routes) -> bool:
+def belongs_to_celery(delivery: Delivery, table: routes.Routes) -> bool:
     if delivery.kind != messages.KIND or table.share(delivery.name).percent == 100:
         return False
     try:

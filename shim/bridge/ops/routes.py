@@ -6,6 +6,7 @@ import re
 import threading
 import time
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -31,9 +32,13 @@ CACHE_LIFE = 1.0
 
 Kind = Literal["swapped", "unswapped", "native"]
 
-# It holds `route<TAB>pattern` -> percent, `task<TAB>name` -> Kind, `queue<TAB>name`, a change's stamp, and
-# the time of an operator's last change.
+# It holds `route<TAB>pattern` -> percent, `task<TAB>name` -> Kind, `queue<TAB>name`, `rollout<TAB>name` ->
+# the rollout that made this task's route, a change's stamp, and the time when a route last changed.
 _TABLE, _STAMP, _ROUTED_AT = "routes", "stamp", "routed_at"
+_OVERRULED = "overruled"
+
+Changes = Mapping[str, str | None]
+"""New values for the table's fields. None removes one."""
 
 log = logging.getLogger("shim.bridge")
 
@@ -49,14 +54,15 @@ class Routes:
     """`tasks` and `queues` are those that a shim worker has ever served. Nothing else is diverted."""
 
     def __init__(self, fields: Mapping[str, str]) -> None:
-        sections: dict[str, dict[str, str]] = {"route": {}, "task": {}, "queue": {}, "queues": {}}
+        sections: dict[str, dict[str, str]] = defaultdict(dict)
         for field, value in fields.items():
             section, _, name = field.partition("\t")
-            sections.get(section, {})[name] = value
+            sections[section][name] = value
         self.fields = fields
         self.stamp = fields.get(_STAMP)
         self.routed_at = float(fields.get(_ROUTED_AT, 0))
         self.tasks = sections["task"]
+        self.rollouts = sections["rollout"]
         self.queues = set(sections["queue"])
         self._selections = [Selection(entries.split("\t")) for entries in sections["queues"].values()]
         by_specificity = sorted(sections["route"], key=_specificity)
@@ -78,15 +84,34 @@ class Routes:
     def _look_up(self, name: str) -> Share:
         if self.tasks[name] == "native":  # Celery could not run it.
             return Share(100, "native")
+        if name in self.patterns:  # After a rollout, each task has a route of its own.
+            return Share(self.patterns[name], name)
         for pattern, percent in self.patterns.items():
             if matches(pattern, name):
                 return Share(percent, pattern)
         return Share(100, "swapped") if self.tasks[name] == "swapped" else Share(0, "default")
 
-    def with_patterns(self, patterns: Mapping[str, int]) -> "Routes":
-        """The table as it would be with these routes in place of the operator's."""
-        kept = {field: value for field, value in self.fields.items() if not field.startswith("route\t")}
-        return Routes(kept | {f"route\t{pattern}": str(percent) for pattern, percent in patterns.items()})
+    def changed(self, changes: Changes) -> "Routes":
+        return Routes(
+            {field: value for field, value in {**self.fields, **changes}.items() if value is not None}
+        )
+
+    def routing(self, pattern: str, percent: int | None) -> Changes:
+        """What an operator's route changes, or with None its removal.
+
+        It ends the rollouts of its tasks. A route that one of them made gives way wherever this pattern
+        would decide without it, or `route '*' celery` would leave behind all that was ever rolled out.
+        """
+        own = {f"route\t{check_text(pattern, 'A pattern')}": None if percent is None else str(percent)}
+        rolled_out = [name for name in self.rollouts if matches(pattern, name)]
+        without = self.changed(dict.fromkeys(f"route\t{name}" for name in rolled_out) | own)
+        changes: dict[str, str | None] = {}
+        for name in rolled_out:
+            if name == pattern or without.share(name).reason == pattern:
+                changes |= {f"route\t{name}": None, f"rollout\t{name}": None}
+            else:
+                changes[f"rollout\t{name}"] = _OVERRULED
+        return changes | own
 
     def with_offer(self, tasks: Mapping[str, Kind]) -> "Routes":
         return Routes({**self.fields, **{f"task\t{name}": kind for name, kind in tasks.items()}})
@@ -151,14 +176,30 @@ def _write(fields: Mapping[str, str]) -> Steps[None]:
     yield from tables.write(_TABLE, {**fields, _STAMP: os.urandom(8).hex()})
 
 
-def put(pattern: str, percent: int) -> Steps[None]:
-    field = f"route\t{check_text(pattern, 'A pattern')}"
-    yield from _write({field: str(percent), _ROUTED_AT: str((yield from queries.now()))})
+def put(pattern: str, percent: int | None) -> Steps[None]:
+    while True:
+        table = yield from read()
+        if (yield from update(table, table.routing(pattern, percent), {}, {})):
+            return
 
 
 def remove(pattern: str) -> Steps[None]:
-    yield from tables.delete(_TABLE, f"route\t{pattern}")
-    yield from _write({_ROUTED_AT: str((yield from queries.now()))})
+    yield from put(pattern, None)
+
+
+def by_rollout(name: str, percent: int, rollout: str | None) -> dict[str, str | None]:
+    """A task's own route. With no rollout's id it is as an operator's, and outranks every pattern."""
+    return {f"route\t{name}": str(percent), f"rollout\t{name}": rollout}
+
+
+def update(table: Routes, changes: Changes, expected: tables.Fields, others: tables.Fields) -> Steps[bool]:
+    """Change routes and other tables at once, unless a route or an expected field is no longer as read."""
+    if changes:
+        routed_at = max((yield from queries.now()), table.routed_at + 1e-6)
+        changes = {**changes, _ROUTED_AT: str(routed_at), _STAMP: os.urandom(8).hex()}
+    unchanged = {(_TABLE, _ROUTED_AT): table.fields.get(_ROUTED_AT), **expected}
+    fields = {(_TABLE, field): value for field, value in changes.items()}
+    return (yield from tables.update(unchanged, {**fields, **others}))
 
 
 def offer(tasks: Mapping[str, Kind], *workers: Iterable[str]) -> Steps[None]:
@@ -180,9 +221,10 @@ def restore(known: Routes, stored: Routes) -> Steps[bool]:
     served = (field for field in known.fields if field.startswith(("task\t", "queue\t", "queues\t")))
     lost = {field: known.fields[field] for field in served if field not in stored.fields}
     if known.routed_at > stored.routed_at or (known.patterns and not stored.started):
-        undone = stored.patterns.keys() - known.patterns.keys()
-        yield from tables.delete(_TABLE, *(f"route\t{pattern}" for pattern in undone))
-        lost |= {f"route\t{pattern}": str(percent) for pattern, percent in known.patterns.items()}
+        chosen = ("route\t", "rollout\t")
+        undone = stored.fields.keys() - known.fields.keys()
+        yield from tables.delete(_TABLE, *(field for field in undone if field.startswith(chosen)))
+        lost |= {field: value for field, value in known.fields.items() if field.startswith(chosen)}
         lost[_ROUTED_AT] = str(known.routed_at)
     if lost:
         yield from _write(lost)

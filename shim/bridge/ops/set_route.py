@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from shim.bridge.ops import broker, presence, rollback, routes
+from shim.bridge.ops.rollout import state
 from shim.core.errors import ConfigError
 from shim.interop import durability
 from shim.interop.protocols import CeleryApp
 
-_IN_FLIGHT = 0.5  # A call may have read the old route just before it went stale.
+ROUTE_SPREADS_IN = routes.CACHE_LIFE + 0.5  # A call may have read the old route just before it went stale.
 
 
 @dataclass
@@ -30,21 +31,22 @@ def apply(app: CeleryApp, pattern: str, target: str) -> Change:
     pattern, percent = pattern.strip(), routes.percent_of(target)
     run = app.native.store.run
     before, workers = run(routes.read()), run(presence.shim_workers())
-    change = Change(_matching(app, pattern, before))
+    change = Change(matching(app, pattern, before))
     new: dict[str, routes.Kind] = {
         name: "unswapped" for worker in workers for name in worker.tasks if name not in before.tasks
     }
     # A rollback is never refused: the workers that it leaves may be the very trouble.
     if percent > min(before.share(name).percent for name in change.matched) or percent == 100:
-        change.notes += _check_served(app, pattern, change.matched, workers)
-        if before.with_offer(new).with_patterns(before.patterns | {pattern: percent}).raised_since(before):
+        change.notes += check_served(app, pattern, change.matched, workers)
+        if before.with_offer(new).changed(before.routing(pattern, percent)).raised_since(before):
             durability.require(app)
         run(routes.offer(new, *(worker.queues for worker in workers)))
+    change.notes += _rollouts_ended(app, change, before)
     run(routes.put(pattern, percent))
     after = run(routes.read())
     overruled = [name for name in change.matched if after.share(name).reason not in (pattern, "unserved")]
     if overruled:
-        change.notes.append(f"Native, or under a more specific route, and so unchanged: {_some(overruled)}.")
+        change.notes.append(f"Native, or under a more specific route, and so unchanged: {some(overruled)}.")
     if percent < 100:
         _roll_back(app, pattern, change, before, after)
     return change
@@ -56,18 +58,28 @@ def forget(app: CeleryApp, pattern: str) -> Change:
     before = run(routes.read())
     if pattern not in before.patterns:
         raise ConfigError(
-            f"There is no route {pattern!r}. There are: {_some(list(before.patterns)) or 'none'}."
+            f"There is no route {pattern!r}. There are: {some(list(before.patterns)) or 'none'}."
         )
-    others = {other: percent for other, percent in before.patterns.items() if other != pattern}
-    if before.with_patterns(others).raised_since(before):
+    if before.changed(before.routing(pattern, None)).raised_since(before):
         durability.require(app)
-    run(routes.remove(pattern))
     change = Change([name for name in sorted(before.tasks) if routes.matches(pattern, name)])
+    change.notes += _rollouts_ended(app, change, before)
+    run(routes.remove(pattern))
     _roll_back(app, pattern, change, before, run(routes.read()))
     return change
 
 
-def _matching(app: CeleryApp, pattern: str, table: routes.Routes) -> list[str]:
+def _rollouts_ended(app: CeleryApp, change: Change, before: routes.Routes) -> list[str]:
+    return [
+        f"That ends the rollout of {rollout.pattern!r}."
+        for rollout in app.native.store.run(state.read_all())
+        if any(
+            before.rollouts.get(name) == rollout.id for name in {*rollout.named("moving")} & {*change.matched}
+        )
+    ]
+
+
+def matching(app: CeleryApp, pattern: str, table: routes.Routes) -> list[str]:
     run = app.native.store.run
     workers = [*run(presence.shim_workers()), *run(presence.celery_workers())]
     known = sorted({*app.tasks, *table.tasks, *(name for worker in workers for name in worker.tasks)})
@@ -81,7 +93,7 @@ def _matching(app: CeleryApp, pattern: str, table: routes.Routes) -> list[str]:
     )
 
 
-def _check_served(
+def check_served(
     app: CeleryApp, pattern: str, matched: list[str], workers: list[presence.Server]
 ) -> list[str]:
     queues = {name: presence.usual_queue(app, name) for name in matched}
@@ -90,35 +102,39 @@ def _check_served(
     start = f"Start one with `shim -A APP worker{f' -Q {flag}' if flag else ''}`"
     if unserved == matched:
         raise ConfigError(f"No live shim worker serves {pattern!r}, so the route was not changed. {start}.")
-    return [f"No live shim worker serves {_some(unserved)}. {start}."] if unserved else []
+    return [f"No live shim worker serves {some(unserved)}. {start}."] if unserved else []
 
 
 def _roll_back(
     app: CeleryApp, pattern: str, change: Change, before: routes.Routes, after: routes.Routes
 ) -> None:
-    stale_at = time.monotonic() + routes.CACHE_LIFE + _IN_FLIGHT
+    stale_at = time.monotonic() + ROUTE_SPREADS_IN
     change.returned, stuck = rollback.take_back(app, pattern)
     if any(after.share(name).percent < before.share(name).percent for name in change.matched):
         time.sleep(max(stale_at - time.monotonic(), 0))
         late, stuck = rollback.take_back(app, pattern)
         change.returned += late
+    change.notes += rollback_notes(app, change.returned, stuck)
+
+
+def rollback_notes(app: CeleryApp, returned: int, stuck: int) -> list[str]:
+    notes = []
     if stuck:
-        change.notes.append(
+        notes.append(
             f"Jobs that stay on shim: {stuck}. They are running, interrupted or revoked, in a chord that "
             "began there, or such as Celery's broker would refuse. "
             "Keep a shim worker until `shim route` shows none waiting."
         )
     run = app.native.store.run
-    if change.returned and not run(presence.celery_workers()):
-        change.notes.append(
-            "No Celery worker with the bridge is running. The jobs wait for one in Celery's queues."
-        )
+    if returned and not run(presence.celery_workers()):
+        notes.append("No Celery worker with the bridge is running. The jobs wait for one in Celery's queues.")
     if broker.is_redis(app) and any(worker.mode == "standalone" for worker in run(presence.shim_workers())):
-        change.notes.append(
+        notes.append(
             "Standalone workers take every message from Celery's Redis queues, whatever its route. "
             "Restart them with SHIM_BRIDGE=1, and then run this again."
         )
+    return notes
 
 
-def _some(names: list[str], most: int = 5) -> str:
+def some(names: list[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

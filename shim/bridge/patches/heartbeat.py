@@ -5,15 +5,17 @@ from __future__ import annotations
 import logging
 import os
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from celery import signals
+from celery import signals, states
 
 from shim.bridge.ops import presence, rollback, routes
+from shim.bridge.ops.rollout.unattended import Unattended
 from shim.core.errors import BrokerError
-from shim.core.interface.queue import Add, transitions
+from shim.core.interface.queue import Add, distribution, transitions
 
 if TYPE_CHECKING:
     from celery import Task
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 _TOTALS_LIFE = 7 * 86400.0
 _ABANDONED_AFTER = 30.0
+# These count as on shim's side. A failure has a signal of its own, which a lost or killed child's also sends.
+_ENDINGS = {states.SUCCESS: "succeeded", states.IGNORED: "succeeded", states.RETRY: "retried"}
 
 log = logging.getLogger("shim.bridge")
 
@@ -32,12 +36,14 @@ class Housekeeper:
         self._consumer, self._app = consumer, consumer.app
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._run, name="shim-bridge", daemon=True)
+        self._rollouts = Unattended(self._app)
         self._just_acknowledged: list[str] = []
         self._acknowledged: list[str] = []
 
     def start(self) -> None:
         if self._thread.ident is None:  # The consumer starts its steps again after each reconnect.
             self._thread.start()
+            self._rollouts.start()
 
     def acknowledged(self, mark: str) -> None:
         self._just_acknowledged.append(mark)
@@ -48,6 +54,7 @@ class Housekeeper:
 
     def leave(self) -> None:
         self._ended.set()
+        self._rollouts.stop()
         with suppress(BrokerError):
             self._app.native.store.run(presence.renew(self._describe(), leaving=True))
 
@@ -88,15 +95,28 @@ class _EndingCounts:
         self._lock = threading.Lock()
         self._counts: Counter[str] = Counter()
 
-    def count(self, signal: object, sender: Task, **_: object) -> None:
-        if sender.app is not self._app or sender.request.is_eager:
+    def start(self, sender: Task, **_: object) -> None:
+        if sender.app is self._app and not sender.request.is_eager:
+            sender.request.shim_started = time.monotonic()
+
+    def end(self, sender: Task, state: str | None = None, **_: object) -> None:
+        if (started := getattr(sender.request, "shim_started", None)) is None:
             return
+        self._count(f"{sender.name}\trun\t{distribution.bucket_of(time.monotonic() - started)}")
+        if state in _ENDINGS:
+            self._count(f"{sender.name}\t{_ENDINGS[state]}")
+
+    def fail(self, sender: Task, **_: object) -> None:
+        if sender.app is self._app and not sender.request.is_eager:
+            self._count(f"{sender.name}\tfailed")
+
+    def _count(self, field: str) -> None:
         with self._lock:
             if not self._counts:
                 timer = threading.Timer(1.0, self.send)
                 timer.daemon = True
                 timer.start()
-            self._counts[f"{sender.name}\t{'succeeded' if signal is signals.task_success else 'failed'}"] += 1
+            self._counts[field] += 1
 
     def send(self, **_: object) -> None:
         with self._lock:
@@ -112,7 +132,8 @@ def count_endings(app: BridgedApp) -> None:
     """Call it before the pool forks."""
     counts = _EndingCounts(app)
     os.register_at_fork(after_in_child=counts.reset)
-    for signal in (signals.task_success, signals.task_failure):
-        signal.connect(counts.count, weak=False)
+    signals.task_prerun.connect(counts.start, weak=False)
+    signals.task_postrun.connect(counts.end, weak=False)
+    signals.task_failure.connect(counts.fail, weak=False)
     for signal in (signals.worker_process_shutdown, signals.worker_shutdown):
         signal.connect(counts.send, weak=False)

@@ -19,6 +19,7 @@ from celery.worker.control import Panel
 
 from shim.bridge import versions
 from shim.bridge.ops import broker, routes
+from shim.bridge.ops.rollout.unattended import Unattended
 from shim.bridge.patches.pool import add_alias
 from shim.bridge.patches.swapped import is_swapped
 from shim.bridge.worker.autoscale import autoscaler_class
@@ -183,7 +184,14 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
     def _take_strays(self) -> None:
         strays = Strays(self.app, self.pool.supervisor.upkeep.id)
         patiently(strays.sync)
-        run_beside(self, "search of Celery's queues", strays.step)
+        rollouts = Unattended(self.app)
+        self.exit_stack.callback(rollouts.stop)
+
+        def step(served: Sequence[str]) -> float:
+            rollouts.start()  # A pool that forks has no threads, so this one starts beside the search.
+            return strays.step(served)
+
+        run_beside(self, "search of Celery's queues", step)
 
     def register(self) -> None:
         super().register()

@@ -30,7 +30,13 @@ _PAGES = {
     "migration": pages.migration,
     "metrics": pages.metrics,
 }
-_ACTIONS = {"pause": actions.pause, "abort": actions.abort, "dead": actions.dead, "route": actions.route}
+_ACTIONS = {
+    "pause": actions.pause,
+    "abort": actions.abort,
+    "dead": actions.dead,
+    "route": actions.route,
+    "rollout": actions.rollout,
+}
 
 
 def dashboard(app: Any, *, token: str | Literal[False] | None = None, read_only: bool = False) -> Starlette:

@@ -2,7 +2,7 @@
 
 from shim.contrib.dashboard.guard import Form
 from shim.contrib.monitor import letters
-from shim.contrib.monitor.labels import counted
+from shim.contrib.monitor.labels import counted, seconds_in
 from shim.contrib.monitor.search import Filter, search
 from shim.contrib.monitor.subject import Subject
 from shim.core.errors import ConfigError
@@ -37,12 +37,16 @@ def dead(subject: Subject, form: Form) -> str:
             raise ConfigError("The form needs id, or until as a Unix time.") from None
         wanted = Filter("dead", form.get("task", ""), form.get("queue", ""), form.get("q", ""))
         rows = [row for row in search(subject.native, wanted).rows if row.at <= until]
-    return letters.settle(subject.native, action, rows)[1]
+    return letters.settle(subject, action, rows)[1]
+
+
+def _require_migration(subject: Subject) -> None:
+    if not subject.is_migrating():
+        raise ConfigError("This app is not bridged to Celery, so it has no routes.")
 
 
 def route(subject: Subject, form: Form) -> str:
-    if not subject.is_migrating():
-        raise ConfigError("This app is not bridged to Celery, so it has no routes.")
+    _require_migration(subject)
     from shim.bridge.ops import set_route
 
     pattern, target = _field(form, "pattern"), _field(form, "target")
@@ -53,3 +57,25 @@ def route(subject: Subject, form: Form) -> str:
         where = f"goes to {target}" if target.isalpha() else f"sends {target} to shim"
     returned = [f"{counted(change.returned, 'waiting job')} went back to Celery."] if change.returned else []
     return " ".join([f"{pattern} ({counted(change.task_count, 'task')}) {where}.", *returned, *change.notes])
+
+
+def rollout(subject: Subject, form: Form) -> str:
+    _require_migration(subject)
+    from shim.bridge.ops.rollout import start, state
+
+    pattern = _field(form, "pattern")
+    if _field(form, "action", "start", "stop") == "stop":
+        start.stop(subject.celery, pattern)
+        return f"Stopped the rollout of {pattern}. Each task keeps its share."
+    readers = {"steps": state.parse_steps, "min_calls": _whole_number, "hold": seconds_in}
+    options = {name: read(form[name]) for name, read in readers.items() if form.get(name, "").strip()}
+    started, is_resumed = start.start(subject.celery, pattern, options)
+    if not started.is_running:
+        return f"Nothing that matches {pattern} is left to move."
+    return f"{'Resumed' if is_resumed else 'Started'} the rollout of {pattern}. The workers drive it."
+
+
+def _whole_number(text: str) -> int:
+    if not text.strip().isdecimal() or len(text) > 12:
+        raise ConfigError(f"{text!r} is not a number of calls.")
+    return int(text)

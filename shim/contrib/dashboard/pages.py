@@ -122,8 +122,10 @@ def migration(request: Request) -> Response:
     if not (subject := _subject(request)).is_migrating():
         raise HTTPException(404, "This app is not bridged to Celery. A migration starts with SHIM_BRIDGE=1.")
     from shim.bridge.ops.overview import overview
+    from shim.bridge.ops.rollout.drive import is_paused
+    from shim.bridge.ops.rollout.state import Plan
 
-    return page(request, "migration", view=overview(subject.celery))
+    return page(request, "migration", view=overview(subject.celery), usual=Plan(), is_paused=is_paused)
 
 
 def metrics(request: Request) -> Response:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from shim.contrib.monitor.labels import counted
 from shim.contrib.monitor.rows import LAPSED, Row
+from shim.contrib.monitor.subject import Subject
 from shim.core.interface.queue import App, DeadLetter, dead_letters
 
 _CAUSES = {"age": "for age", "size": "for size"}
@@ -39,7 +40,7 @@ def trim_note(found: Sequence[Trimmed]) -> str:
     return f"Trimmed {counted(total, 'dead letter')}{': ' * bool(parts)}{', '.join(parts)}."
 
 
-def settle(app: App, action: str, rows: Sequence[Row]) -> tuple[int, str]:
+def settle(subject: Subject, action: str, rows: Sequence[Row]) -> tuple[int, str]:
     """`action` is replay or discard. Returns how many it applied to, and a sentence that says so."""
     letters = [
         DeadLetter(
@@ -48,10 +49,17 @@ def settle(app: App, action: str, rows: Sequence[Row]) -> tuple[int, str]:
         for row in rows
     ]
     if action == "discard":
-        count = app.discard_sync(*letters)
+        count = subject.native.discard_sync(*letters)
         return count, f"Discarded {counted(count, 'dead letter')}."
-    count, corrupt = app.replay_sync(*letters), sum(not row.name for row in rows)
+    if subject.is_migrating():
+        from shim.bridge.ops.replay import replay
+
+        on_shim, on_celery = replay(subject.celery, letters)
+    else:
+        on_shim, on_celery = subject.native.replay_sync(*letters), 0
+    count, corrupt = on_shim + on_celery, sum(not row.name for row in rows)
     left = f" {corrupt:,} cannot be read, and can only be discarded." if corrupt else ""
     if lapsed := sum(row.arguments == LAPSED for row in rows):
         left += f" {lapsed:,} had hidden arguments, which went with the result, and can only be discarded."
-    return count, f"Replayed {counted(count, 'job')}.{left}"
+    routed = f" {on_celery:,} went to Celery, as the routes say." if on_celery else ""
+    return count, f"Replayed {counted(count, 'job')}.{routed}{left}"

@@ -14,7 +14,7 @@ from shim.core.api.task_names import NameGuard, Origin
 from shim.core.api.workflow import GATHER, Call, Gather, Step, converter, require_call, several
 from shim.core.durations import Duration, seconds
 from shim.core.loops import is_loop_running
-from shim.core.model import effects, line_key, masking, outcome, selection
+from shim.core.model import distribution, effects, line_key, masking, outcome, selection
 from shim.core.model.delivery import Delivery, Fate
 from shim.core.model.distribution import Distribution
 from shim.core.model.effects import (
@@ -147,6 +147,7 @@ __all__ = [
     "cron",
     "dead_letters",
     "described",
+    "distribution",
     "effects",
     "find_attempts",
     "find_jobs",

@@ -159,9 +159,10 @@ def classify(start: Mark, life: float) -> Steps[Mark | None]:
     return following
 
 
-def replay(chosen: Sequence[DeadLetter]) -> Steps[int]:
-    """Enqueue the jobs again under their old ids, oldest first. Returns how many."""
-    return (yield from _in_batches("replay_dead", sorted(_checked(chosen), key=lambda each: each.died_at)))
+def replay(chosen: Sequence[DeadLetter], *, export: bool = False) -> Steps[int]:
+    """Enqueue the jobs again under their old ids, oldest first, or make exports of them. Returns how many."""
+    oldest_first = sorted(_checked(chosen), key=lambda each: each.died_at)
+    return (yield from _in_batches("replay_dead", oldest_first, "export" if export else ""))
 
 
 def discard(chosen: Sequence[DeadLetter]) -> Steps[int]:
@@ -174,9 +175,10 @@ def _checked(chosen: Sequence[DeadLetter]) -> Sequence[DeadLetter]:
     return chosen
 
 
-def _in_batches(script: str, chosen: Sequence[DeadLetter]) -> Steps[int]:
+def _in_batches(script: str, chosen: Sequence[DeadLetter], *options: str) -> Steps[int]:
     total = start = 0
     while keys := [letter.key for letter in chosen[start : start + BATCH]]:
-        done, seen = map(int, (yield Script(script, counted(keys), numbered=True, replicated=True)).split())
+        reply = yield Script(script, (*counted(keys), *options), numbered=True, replicated=True)
+        done, seen = map(int, reply.split())
         total, start = total + done, start + seen
     return total

@@ -2,7 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
-from shim.core.redis.requests import Command, Key, Steps
+from shim.core.redis.requests import Command, Key, Script, Steps
+
+Fields = Mapping[tuple[str, str], str | None]
+"""A value for each table and field. None is no field."""
 
 
 def _key(table: str) -> Key:
@@ -39,3 +42,13 @@ def setdefault(table: str, field: str, value: str) -> Steps[str]:
 def delete(table: str, *fields: str) -> Steps[None]:
     if fields:
         yield Command(("HDEL", _key(table), *fields))
+
+
+def update(expected: Fields, changes: Fields) -> Steps[bool]:
+    """Make all the changes if the expected fields hold, and else none."""
+    arguments: list[str | int] = []
+    for fields in (expected, changes):
+        arguments.append(3 * len(fields))
+        arguments += [part for place, value in fields.items() for part in (*place, value or "")]
+    answer: bytes = yield Script("update_tables", arguments, numbered=True)
+    return answer == b"applied"

@@ -1,9 +1,11 @@
 -- Removes dead letters, and enqueues each as a new first attempt under its old id. Large ones may make it stop early.
 -- A letter stays if it is corrupt, or if its payload or its own time has run out.
+-- If asked, it exports the jobs for another system instead, as export_jobs would.
 -- Reply: how many it enqueued, a space, and how many of those given it got to.
 -- flags: allow-oom
 -- include: place dead_letters repeatable
 local letters = take_list()
+local exports = take() == 'export'
 
 return repeatable(function()
   local replayed, seen, bytes = 0, 0, 0
@@ -16,7 +18,11 @@ return repeatable(function()
       reset_id(job.id)
       keep_barrier(job)
       local record = new_record(string.sub(job.record, job.head_at))
-      make_available(insert_record(job.id, record), parse_record(record))
+      if exports and job.barrier == '' then
+        call('HSET', EXPORTED, now .. '-' .. call('HINCRBY', META, 'sequence', 1), record)
+      else
+        make_available(insert_record(job.id, record), parse_record(record))
+      end
       replayed = replayed + remove_letter(letter, entry)
     end
     seen, bytes = seen + 1, bytes + #whole

@@ -1,0 +1,50 @@
+"""Tasks for rollouts. As a program, it sends the named ones at a steady pace until it is killed."""
+
+import itertools
+import os
+import sys
+import time
+
+from shop.books import note
+from shop.celery import app
+
+ON_SHIM = os.environ.get("SHOP_SIDE") == "shim"
+app.conf.task_ignore_result = True
+
+
+@app.task(name="trial.healthy")
+def healthy(number):
+    pass
+
+
+@app.task(name="trial.flaky")
+def flaky(number):
+    if number % 20 == 0:
+        raise ValueError("one in twenty, on either side")
+
+
+@app.task(name="trial.broken")
+def broken(number):
+    if ON_SHIM:
+        raise ValueError("only on shim")
+    if number < 0:
+        note("replayed")
+
+
+@app.task(name="other.slow")
+def slow(number):
+    time.sleep(2 * ON_SHIM)
+
+
+@app.task(name="other.rare")
+def rare(number):
+    pass
+
+
+if __name__ == "__main__":
+    rate, *names = sys.argv[1:]
+    print("sending")
+    for number in itertools.count():
+        for name in names:
+            app.tasks[name].delay(number)
+        time.sleep(1 / float(rate))
