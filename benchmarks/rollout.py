@@ -15,7 +15,7 @@ from shim.bridge.ops.rollout.judge import Seen, begin_step, judge
 from shim.bridge.ops.rollout.state import Plan, TaskRollout
 from shim.core.model.distribution import BOUNDS
 
-CALLS_A_SECOND, TICK = 10, 5.0
+CALLS_A_SECOND, TICK = 10, 10.0
 MEDIAN_RUN, SPREAD = 0.2, 0.8
 
 
@@ -68,7 +68,7 @@ def simulate(case, chance, plan):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rollouts", type=int, default=300)
+    parser.add_argument("--rollouts", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     print(
@@ -80,7 +80,7 @@ def main():
         ends = [simulate(case, chance, Plan()) for _ in range(options.rollouts)]
         caught = [calls for was_rolled_back, calls in ends if was_rolled_back]
         print(
-            f"| {case.on_celery * 100:g}% | {case.on_shim * 100:g}% | {case.slower_by:g}× "
+            f"| {case.on_celery * 100:g}% | {case.on_shim * 100:g}% | {case.slower_by:g} times "
             f"| {len(caught):,} of {len(ends):,} | {f'{statistics.median(caught):,.0f}' if caught else ''} |",
             flush=True,
         )

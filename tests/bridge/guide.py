@@ -7,6 +7,15 @@ import signal
 from tests.support.processes import ROOT
 
 GUIDE = ROOT / "migration_guide"
+QUICKLY = ("--steps", "50,100", "--min-calls", "3", "--hold", "0")
+BILLING_LOAD = """
+import time
+import shop.celery
+from shop.billing import charge, refund
+
+while not time.sleep(0.2):
+    charge.delay("load"), refund.delay("load")
+"""
 
 
 def blocks(page, language):
@@ -14,7 +23,10 @@ def blocks(page, language):
 
 
 class Shell:
-    """Each worker notes its program as its side, or `standalone`. `pip` hides Celery, or brings it back."""
+    """Each worker notes its program as its side, or `standalone`. `pip` hides Celery, or brings it back.
+
+    A rollout gets traffic, and short steps.
+    """
 
     def __init__(self, site):
         self.site = site
@@ -44,6 +56,11 @@ class Shell:
                 side = program if program == "celery" or self.env["SHIM_BRIDGE"] else "standalone"
                 process = self.site.spawn("-m", program, *args, SHOP_SIDE=side, **self.env)
                 self.background.append(process.wait_for(" ready." if "worker" in args else "Following"))
+            case ["shim", "-A", "shop", "rollout", pattern]:
+                load = self.site.spawn("-c", BILLING_LOAD, **self.env)
+                output = self.site.shim("rollout", pattern, *QUICKLY, **self.env)
+                load.kill()
+                return output
             case ["shim", *args]:
                 return self.site.run("-m", "shim", *args, **self.env)
             case _:

@@ -12,7 +12,7 @@ def test_module_by_module(site):
     shell, shown = Shell(site), []
     expected_after = {
         "shim -A shop worker -Q celery,reports -l info --pidfile bridged.pid &": ("billing.charge", "celery"),
-        f"{ROUTE} 'shop.billing.*' shim": ("billing.charge", "shim"),
+        "shim -A shop rollout 'shop.billing.*'": ("billing.charge", "shim"),
         f"{ROUTE} 'shop.emails.*' shim": ("emails.welcome", "shim"),
         f"{ROUTE} 'shop.billing.*' celery": ("billing.charge", "celery"),
         "shim -A shop drain": ("billing.charge", "shim"),
@@ -25,7 +25,7 @@ def test_module_by_module(site):
         if line == f"{ROUTE} '*' celery":
             assert f"* ({len(site.overview()['tasks'])} tasks) goes to celery." in output
         if line == f"{ROUTE} 'shop.billing.*'":
-            assert f"Keep Celery's workers for {len(site.overview()['tasks'])} tasks, such as" in output
+            assert f"Keep Celery's workers for {len(site.overview()['tasks']) - 2} tasks, such as" in output
         if line == ROUTE:
             shown.append(output)
         if line == f"{ROUTE} 'shop.emails.*' --forget":
@@ -34,6 +34,7 @@ def test_module_by_module(site):
     assert "Workers on celery: celery@" in shown[0]
     assert "Every task goes to shim, so Celery's workers may stop" in shown[1]
     assert "The last bridged worker may go" in shown[2]
+    assert "The move is done" in shown[3]
 
 
 def test_all_at_once_and_back(site):

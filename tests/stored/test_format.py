@@ -160,6 +160,7 @@ def test_every_job_runs_to_its_end(app, redis_url, spawn):
     wait_until(lambda: len(detail(Subject(app), "c-twins").attempts) == 2)
 
 
+ROLLOUTS = ["table:rollouts", "table:running-rollouts"]
 LINES = """
     tasks:WORKER rules line:TASK→KEY→QUEUE→RANK keys:TASK turns:TASK→QUEUE→RANK fronts:TASK→QUEUE→RANK
     offers:QUEUE lines:TASK busiest timers
@@ -173,7 +174,8 @@ def test_a_fixture_that_is_written_now_has_every_documented_key(tmp_path):
 
 def test_the_newest_fixture_has_every_documented_key():
     assert_has_every_documented_key(
-        FIXTURES[-1], added_since=["places:QUEUE", "table:cron-next", "expiries", "table:times", *LINES]
+        FIXTURES[-1],
+        added_since=["places:QUEUE", "table:cron-next", "expiries", "table:times", *ROLLOUTS, *LINES],
     )
 
 

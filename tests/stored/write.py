@@ -10,6 +10,7 @@ from unittest import mock
 
 import shim
 from shim.bridge.ops import routes
+from shim.bridge.ops.rollout import state
 from shim.compat import Celery, chord
 from shim.compat.beat import ScheduleEntry
 from shim.compat.beat.presence import Presence
@@ -106,6 +107,9 @@ def record_schedules_and_routes(app):
         routes.offer({"c.add": "swapped", "c.total": "unswapped", "n.echo": "native"}, ["celery"])
     )
     app.native.store.run(routes.put("c.t*", 10))
+    rollout = state.Rollout("c.add", "first", state.Plan(), {"c.add": state.TaskRollout(100, 0.0)})
+    table = app.native.store.run(routes.read())
+    app.native.store.run(state.commit(rollout, None, table, routes.by_rollout("c.add", 100, rollout.id)))
     app.native.store.run(stamps.revoke({"batch": "revoked"}))
     app.native.store.run(Presence(app, "beat@host", 0)._renew())
 

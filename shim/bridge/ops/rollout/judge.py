@@ -52,18 +52,17 @@ def begin_step(task: TaskRollout, percent: int, seen: Seen) -> None:
 def judge(task: TaskRollout, seen: Seen, plan: Plan) -> Verdict:
     """It also brings the task's figures up to date."""
     _count(task, seen, plan)
-    signs = [*_failures(task), *_run_times(task)] if task.percent else []
     for check in (_workers, _backlog):
         if task.percent and (verdict := check(task, seen, plan)):
             return verdict
-    if _take_look(task):
+    if task.percent and _take_look(task):
         level = FALSE_ROLLBACKS / len(plan.steps) / 2 * spent_at(task.looks)
-        for sign in signs:
+        for sign in _signs(task):
             if sign.p < level and sign.setbacks >= _FEWEST_SETBACKS:
                 return Verdict("roll back", f"{sign.reason} (p = {sign.p:.1g})")
 
     lack, waited = _lack(task, plan), seen.now - task.since
-    doubt = None if lack else _doubt(task, signs, plan)
+    doubt = None if lack else _doubt(task, plan)
     task.is_rare = bool(lack or doubt) and _is_out_of_time(task, waited, plan)
     if lack or doubt:
         is_deserted = task.percent < 100 and not seen.has_celery_worker
@@ -96,6 +95,10 @@ def _take_look(task: TaskRollout) -> bool:
         return False
     task.looks, task.looked_at = task.looks + 1, calls
     return True
+
+
+def _signs(task: TaskRollout) -> list[_Sign]:
+    return [*_failures(task), *_run_times(task)] if task.percent else []
 
 
 def _failures(task: TaskRollout) -> Iterator[_Sign]:
@@ -164,10 +167,10 @@ def _lack(task: TaskRollout, plan: Plan) -> str | None:
     return f"too few calls to judge, as {' and '.join(short)} of {plan.min_calls:,}" if short else None
 
 
-def _doubt(task: TaskRollout, signs: list[_Sign], plan: Plan) -> str | None:
+def _doubt(task: TaskRollout, plan: Plan) -> str | None:
     """A sign that proves nothing yet buys more calls. Holding a task is no error, so it needs no proof."""
     shim, celery = task.shim, task.celery
-    for sign in signs:
+    for sign in _signs(task):
         if sign.p < _DOUBT and shim.calls < max(10 * plan.min_calls, 200):
             return f"more calls must show whether {sign.reason}"
     # One call may retry many times, so attempts are not independent, and never prove enough for a rollback.
