@@ -9,6 +9,7 @@ from shim.core.model import outcome, selection
 from shim.core.model.delivery import Fate
 from shim.core.ops import claims, leases
 from shim.core.redis.requests import Key, command
+from shim.core.worker.consumer import Consumer
 from tests.core.test_lanes import Worker, send
 from tests.support.waiting import eventually
 
@@ -150,3 +151,19 @@ async def test_a_declared_queue_with_a_star_is_no_pattern(app):
     jobs = [await job.enqueue(), await job.options(queue="ab").enqueue()]
     await app.run(burst=True)
     assert [await each.status() for each in jobs] == ["succeeded", "queued"]
+
+
+def test_a_lanes_limit_does_not_hide_other_lanes_of_matched_queues(new_app):
+    app = new_app(limits={"high": 1})
+    for queue in MANY[:50]:
+        send(app, queue, high=1)
+    send(app, MANY[49], low=1)
+    assert Worker(app, queues=["q*"]).names(10) == ["high", "low"]
+
+
+def test_a_long_list_keeps_its_order_if_asked_to(app):
+    host = Worker(app).slots[0]._host
+    consumer = Consumer(host, "worker", "consumer", [*MANY, "z*"], 60, in_order=True)
+    fill(app, ["z1", "z2", "q200", "q7"], 2)
+    served = [queues_of(app.store.run(consumer.exchange(1)))[0] for _ in range(8)]
+    assert served == ["q7", "q7", "q200", "q200", "z1", "z2", "z1", "z2"]
