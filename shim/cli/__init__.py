@@ -19,6 +19,7 @@ COMMANDS = {
     "status": "show queues and workers; the exit code suits a health probe",
     "jobs": "find and show jobs",
     "dead": "list and replay dead letters",
+    "outbox": "list the outbox's rows, and retry or discard them",
     "doctor": "check Redis, the queues and the settings",
     "dashboard": "serve the web dashboard",
     "scan": "report what a codebase uses of Celery, and what blocks each module",
@@ -106,6 +107,8 @@ def _load_command(name: str) -> Callable[[list[str], str | None], int]:
             from shim.cli.jobs import main
         case "dead":
             from shim.cli.dead import main
+        case "outbox":
+            from shim.cli.outbox import main
         case "doctor":
             from shim.cli.doctor import main
         case "dashboard":

@@ -5,14 +5,17 @@ import json
 import os
 import sys
 import time
+from dataclasses import asdict
 from typing import Any
 
 from shim import App, BrokerError
 from shim.cli.apps import load_app, load_native
 from shim.cli.arguments import duration, parser_for, whole_number
 from shim.cli.output import Cell, printable, table
+from shim.contrib.monitor import outbox
 from shim.contrib.monitor.labels import counted, cut, span
 from shim.contrib.monitor.snapshot import Snapshot, snapshot
+from shim.contrib.monitor.subject import Subject
 from shim.core.interface.queue import fleet
 
 _NO_NODES = "No nodes replied within time constraint"  # Health checks match this text, so it is Celery's.
@@ -47,16 +50,20 @@ def main(argv: list[str], app_path: str | None) -> int:
         from shim.cli import celery_commands
 
         return celery_commands.main(["status", *argv], app_path)
+    subject = Subject(load_app(app_path))
     while options.watch is not None:
         if sys.stdout.isatty() and not options.json:
             print("\x1b[H\x1b[2J", end="")
-        _report(app, options)
+        _report(subject, options)
         print("" if options.json else "\n", end="", flush=True)
         time.sleep(max(options.watch, 0.1))
-    return _report(app, options, as_celery)
+    return _report(subject, options, as_celery)
 
 
-def _report(app: App, options: argparse.Namespace, as_celery: bool = False) -> int:
+def _report(subject: Subject, options: argparse.Namespace, as_celery: bool = False) -> int:
+    app, outboxes = subject.native, [] if as_celery else outbox.backlogs(subject)
+    in_outbox = {"outbox": [*map(asdict, outboxes)]} if outboxes else {}
+    notes = [note for each in outboxes for note in each.notes()]
     try:
         if as_celery:
             return _ping(app, options)
@@ -64,17 +71,22 @@ def _report(app: App, options: argparse.Namespace, as_celery: bool = False) -> i
         online = {member.id for member in _answering(app, options.timeout)}
     except BrokerError as error:
         if options.json:
-            _print_json({"healthy": False, "problems": [str(error)]}, options)
+            _print_json({"healthy": False, "problems": [str(error)], **in_outbox}, options)
+        elif notes:
+            print(*map(printable, notes), sep="\n")
         print(f"shim: {error}", file=sys.stderr)
         return os.EX_UNAVAILABLE
     problems = ([] if online else ["No worker answers."]) + _backlogs(state, options)
+    for each in outboxes:
+        if options.max_wait is not None and each.oldest_wait > options.max_wait:
+            problems.append(f"A call has waited {span(each.oldest_wait)} in the outbox.")
     if options.json:
-        report = {"healthy": not problems, "problems": problems, **state.plain()}
+        report = {"healthy": not problems, "problems": problems, **state.plain(), **in_outbox}
         for worker in report["workers"]:
             worker["online"] = worker["id"] in online
         _print_json(report, options)
     else:
-        print(_render(state, online, problems))
+        print(_render(state, online, [*notes, *problems]))
     return os.EX_UNAVAILABLE if not online else int(bool(problems))
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from shim.core import errors
 from shim.core.interface.queue import CURRENT, Effect, Steps, Store, transitions
-from shim.interop import messages, send_retries
+from shim.interop import held, messages, send_retries
 from shim.interop.errors import BrokerError, PayloadError
 
 if TYPE_CHECKING:
@@ -45,6 +45,20 @@ def handing_to(send: Sender, app: CeleryApp) -> Iterator[None]:
         yield
     finally:
         _collected.reset(token)
+
+
+@contextmanager
+def holding(app: CeleryApp) -> Iterator[held.Held]:
+    """Collect the sends of this context for the outbox, which may keep them through an outage."""
+    for prepare in held.preparations:
+        prepare()
+    holder = held.Held([], [])
+    token = held.current.set(holder)
+    try:
+        with collecting(holder.effects, app):
+            yield holder
+    finally:
+        held.current.reset(token)
 
 
 def is_collecting() -> bool:
@@ -105,6 +119,10 @@ def emit(app: CeleryApp, *effects: Effect, guards: Sequence[Effect] = ()) -> Non
     """
     collection = _collected.get()
     if collection is None or not _shares_queue(app, collection[1]):
+        if collection and held.current.get():
+            raise errors.ConfigError(
+                "A call for the outbox cannot send to another app's queue. Add each apart."
+            )
         run(app, transitions.enqueue([*guards, *effects]))
         return
     for effect in effects:  # Refuse now what the core would refuse later, when the caller cannot be told.
@@ -113,6 +131,8 @@ def emit(app: CeleryApp, *effects: Effect, guards: Sequence[Effect] = ()) -> Non
         except errors.PayloadError as error:
             raise PayloadError(*error.args) from error
     if isinstance(collection[0], list):
+        if guards and (holder := held.current.get()) and collection[0] is holder.effects:
+            collection[0].extend(guards)  # A row is one send.
         collection[0].extend(effects)
     else:
         collection[0](effects)

@@ -16,6 +16,7 @@ from celery.app import amqp, control
 
 from shim.bridge.ops import routes
 from shim.bridge.patches import beat as beat_patches
+from shim.bridge.patches import outbox
 from shim.bridge.patches.control import broadcast, purge
 from shim.bridge.patches.producer import create_task_sender
 from shim.bridge.patches.replace import on_replace
@@ -104,6 +105,7 @@ def _install() -> None:
     for name in ("merge_inplace", "populate_heap", "apply_async"):
         _wrap(beat.Scheduler, name, getattr(beat_patches, name))
     _wrap(celery.Task, "retry", retry)
+    outbox.install()
     signals.worker_init.connect(_add_forwarder)
     signals.worker_init.connect(_register_aliases)
 

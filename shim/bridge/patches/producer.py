@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from shim.bridge.ops import broker
 from shim.bridge.patches.beat import before_celerys_broker
-from shim.interop import gateway, publish, send_retries
+from shim.bridge.patches.outbox import FROM_NOW
+from shim.core.errors import ConfigError
+from shim.interop import gateway, held, messages, publish, send_retries
 from shim.interop.priority import is_lane
 
 if TYPE_CHECKING:
@@ -21,8 +23,14 @@ def create_task_sender(
 ) -> Callable[..., object]:
     send = create_sender()
 
-    def send_task_message(producer: "Producer", *args: Any, **options: Any) -> object:
-        return send(_RoutingProducer(bridge, producer), *args, **options)
+    def send_task_message(
+        producer: "Producer", name: str, message: Any, *args: Any, **options: Any
+    ) -> object:
+        if (holder := held.current.get()) and message.sent_event:
+            queue = options.get("queue")
+            holder.note_event({**message.sent_event, "queue": getattr(queue, "name", queue)})
+            message = message._replace(sent_event=None)
+        return send(_RoutingProducer(bridge, producer), name, message, *args, **options)
 
     return send_task_message
 
@@ -38,6 +46,9 @@ class _RoutingProducer:
 
     def publish(self, body: "Body", **options: Any) -> object:
         bridge, headers = self._bridge, options.get("headers") or {}
+        if held.current.get():
+            self._hold(body, options)
+            return None
         if "task" in headers:  # An event has no such header, and neither has protocol 1.
             exchange = getattr(options["exchange"], "name", options["exchange"])
             queue = broker.only_queue(bridge.app, exchange, options["routing_key"])
@@ -52,12 +63,27 @@ class _RoutingProducer:
         before_celerys_broker(self._producer, options)
         return self._producer.publish(body, **options)
 
+    def _hold(self, body: "Body", options: dict[str, Any]) -> None:
+        """Whoever sends the outbox's row looks up the route."""
+        headers = options.get("headers") or {}
+        if "task" not in headers:
+            raise ConfigError("The outbox cannot hold a call in protocol 1. Set task_protocol = 2.")
+        for name in options.pop(FROM_NOW, ()):
+            headers[name] = headers[name] and messages.FromNow(headers[name])
+        exchange = getattr(options["exchange"], "name", options["exchange"]) or ""
+        message = self._encode(body, options, exchange)
+        held.keep_declared(message, options.get("declare") or ())
+        publish.enqueue(self._bridge.app, message, [options["routing_key"] or exchange], 0)
+
     def _enqueue(self, body: "Body", options: dict[str, Any], exchange: str, queue: str) -> None:
+        message = self._encode(body, options, exchange)
+        priority = self._bridge.priorities.offset(message.properties["priority"])
+        publish.enqueue(self._bridge.app, message, [queue], priority)
+
+    def _encode(self, body: "Body", options: dict[str, Any], exchange: str) -> messages.Message:
         properties: Properties = {}
         publish.add_properties(properties, options)
         came_by: DeliveryInfo = {"exchange": exchange, "routing_key": options["routing_key"]}
-        message = publish.encode(
+        return publish.encode(
             options["headers"], properties, body, came_by, options["serializer"], options["compression"]
         )
-        priority = self._bridge.priorities.offset(message.properties["priority"])
-        publish.enqueue(self._bridge.app, message, [queue], priority)

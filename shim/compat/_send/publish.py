@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from kombu.entity import Queue
@@ -10,7 +11,8 @@ from shim.compat import signals
 from shim.compat._send import stored_steps
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import Effect
-from shim.interop import bindings, gateway, send_retries
+from shim.interop import bindings, gateway, held, send_retries
+from shim.interop.priority import check_lane
 from shim.interop.publish import add_properties, encode, enqueue
 
 if TYPE_CHECKING:
@@ -39,25 +41,33 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
         if defaults.protocol == 1:
             body = shown["args"], shown["kwargs"], body[2]
 
-    targets = _targets(amqp, exchange, routing_key, declared) if exchange else (routing_key,)
+    holder = held.current.get()
+    queues: Sequence[str] = (routing_key,)
+    if exchange and holder:  # Bindings are in Redis, so whoever sends the row reads them.
+        queues = (_likely_queue(amqp, exchange, routing_key, declared),)
+    elif exchange:
+        queues = targets(amqp, exchange, routing_key, declared)
     member_of, waits_on = options.get("member_of"), options.get("waits_on")
     pages: list[Effect] = []
     serializer = options.get("serializer") or defaults.serializer
     args, kwargs, embed = body
     if embed and (steps := embed.get("chain")):
-        if len(targets) == 1:
+        if len(queues) == 1 and not (exchange and holder):
             steps, pages, waits_on = stored_steps.shorten(app, steps, serializer)
         else:  # Stored steps belong to one job, so each copy of a broadcast carries them all.
             stored_steps.complete(app, steps := list(steps))
         body = args, kwargs, {**embed, "chain": steps}
     compression = options.get("compression") or defaults.compression
     encoded = encode(headers, properties, body, came_by, serializer, compression)
-    priority = app.priorities.offset(encoded.properties["priority"])
+    if holder:
+        check_lane(encoded.properties["priority"])
+        held.keep_declared(encoded, declared)
+    priority = 0 if holder else app.priorities.offset(encoded.properties["priority"])
     if defaults.has_retry_policy or "retry" in options or "retry_policy" in options:
         with send_retries.applied(app.conf, options):
-            enqueue(app, encoded, targets, priority, member_of, waits_on, pages)
+            enqueue(app, encoded, queues, priority, member_of, waits_on, pages)
     else:
-        enqueue(app, encoded, targets, priority, member_of, waits_on, pages)
+        enqueue(app, encoded, queues, priority, member_of, waits_on, pages)
 
     if signals.after_task_publish.receivers:
         signals.after_task_publish.send(sender=name, body=shown, headers=headers, **came_by)
@@ -72,8 +82,10 @@ def publish(amqp: AMQP, name: str, message: task_message, options: dict[str, Any
             taskset=headers["group"],
         )
     if sent_event:
+        fields: dict[str, Any] = {**sent_event, "queue": queue and queue.name, **came_by}
+        if holder:
+            return holder.note_event(fields)
         with app.events.default_dispatcher() as dispatcher:
-            fields: dict[str, Any] = {**sent_event, "queue": queue and queue.name, **came_by}
             dispatcher.send("task-sent", **fields)
 
 
@@ -110,7 +122,14 @@ def _address(amqp: AMQP, options: dict[str, Any]) -> tuple[Queue | None, str, st
     return queue, exchange or queue.exchange.name, routing_key or queue.routing_key or ""
 
 
-def _targets(amqp: AMQP, exchange: str, routing_key: str, declared: list[Queue]) -> list[str]:
+def _likely_queue(amqp: AMQP, exchange: str, routing_key: str, declared: list[Queue]) -> str:
+    """A chord's join goes to the queue of its first member."""
+    bound = bindings.declared((*declared, *amqp.queues.values()), exchange)
+    names = bindings.destinations(bound, routing_key, bindings.as_on_rabbitmq)
+    return next((name for name in names if not bindings.is_broadcast(name)), str(amqp.default_queue.name))
+
+
+def targets(amqp: AMQP, exchange: str, routing_key: str, declared: list[Queue]) -> list[str]:
     names = _bound_queues(amqp, exchange, routing_key, declared)
     fixed = [name for name in names if not bindings.is_broadcast(name)]
     if len(fixed) == len(names):

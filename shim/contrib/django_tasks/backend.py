@@ -4,7 +4,9 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
+from django.db import connection
 from django.utils import timezone
 
 from shim.contrib.django_tasks import record, registry
@@ -16,7 +18,7 @@ from shim.contrib.django_tasks.framework import (
     normalize_json,
     signals,
 )
-from shim.core.interface.queue import KEEP_RESULT, App, seconds
+from shim.core.interface.queue import KEEP_RESULT, App, Call, Job, seconds
 
 _OPTIONS = ("URL", "NAMESPACE", "APP", "KEEP_RESULT")
 
@@ -84,7 +86,7 @@ class ShimBackend(BaseTaskBackend):
         native.priority = sent["priority"]  # Django's priorities are finer than the app's named lanes.
         token = registry.SENDING.set(sent)
         try:
-            job = native.enqueue_sync(*args, **kwargs)
+            job = _send(native.call(*args, **kwargs))
         finally:
             registry.SENDING.reset(token)
         result = record.Record(job.id, name, args, kwargs, sent).as_result(task)
@@ -94,10 +96,29 @@ class ShimBackend(BaseTaskBackend):
     def get_result(self, result_id: str) -> "base.TaskResult[..., Any]":
         store, job_id = self.app.store, str(result_id)
         found = store.run(record.current(job_id)) or record.aborted(store, job_id)
+        # The row goes only once its job is in Redis, which may have been since the first look.
+        found = found or _in_outbox(job_id) or store.run(record.current(job_id))
         task = found and registry.find_task(found.name)
         if not found or not task:
             raise TaskResultDoesNotExist(result_id)
         return found.as_result(task)
+
+
+def _send(call: Call[Any]) -> Job[Any]:
+    if apps.is_installed("shim.contrib.django_outbox") and connection.in_atomic_block:
+        from shim.contrib.django_outbox import add
+
+        return add(call)
+    return call.enqueue_sync()
+
+
+def _in_outbox(job_id: str) -> record.Record | None:
+    if not apps.is_installed("shim.contrib.django_outbox"):
+        return None
+    from shim.contrib.django_outbox.calls import find_job
+
+    put = find_job(job_id)
+    return record.as_sent(job_id, put.head.name, put.payload) if put and put.head.kind == "native" else None
 
 
 def _aware(moment: datetime | None) -> datetime | None:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from shim.contrib.django_tasks.framework import base
 from shim.core.errors import JobAborted, JobFailed
-from shim.core.interface.queue import Delivery, Result, Steps, Store, codec, queries, results
+from shim.core.interface.queue import Result, Steps, Store, codec, queries, results
 
 HEADER = "django"
 
@@ -97,7 +97,7 @@ def current(job_id: str) -> Steps[Record | None]:
     state, delivery = next(iter((yield from queries.deliveries(job_id))), ("", None))
     record = yield from stored(job_id)
     if delivery and not record and delivery.kind == "native":
-        record = _as_sent(delivery)
+        record = as_sent(delivery.id, delivery.name, delivery.payload)
     if record is None:
         return None
     if delivery and state != "running":
@@ -116,12 +116,12 @@ def aborted(store: Store, job_id: str) -> Record | None:
     _, delivery = next(iter(store.run(queries.deliveries(job_id, with_aborted=True))), ("", None))
     if not delivery or delivery.kind != "native":
         return store.run(stored(job_id))
-    record = _as_sent(delivery)
+    record = as_sent(delivery.id, delivery.name, delivery.payload)
     record.fail(JobAborted(job_id, "JobAborted", "The job was aborted."))
     return record
 
 
-def _as_sent(delivery: Delivery) -> Record:
-    (args, kwargs), extras = codec.unpack(delivery.payload)
+def as_sent(job_id: str, name: str, payload: bytes) -> Record:
+    (args, kwargs), extras = codec.unpack(payload)
     sent = (extras or {}).get("headers", {}).get(HEADER, {})
-    return Record(delivery.id, delivery.name, args, kwargs, sent)
+    return Record(job_id, name, args, kwargs, sent)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from shim.contrib.monitor import schedules
+from shim.contrib.monitor import outbox, schedules
 from shim.contrib.monitor.labels import counted, relative
 from shim.contrib.monitor.snapshot import Snapshot, snapshot
 from shim.contrib.monitor.subject import Subject
@@ -12,6 +12,7 @@ from shim.core.errors import BrokerError, ConfigError
 from shim.core.interface.queue import Store, fleet, queries, search
 
 _NEARLY_FULL = 0.85
+_OUTBOX_STUCK = 60.0
 _MOST_NAMES = 20
 _RECENT = 7 * 86400
 
@@ -32,6 +33,7 @@ def checkup(subject: Subject) -> Iterator[Finding]:
                 return
             subject.celery.loader.import_default_modules()
             subject.celery.finalize()
+        yield from _outboxes(subject)
         yield from _server(subject.native.store)
         state = snapshot(subject.native)
         yield from _or_fine(queue_findings(state), "queues", "Every queue that holds jobs has a worker.")
@@ -146,6 +148,39 @@ def _names(subject: Subject) -> Iterator[Finding]:
             "Deploy workers that import its module, or correct the name where it is sent. "
             "After 15 minutes such jobs become dead letters, which can be replayed.",
         )
+
+
+def _outboxes(subject: Subject) -> Iterator[Finding]:
+    """It comes before Redis's checks, since rows pile up while Redis is away."""
+    backlogs = outbox.backlogs(subject)
+    for each in backlogs:
+        if each.error:
+            yield Finding(
+                "error", "outbox", each.notes()[0], "Check the database, and create or migrate the table."
+            )
+            continue
+        if each.oldest_wait > _OUTBOX_STUCK:
+            fix = "Check that Redis is up, and that a shim worker runs and imports the outbox. See its log."
+            yield Finding("error", "outbox", each.waiting_note(), fix)
+        else:
+            yield Finding("ok", "outbox", each.waiting_note())
+        if each.set_aside:
+            fix = "See why with `shim outbox list`, then retry or discard them."
+            yield Finding("warning", "outbox", each.set_aside_note(), fix)
+        for name, count in each.of_others.items():
+            message = (
+                f"{counted(count, 'call')} in the outbox in {each.database} have waited long for {name}."
+            )
+            fix = (
+                f"Run that app's workers. If it is this app under another address: shim outbox adopt '{name}'"
+            )
+            yield Finding("warning", "outbox", message, fix)
+    if outbox.is_unswept(subject.native):
+        message = "This app has an outbox, and no running worker sweeps it."
+        fix = (
+            "Make the Outbox, or set Django up, in a module that workers import. If they do, see their logs."
+        )
+        yield Finding("warning", "outbox", message, fix)
 
 
 def _leftovers(subject: Subject, state: Snapshot) -> Iterator[Finding]:

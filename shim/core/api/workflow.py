@@ -47,10 +47,10 @@ class Call(Generic[R_co]):
     """It sends the call in place of the app's producer."""
 
     async def enqueue(self) -> Job[R_co]:
-        return await (self.guest or _app_of(self).producer).send(self)
+        return await (self.guest or app_of(self).producer).send(self)
 
     def enqueue_sync(self) -> Job[R_co]:
-        return (self.guest or _app_of(self).producer).send_sync(self)
+        return (self.guest or app_of(self).producer).send_sync(self)
 
     def then(self, task: Accepting[R_co, P, R], /, *args: P.args, **kwargs: P.kwargs) -> "Call[R]":
         """Follow this with `task`, which gets this result first and then the arguments given here."""
@@ -141,7 +141,7 @@ def _first_step(call: Call[Any]) -> Step | None:
     return call
 
 
-def _app_of(call: Call[Any]) -> "App":
+def app_of(call: Call[Any]) -> "App":
     if step := _first_step(call):
         return step.task.app
     raise ConfigError("An empty gather belongs to no app. Follow it with then(), or use app.enqueue_many().")

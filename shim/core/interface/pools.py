@@ -1,6 +1,7 @@
 """Running a pool of slots inside a program of one's own."""
 
 from shim.core.logs import logging_under
+from shim.core.worker.beside import Beside
 from shim.core.worker.os import cpython, fork
 from shim.core.worker.pool.loop import SlotSettings
 from shim.core.worker.pool.slots import ProcessSlot, Slot, ThreadSlot
@@ -10,6 +11,7 @@ from shim.core.worker.settings import WorkerSettings
 from shim.core.worker.upkeep import Duty, Upkeep
 
 __all__ = [
+    "Beside",
     "Duty",
     "ProcessSlot",
     "Slot",

@@ -1,7 +1,8 @@
 """Sending to the queue and reading it: apps, operations, effects and stored values."""
 
-from shim.core.api import cron
+from shim.core.api import chores, cron
 from shim.core.api.app import App, Location
+from shim.core.api.chores import Chore
 from shim.core.api.context import CURRENT, TaskContext
 from shim.core.api.guest import Guest
 from shim.core.api.job import Job, Status
@@ -11,7 +12,7 @@ from shim.core.api.middleware import Middleware, Outgoing
 from shim.core.api.options import KEEP_RESULT, CallOptions, LimitOptions, Options, TaskOptions
 from shim.core.api.task import SENT_OPTIONS, AsyncTask, SyncTask, Task
 from shim.core.api.task_names import NameGuard, Origin
-from shim.core.api.workflow import GATHER, Call, Gather, Step, converter, require_call, several
+from shim.core.api.workflow import GATHER, Call, Gather, Step, app_of, converter, require_call, several
 from shim.core.durations import Duration, seconds
 from shim.core.loops import is_loop_running
 from shim.core.model import distribution, effects, line_key, masking, outcome, selection
@@ -41,6 +42,7 @@ from shim.core.model.outcome import Outcome
 from shim.core.model.retention import Retention, suggests_verdict
 from shim.core.model.rule import NO_RULE, Rate, Rule
 from shim.core.model.selection import Selection
+from shim.core.model.stored_put import StoredPut
 from shim.core.ops import (
     dead_letters,
     fleet,
@@ -85,6 +87,7 @@ __all__ = [
     "BarrierState",
     "Call",
     "CallOptions",
+    "Chore",
     "Close",
     "DeadLetter",
     "Delivery",
@@ -127,6 +130,7 @@ __all__ = [
     "Step",
     "Steps",
     "Store",
+    "StoredPut",
     "Swap",
     "SyncTask",
     "Task",
@@ -138,10 +142,12 @@ __all__ = [
     "Write",
     "annex",
     "annotations",
+    "app_of",
     "as_text",
     "as_written",
     "check_repeats",
     "check_text",
+    "chores",
     "codec",
     "converter",
     "cron",

@@ -40,6 +40,11 @@ def format_call(head: Head, payload: bytes) -> bytes:
     return b"\n".join(("\t".join(head if head.line_key else head[:-1]).encode(), payload))
 
 
+def parse_call(call: bytes) -> tuple[Head, bytes]:
+    line, payload = call.split(b"\n", 1)
+    return Head(*line.decode().split("\t")), payload
+
+
 def parse(record: bytes) -> tuple[State, Head, bytes]:
     """Raises ValueError or TypeError if the record is corrupt."""
     line, payload = record.split(b"\n", 1)

@@ -19,6 +19,10 @@ _STAGE_LOST = "Redis lost part of a large workflow while it was being written. S
 Encoded = tuple[str, bytes]
 
 
+class PartlyRefused(BrokerError):
+    """Redis applied some of a script's effects and refused others, so a repeat is no remedy."""
+
+
 class Fitted(NamedTuple):
     args: Sequence[Argument]
     """The lines and blobs for one script."""
@@ -85,7 +89,7 @@ def enqueue_each(encoded: Iterable[Encoded]) -> Steps[None]:
 def _enqueue(effects: Sequence[Argument]) -> Steps[bool]:
     answer: bytes = yield Script("enqueue", counted(effects), numbered=True, replicated=True)
     if answer != b"applied" and answer != b"skipped":
-        raise BrokerError(f"Redis refused part of a write: {answer.decode(errors='replace')}")
+        raise PartlyRefused(f"Redis refused part of a write: {answer.decode(errors='replace')}")
     return answer == b"applied"
 
 

@@ -18,6 +18,7 @@ from shim.core.logs import log
 from shim.core.model.delivery import Fate
 from shim.core.ops import leases, lines, queries, transitions
 from shim.core.redis.reconnect import PAUSE, log_outage
+from shim.core.worker.beside import Chores
 from shim.core.worker.control import ControlListener
 from shim.core.worker.history_writer import adopt_journals
 from shim.core.worker.keeper.handle import Keeper
@@ -59,6 +60,7 @@ class Upkeep:
         self.in_order = settings.queue_order != "in turn"
         self._queue_order = settings.queue_order
         self._trimmer = LetterTrimmer(app)
+        self._chores = Chores(app, forks=info.get("pool") == "prefork")
         self._burst = settings.burst
         self._answers_commands = settings.control
         self._schedules = app.schedules if settings.cron else {}
@@ -99,6 +101,10 @@ class Upkeep:
                 self.add_duty(fire)
         self.keeper.start()
         self.add_duty(self.keeper.tend)
+        if self._burst:
+            self._chores.run_once()
+        else:
+            self.add_duty(self._chores.look_after)
         return True
 
     def register(self, queues: Sequence[str] | None = None) -> None:
@@ -194,6 +200,7 @@ class Upkeep:
     def leave(self) -> None:
         """Give up the lease. Jobs that are still running come back as stopped."""
         self.control.close()
+        self._chores.stop()
         try:
             if left := self.app.store.run(leases.recover(self.id, None, Fate.STOPPED)):
                 log.warning("Stopped %d running jobs. Each follows its recovery policy", left)

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from shim.core.errors import ConfigError, JobFailed
 from shim.core.interface.queue import results
+from shim.interop import held
 from shim.interop.as_celery import native_failure
 from shim.interop.typed.protocols import ResultStore, SendableTask, SendingApp, is_on_celery
 
@@ -55,7 +56,10 @@ class Sent:
 
     def forget_earlier_result(self) -> None:
         if self._is_chosen and self.is_kept and not self._reply_reader:
-            self.backend.forget(self.id)
+            if holder := held.current.get():
+                holder.notes.append((held.FORGET, self.name, self.id))
+            else:
+                self.backend.forget(self.id)
 
     def follow(self, result: Any) -> None:
         """An overridden `apply_async` may answer with another call's result, or with one that has ended."""
