@@ -36,6 +36,11 @@ def finish(
             ended.set_exception(CancelledError(*error.args).with_traceback(error.__traceback__))
         except Exception as error:
             ended.set_exception(error)
+        except BaseExceptionGroup as group:
+            from shim.core.interface.runner import raise_if_handed_back
+
+            raise_if_handed_back(group)
+            raise
 
     try:
         wait(body())

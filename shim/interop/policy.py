@@ -4,7 +4,7 @@ import math
 from enum import Enum, auto
 from typing import Protocol
 
-from shim.core.interface.queue import Delivery, Fate, Rate
+from shim.core.interface.queue import CHECKPOINT, Delivery, Fate, Rate
 
 _REVOKED = (Fate.ABORTED, Fate.TERMINATED, Fate.EXPIRED)
 # Redis counts in milliseconds, so a high rate is kept in batches of at least this many seconds.
@@ -43,7 +43,13 @@ class LossOptions(Protocol):
 
 
 def decide(
-    delivery: Delivery, task: LossOptions | None, *, is_readable: bool, is_native: bool, now: float
+    delivery: Delivery,
+    task: LossOptions | None,
+    *,
+    is_readable: bool,
+    is_native: bool,
+    now: float,
+    has_saved: bool = False,
 ) -> Action:
     """`task` is None if the worker has no Celery task of this name. `now` is by Redis's clock."""
     fate = delivery.fate
@@ -61,14 +67,18 @@ def decide(
         return Action.REFUSE
     if fate is Fate.TIMEOUT:
         return Action.TIME_OUT
-    if not (fate.may_run and _runs_again(task, fate)):
+    if fate is Fate.STOPPED and delivery.detail == CHECKPOINT:
+        return Action.RUN
+    if not (fate.may_run and _runs_again(task, fate, has_saved)):
         return Action.FAIL_LOST
     # The core has checked the expiry of a fresh delivery only.
     return Action.EXPIRE if (delivery.expires_at or math.inf) <= now else Action.RUN
 
 
-def _runs_again(task: LossOptions, fate: Fate) -> bool:
-    """A call that was acknowledged early never runs twice."""
+def _runs_again(task: LossOptions, fate: Fate, has_saved: bool) -> bool:
+    """A call that was acknowledged early never runs twice, unless it has saved a point to resume from."""
+    if has_saved and not task.retry_on_worker_lost:
+        return True
     if fate is Fate.CRASHED:
         return bool(task.acks_late and task.reject_on_worker_lost and not task.retry_on_worker_lost)
     return bool(task.acks_late)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from kombu.entity import maybe_delivery_mode
 
 from shim.core.interface.queue import Effect, Put
-from shim.interop import bodies, gateway, messages, publish_hook, sqs_options, task_options
+from shim.interop import bodies, gateway, messages, publish_hook, saved_state, sqs_options, task_options
 from shim.interop.messages import Body, DeliveryInfo, Headers, Message, Properties
 
 if TYPE_CHECKING:
@@ -82,6 +82,8 @@ def _emit(
     for queue in queues:
         job = messages.envelope(message, queue, priority, member_of, waits_on)
         task_options.add_key(app, message, job)
+        if saved_state.RESUMES in message.properties:
+            job.saved = saved_state.inherited(job.id, message.properties)
         effects.append(Put(job))
     if queues and sqs_options.DEDUPLICATION_ID in message.properties:
         gateway.emit(app, *effects, guards=sqs_options.guards(message.properties, queues[0]))

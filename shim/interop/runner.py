@@ -12,7 +12,17 @@ from kombu.exceptions import ContentDisallowed, DecodeError
 from kombu.serialization import prepare_accept_content
 
 from shim.core.interface.queue import NO_RULE, Fate, outcome
-from shim.interop import hidden, long_chains, policy, retention, revoke, scopes, stamps, task_options
+from shim.interop import (
+    hidden,
+    long_chains,
+    policy,
+    retention,
+    revoke,
+    saved_state,
+    scopes,
+    stamps,
+    task_options,
+)
 from shim.interop.as_native import celery_task, run_natively
 from shim.interop.policy import Action
 
@@ -87,12 +97,15 @@ class CeleryRunner(ABC, Generic[CallT]):
     async def _run(self, call: ClaimedCall, attempt: Attempt) -> Outcome | None:
         delivery, host = attempt.delivery, attempt.host
         call.start(attempt)
+        if saved_state.RESUMES in call.message.properties:
+            await attempt.load_saved()
         action = policy.decide(
             delivery,
             call.loss_options,
             is_readable=call.unreadable is None,
             is_native=delivery.name in host.app.tasks,
             now=attempt.now(),
+            has_saved=attempt.packed_state is not None,
         )
         match action:
             case Action.RUN:

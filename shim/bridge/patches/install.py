@@ -16,7 +16,7 @@ from celery.app import amqp, control
 
 from shim.bridge.ops import routes
 from shim.bridge.patches import beat as beat_patches
-from shim.bridge.patches import outbox
+from shim.bridge.patches import current_task, outbox
 from shim.bridge.patches.control import broadcast, purge
 from shim.bridge.patches.producer import create_task_sender
 from shim.bridge.patches.replace import on_replace
@@ -106,6 +106,7 @@ def _install() -> None:
         _wrap(beat.Scheduler, name, getattr(beat_patches, name))
     _wrap(celery.Task, "retry", retry)
     outbox.install()
+    _wrap(celery.Task, "apply", current_task.apply)
     signals.worker_init.connect(_add_forwarder)
     signals.worker_init.connect(_register_aliases)
 
@@ -134,3 +135,4 @@ def _add_forwarder(sender: "WorkController", **_: object) -> None:
 
     if hasattr(sender.app, "shim_bridge") and not getattr(sender, "runs_on_core", False):
         sender.app.steps["consumer"].add(Forwarding)
+        current_task.follow_celerys_worker()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from celery import Task
 
-from shim.interop import hidden
+from shim.interop import hidden, saved_state
 
 if TYPE_CHECKING:
     from shim.bridge.patches.install import Bridge
@@ -23,6 +23,7 @@ def retry(
 ) -> object:
     request = task.request
     options = hidden.options_of_retry(bridge.app, request, args, kwargs) | options
+    options |= saved_state.options_of_retry(request.id)
     try:
         return call(args, kwargs, *more, **options)
     except task.MaxRetriesExceededError as error:

@@ -14,7 +14,7 @@ from shim.compat.utils import uuid
 from shim.compat.utils.functional import maybe_list
 from shim.compat.utils.nodenames import gethostname
 from shim.core.interface.queue import CURRENT, TaskContext
-from shim.interop import bodies
+from shim.interop import bodies, saved_state
 
 if TYPE_CHECKING:
     from shim.compat.app.task import Task
@@ -39,16 +39,18 @@ def apply(
     request = _request(task, options)
     registered = app._tasks.get(task.name, task)
     tracer = trace.build_tracer(task.name, registered, eager=True, propagate=throw, app=app)
-    token = CURRENT.set(TaskContext(request["id"], task.name, request["retries"] + 1))
+    context = TaskContext(request["id"], task.name, request["retries"] + 1)
+    context.packed_state = saved_state.inherited(request["id"], options)
+    token = CURRENT.set(context)
     try:
         traced = tracer(request["id"], args, kwargs, request)
+        info = traced.info
+        value = traced.retval if info is None else info.retval
+        if isinstance(value, Retry) and value.sig is not None:  # With `throw=False`, the body returns it.
+            return value.sig.apply(retries=request["retries"] + 1)  # type: ignore[no-any-return]
     finally:
         CURRENT.reset(token)
 
-    info = traced.info
-    value = traced.retval if info is None else info.retval
-    if isinstance(value, Retry) and value.sig is not None:  # With `throw=False`, the body returns it.
-        return value.sig.apply(retries=request["retries"] + 1)  # type: ignore[no-any-return]
     if info is None:
         return EagerResult(request["id"], value, states.SUCCESS, name=task.name)
     return EagerResult(

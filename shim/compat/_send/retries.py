@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from shim.compat import states
 from shim.compat.exceptions import Reject, Retry
-from shim.interop import hidden
+from shim.interop import hidden, saved_state
 
 if TYPE_CHECKING:
     from kombu.entity import Queue
@@ -81,6 +81,7 @@ def resend(
     retries = request.retries + 1
     args, kwargs = _merge_arguments(task, args, kwargs)
     options = hidden.options_of_retry(task.app, request, args, kwargs) | options
+    options |= saved_state.options_of_retry(request.id)
     sig = task.signature_from_request(request, args, kwargs, **{"retries": retries, **options})
     if max_retries is not None and retries > max_retries:
         raise exc or task.MaxRetriesExceededError(

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from shim.core.errors import DeadlineExceeded, JobAborted
+from shim.core.errors import DeadlineExceeded, JobAborted, PayloadError
 from shim.core.model.masking import mask
+from shim.core.payload import codec
+
+MAX_SAVED = 2**20
 
 
 class TaskContext:
@@ -31,6 +34,8 @@ class TaskContext:
     aborted = False
     is_inline = False
     """Whether it runs in its sender's call, with no worker."""
+    packed_state: bytes | None = None
+    """`saved` as it is stored, or None if the job has never saved."""
 
     def __init__(self, id: str, name: str, attempt: int = 1, queue: str = "") -> None:
         self.id = id
@@ -57,8 +62,41 @@ class TaskContext:
         """The text without the arguments that the call's sender hid, and without passwords in URLs."""
         return mask(text)
 
+    @property
+    def saved(self) -> Any:
+        """What this job last gave `save`, in this attempt or an earlier one. It is None at first."""
+        return None if self.packed_state is None else codec.unpack(self.packed_state)
+
+    def save(self, state: object) -> None:
+        """Store a point to resume from, and return once it is stored. Outside a worker it stays in memory."""
+        self.packed_state = self._pack(state)
+
+    async def asave(self, state: object) -> None:
+        """`save`, without holding up the event loop."""
+        self.packed_state = self._pack(state)
+
+    def _pack(self, state: object) -> bytes:
+        try:
+            packed = codec.pack(state)
+        except PayloadError as error:
+            raise PayloadError(f"{self.name} cannot save this state: {error}.") from None
+        if len(packed) > MAX_SAVED:
+            raise PayloadError(
+                f"The state that {self.name} saves is {len(packed):,} bytes, and the limit is {MAX_SAVED:,}. "
+                "Store the data elsewhere and save a reference to it."
+            )
+        return packed
+
+    @property
+    def stopping(self) -> bool:
+        """Whether the job's worker is shutting down."""
+        return False
+
     def checkpoint(self) -> None:
-        """Raise if the attempt should stop here: its deadline has passed, or the job was aborted."""
+        """Raise if the attempt should stop here: its deadline has passed, or the job was aborted.
+
+        On a worker that is stopping, it also hands back a job that has saved.
+        """
         if self.aborted:
             raise JobAborted(self.id, "JobAborted", "The job was aborted.")
         if self.deadline is not None and time.monotonic() - self.started >= self.deadline:

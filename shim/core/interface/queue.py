@@ -16,7 +16,7 @@ from shim.core.api.workflow import GATHER, Call, Gather, Step, app_of, converter
 from shim.core.durations import Duration, seconds
 from shim.core.loops import is_loop_running
 from shim.core.model import distribution, effects, line_key, masking, outcome, selection
-from shim.core.model.delivery import Delivery, Fate
+from shim.core.model.delivery import CHECKPOINT, Delivery, Fate
 from shim.core.model.distribution import Distribution
 from shim.core.model.effects import (
     HIGHEST,
@@ -72,6 +72,7 @@ from shim.core.redis.store import Steps, Store
 
 __all__ = [
     "BATCH",
+    "CHECKPOINT",
     "CURRENT",
     "GATHER",
     "HIGHEST",

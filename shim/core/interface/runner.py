@@ -1,6 +1,14 @@
 """Running jobs of one's own kind."""
 
-from shim.core.worker.attempt import UNKNOWN_TASK_PATIENCE, Attempt, Host, Interrupted, Runner, TimedOut
+from shim.core.worker.attempt import (
+    UNKNOWN_TASK_PATIENCE,
+    Attempt,
+    Host,
+    Interrupted,
+    Runner,
+    TimedOut,
+    raise_if_handed_back,
+)
 from shim.core.worker.masked_logs import mask_logs_of
 from shim.core.worker.native import runner
 from shim.core.worker.native.databases import async_scope
@@ -17,6 +25,7 @@ __all__ = [
     "Waiters",
     "async_scope",
     "mask_logs_of",
+    "raise_if_handed_back",
     "run_inline",
     "runner",
 ]

@@ -33,6 +33,9 @@ class Fate(StrEnum):
         return self in (Fate.FRESH, Fate.LOST, Fate.CRASHED, Fate.STOPPED)
 
 
+CHECKPOINT = "checkpoint"
+"""The detail of `Fate.STOPPED` for a job that handed itself back. `recover.lua` has it too."""
+
 _FATES = {fate.value: fate for fate in Fate}
 
 

@@ -69,6 +69,8 @@ class Envelope:
     """Its key, in the stored form."""
     is_ordered: bool = False
     """Whether it takes its place in its line at once, whatever its delay."""
+    saved: bytes | None = None
+    """The saved state that it starts with, if it is the retry of a job that had saved."""
 
 
 @dataclass(slots=True)
@@ -94,7 +96,10 @@ class Put:
         )
         ordered = "ordered" if job.is_ordered else ""
         line = f"put\t{job.mode}\t{_start(job)}\t{_expiry(job)}\t{waits_on}\t{ordered}".rstrip("\t")
-        return line, record.format_call(head, job.payload)
+        call = record.format_call(head, job.payload)
+        if job.saved is None:
+            return line, call
+        return f"resume\t{len(job.saved)}{line.removeprefix('put')}", job.saved + call
 
 
 def _is_plain(job_id: str, name: str, queue: str) -> bool:
@@ -162,6 +167,16 @@ class SaveEnding(NamedTuple):
 
     def encode(self) -> tuple[str, bytes]:
         return f"record\t{self.key.decode()}", self.ending
+
+
+class SaveState(NamedTuple):
+    """Keep the point from which a delivery resumes. An empty state removes it."""
+
+    key: bytes
+    state: bytes
+
+    def encode(self) -> tuple[str, bytes]:
+        return f"save\t{self.key.decode()}", self.state
 
 
 class Open(NamedTuple):

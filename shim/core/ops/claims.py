@@ -161,6 +161,12 @@ def selected(selection: str) -> Steps[list[str] | None]:
     return transitions.parse_queues(entries) if entries else None
 
 
+def saved_state(key: bytes) -> Steps[bytes | None]:
+    """What a `SaveState` effect kept for the delivery."""
+    state: bytes | None = yield Command(("HGET", Key("saved"), key))
+    return state
+
+
 def sleep(consumer: str, queues: Sequence[str], seconds: float) -> Steps[str]:
     """Block on markers and never on a job, since a marker that is lost costs only time.
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from shim.core.api.context import TaskContext
 from shim.core.model import outcome
 from shim.core.model.delivery import Delivery
-from shim.core.model.effects import Effect, SaveEnding
+from shim.core.model.effects import Effect, SaveEnding, SaveState
 from shim.core.model.masking import mask
 from shim.core.model.outcome import Outcome
 from shim.core.model.retention import Retention
 from shim.core.ops import claims, queries
-from shim.core.redis.reconnect import run_patiently
+from shim.core.redis.reconnect import arun_patiently, run_patiently
 from shim.core.redis.store import Steps
 from shim.core.worker import progress_writer
 
@@ -29,6 +29,21 @@ UNKNOWN_TASK_PATIENCE = 15 * 60.0
 
 class Interrupted(BaseException):
     """Unwinds a task that must stop at once. Runners let it pass."""
+
+
+class HandedBack(Interrupted):
+    """Unwinds a job that another attempt will continue. Its slot lives on."""
+
+
+class Fenced(HandedBack):
+    """The job tried to save, and is no longer this attempt's."""
+
+
+def raise_if_handed_back(group: BaseExceptionGroup[BaseException]) -> None:
+    """A task group wraps what its tasks raise. If any of them really failed, the job fails."""
+    found, others = group.split(HandedBack)
+    if found and not others:
+        raise (Fenced if found.subgroup(Fenced) else HandedBack) from None
 
 
 class Crashed(BaseException):
@@ -54,6 +69,12 @@ class Host(Protocol):
 
     def is_cancelled(self) -> bool:
         """Whether the worker itself was cancelled, and its jobs with it."""
+
+    def is_stopping(self) -> bool:
+        """Whether the worker is shutting down."""
+
+    def note_save(self) -> None:
+        """The running job is about to save. Whoever settles it must know, even if this process dies."""
 
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         """Run a function, sync or async, in the attempt's context."""
@@ -111,6 +132,9 @@ class Attempt(TaskContext):
     """How long the result of its failure is kept, and so what its sender hid."""
     stop: Callable[[], object] | None = None
     """Set by the host while the body can be interrupted."""
+    may_have_saved = False
+    """Whether Redis may hold a saved state, which the job's end must then remove."""
+    has_ended = False
 
     def __init__(self, host: Host, delivery: Delivery, consumer: str, turn: int, claimed_at: float) -> None:
         super().__init__(delivery.id, delivery.name, delivery.attempt, delivery.queue)
@@ -142,6 +166,38 @@ class Attempt(TaskContext):
             self.host.restart_timeout(self)
         if not self.reporting:
             progress_writer.follow(self)
+
+    @property
+    def stopping(self) -> bool:
+        return self.host.is_stopping()
+
+    def checkpoint(self) -> None:
+        super().checkpoint()
+        if self.packed_state is not None and self.stopping:
+            raise HandedBack
+
+    def save(self, state: object) -> None:
+        packed = self._pack(state)
+        run_patiently(self.host.app.store, lambda: self._save(packed))
+
+    async def asave(self, state: object) -> None:
+        packed = self._pack(state)
+        await arun_patiently(self.host.app.store, lambda: self._save(packed))
+
+    def _save(self, packed: bytes) -> Steps[None]:
+        # The flag is set first, so either the job's end sees it or this sees the end.
+        self.may_have_saved = True
+        if self.has_ended:
+            raise Fenced
+        self.host.note_save()
+        if not (yield from self.apply([SaveState(self.delivery.key, packed)])):
+            raise Fenced
+        self.packed_state = packed
+
+    async def load_saved(self) -> None:
+        """Only a delivery that has run before, or was sent with a state, is worth the question."""
+        self.packed_state = await self.host.ask(lambda: claims.saved_state(self.delivery.key))
+        self.may_have_saved = self.packed_state is not None
 
     def wait_for_its_task(self) -> Outcome | None:
         """For a name that this worker lacks: leave it to a newer one. None once that is hopeless."""

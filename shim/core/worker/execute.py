@@ -3,12 +3,12 @@
 from shim.core.api.context import CURRENT
 from shim.core.logs import log
 from shim.core.model import outcome
-from shim.core.model.delivery import Fate
-from shim.core.model.effects import Arrive, Close
+from shim.core.model.delivery import CHECKPOINT, Fate
+from shim.core.model.effects import Arrive, Close, SaveState
 from shim.core.model.outcome import Outcome
 from shim.core.ops import history
 from shim.core.worker import progress_writer
-from shim.core.worker.attempt import Attempt, Runner
+from shim.core.worker.attempt import Attempt, Fenced, HandedBack, Runner
 from shim.core.worker.masked_logs import mask_logs_of
 from shim.core.worker.native import rollback
 from shim.core.worker.native import runner as native
@@ -24,6 +24,8 @@ async def execute(attempt: Attempt) -> Outcome:
     delivery, attempt.retention = attempt.delivery, attempt.host.app.retention
     if delivery.fate is not Fate.FRESH:
         attempt.earlier_runs = await attempt.host.ask(lambda: history.earlier_runs(delivery.id))
+    if delivery.fate is not Fate.FRESH or delivery.attempt > 1:
+        await attempt.load_saved()
     if delivery.fate is Fate.FRESH:
         if delivery.expires_at is not None and delivery.expires_at <= attempt.claimed_at:
             delivery.fate = Fate.EXPIRED
@@ -39,18 +41,27 @@ async def execute(attempt: Attempt) -> Outcome:
             ended = await runner.run(attempt)
         else:
             ended = attempt.wait_for_its_task() or abandon(attempt, f"No worker runs {delivery.kind!r} jobs")
+    except Fenced:
+        log.warning("%r is stopped: the job was recovered while it ran", attempt)
+        ended = None
+    except HandedBack:
+        log.info("%r is handed back, and will resume from what it saved", attempt)
+        ended = outcome.interrupted(Fate.STOPPED, CHECKPOINT)
     except Exception as error:
         log.exception("%r could not be run", attempt)
         ended = abandon(attempt, f"{type(error).__name__}: {error}")
     finally:
         CURRENT.reset(token)
         last_report = progress_writer.finish(attempt) if attempt.reporting else None
-        # The flag keeps the reporter from following a thread or asyncio task that the body left running.
-        attempt.reporting = True
+        # A thread or asyncio task that the body left running may neither report nor save.
+        attempt.reporting = attempt.has_ended = True
     if not ended:
         return outcome.dropped(attempt.turn)
     if ended.verb == "dead_letter":
         ended = ended._replace(detail=_letter_detail(attempt, ended.reason))
+    if attempt.may_have_saved and ended.verb == "finish":
+        # It goes first, since a retry may take the same key.
+        ended = ended._replace(effects=[SaveState(delivery.key, b""), *ended.effects])
     if last_report:
         ended = ended._replace(effects=[*last_report, *ended.effects])
     if delivery.waits_on and ended.verb == "finish":

@@ -34,7 +34,7 @@ class LoopHost:
         self._loop = asyncio.get_running_loop()
         self._threads = Threads()
         self._children: ChildPool | None = None
-        self._stops_blocked_loop = False
+        self._stops_blocked_loop = self._is_stopping = False
 
     def prepare(self) -> None:
         """Call it before the process has threads or resources."""
@@ -45,6 +45,8 @@ class LoopHost:
         from shim.core.worker.aio.subprocesses import ChildPool
 
         self._children = self._children or ChildPool(self.app, self._concurrency)
+        if self._is_stopping:
+            self._children.note_stopping()
         return self._children
 
     async def close(self) -> None:
@@ -58,6 +60,18 @@ class LoopHost:
 
     def is_cancelled(self) -> bool:
         return any(task.cancelling() > before for task, before in self._owners.items())
+
+    def note_stopping(self) -> None:
+        """It is safe from a signal handler, so that a job that keeps the loop also learns."""
+        self._is_stopping = True
+        if self._children:
+            self._children.note_stopping()
+
+    def is_stopping(self) -> bool:
+        return self._is_stopping
+
+    def note_save(self) -> None:
+        """The attempt that saves is the one that is settled."""
 
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         value = (

@@ -27,7 +27,7 @@ from shim.core.worker.pool.shared_state import UNWIND_GRACE, SlotState
 if TYPE_CHECKING:
     from shim.core.api.app import App
 
-_CARRIED = ("timeout", "deadline", "started", "headers", "retries", "find_hidden")
+_CARRIED = ("timeout", "deadline", "started", "headers", "retries", "find_hidden", "packed_state")
 
 
 class _Child:
@@ -56,6 +56,10 @@ class ChildPool:
         self._free = list(range(size))
         self._idle: list[_Child] = []
         self._fork_helper()
+
+    def note_stopping(self) -> None:
+        for state in self._states:
+            state.worker_stopping = 1
 
     def _fork_helper(self) -> None:
         self._orders, theirs = socket.socketpair()
@@ -127,6 +131,7 @@ class ChildPool:
     async def run(self, attempt: Attempt, work: Callable[..., Awaitable[Any]], args: tuple[Any, ...]) -> Any:
         child = await self._take_child()
         state, timed_out, answer = self._states[child.index], False, None
+        state.has_saved = 0
         claim = (replace(attempt.delivery, payload=b""), attempt.consumer, attempt.turn, attempt.claimed_at)
         child.writer.write(
             pickle.dumps((claim, {name: getattr(attempt, name) for name in _CARRIED}, work, args))
@@ -149,13 +154,15 @@ class ChildPool:
             answer = receiving.result()
         finally:
             attempt.stop = None
+            attempt.may_have_saved |= bool(state.has_saved)
             receiving.cancel()
             if answer and not timed_out and not attempt.aborted:
                 self._idle.append(child)
             else:
                 self._discard(child)
         if answer:
-            return answer[0]
+            value, attempt.packed_state = answer
+            return value
         if attempt.aborted or timed_out:
             raise Interrupted if attempt.aborted else TimedOut
         # The text must be one line, since it goes into the job's record.
@@ -196,12 +203,12 @@ def _run_isolated(
     carried: dict[str, Any],
     work: Callable[..., Any],
     args: tuple[Any, ...],
-) -> tuple[Any]:
+) -> tuple[Any, bytes | None]:
     attempt = Attempt(host, *claim)
     vars(attempt).update(carried)
     CURRENT.set(attempt)
     value = finish(work(attempt, *args))
     if attempt.reporting and (last := progress_writer.finish(attempt)):
         run_patiently(host.app.store, lambda: attempt.apply(last))
-    attempt.reporting = True  # As in `execute`, no later report is sent.
-    return (value,)
+    attempt.reporting = attempt.has_ended = True  # As in `execute`, nothing is reported or saved later.
+    return value, attempt.packed_state

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from shim.core.worker.attempt import Attempt, Interrupted, TimedOut
+from shim.core.worker.attempt import Attempt, Interrupted, TimedOut, raise_if_handed_back
 from shim.core.worker.os.threads import Threads
 
 if TYPE_CHECKING:
@@ -67,6 +67,9 @@ class Watchdog:
         try:
             self._body = body()
             return await self._body
+        except BaseExceptionGroup as group:
+            raise_if_handed_back(group)
+            raise
         finally:
             attempt.stop = self._body = None
             if token:

@@ -91,6 +91,7 @@ class AsyncWorker:
     def stop(self, grace: float | None = None) -> None:
         """Claim no more. Jobs still running after `grace` are stopped, and follow their recovery policy."""
         self._stopping = True
+        self._host.note_stopping()
         self.upkeep.keeper.note_stopping()
         self._soon(self._news.set)
         self._soon(self._leave_if_idle)

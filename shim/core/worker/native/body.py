@@ -11,7 +11,7 @@ from shim.core.logs import log
 from shim.core.model.delivery import Fate
 from shim.core.payload import results
 from shim.core.worker.aio.timeout import Lingering
-from shim.core.worker.attempt import Attempt, Interrupted, TimedOut
+from shim.core.worker.attempt import Attempt, HandedBack, Interrupted, TimedOut
 from shim.core.worker.native import databases
 from shim.core.worker.native.observed import ObservedBody
 
@@ -104,7 +104,11 @@ async def run(
     except Interrupted:
         if not attempt.aborted:
             raise
-    return _aborted(attempt) if attempt.aborted else ending
+    if attempt.aborted:
+        return _aborted(attempt)
+    if isinstance(ending.error, HandedBack):
+        raise ending.error
+    return ending
 
 
 async def _convert_and_perform(attempt: Attempt, args: Sequence[Any], kwargs: dict[str, Any]) -> BodyEnding:
@@ -133,6 +137,8 @@ async def _perform(attempt: Attempt, task: Task[..., Any]) -> BodyEnding:
         return _lingering(task, f"{attempt.timeout:g}")
     except TimedOut:
         return _timed_out(task, f"{attempt.timeout:g}")
+    except HandedBack as error:  # As an ending, it can leave an isolated process.
+        return BodyEnding(b"", error)
     except BaseException as error:
         if _is_the_workers_doing(error, attempt):
             raise Interrupted from None
@@ -188,6 +194,8 @@ async def run_hooks(attempt: Attempt, task: Task[..., Any], event: str, result: 
             if result:
                 attempt.result = task.signature.result(results.value_of(attempt.id, result))
             await attempt.host.call(databases.tended(attempt, hook), attempt)
+        except HandedBack:
+            raise
         except BaseException as error:
             if _is_the_workers_doing(error, attempt):
                 raise Interrupted from None

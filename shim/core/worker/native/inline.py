@@ -11,9 +11,10 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
-from shim.core.api.context import CURRENT
+from shim.core.api.context import CURRENT, TaskContext
 from shim.core.loops import is_loop_running
 from shim.core.model.delivery import Delivery, Fate
 from shim.core.model.effects import Arrive, Effect, Envelope, Open, Put, Result
@@ -58,6 +59,9 @@ class _Host:
     def is_cancelled(self) -> bool:
         return False
 
+    def is_stopping(self) -> bool:
+        return False
+
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         value = function(*args)
         return self.wait(value) if inspect.iscoroutine(value) else value
@@ -72,6 +76,8 @@ class _Host:
 class _Attempt(Attempt):
     arrived: dict[str, bytes]
     is_inline = True
+    save = TaskContext.save
+    asave = TaskContext.asave
 
     def report(self, percent: float, message: str | None, data: Any = None) -> None:
         """Nobody can be watching."""
@@ -95,7 +101,7 @@ class _Queue:
         with contextlib.ExitStack() as stack:
             host = cast(Host, _Host(self._app, stack))
             while self._ready:
-                job, number = self._ready.popleft(), 1
+                job, number = replace(self._ready.popleft()), 1
                 while (ended := self._attempt(host, job, number)).verb == "retry":
                     number += 1
                 self._apply(ended.effects)
@@ -132,6 +138,7 @@ class _Queue:
             waits_on=job.waits_on,
         )
         attempt = _Attempt(host, delivery, "", 0, now)
+        attempt.packed_state = job.saved
         attempt.arrived = self._arrived.get(job.waits_on or "", {})
         token = CURRENT.set(attempt)
         try:
@@ -139,6 +146,7 @@ class _Queue:
         finally:
             CURRENT.reset(token)
         assert ended
+        job.saved = attempt.packed_state
         if isinstance(attempt.error, KeyboardInterrupt):
             raise attempt.error
         if ended.state == "failed":

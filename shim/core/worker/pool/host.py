@@ -99,6 +99,12 @@ class SlotHost:
     def is_cancelled(self) -> bool:
         return False
 
+    def is_stopping(self) -> bool:
+        return bool(self._state.worker_stopping)
+
+    def note_save(self) -> None:
+        self._state.has_saved = 1
+
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         value = function(*args)
         return self.wait(value) if inspect.iscoroutine(value) else value

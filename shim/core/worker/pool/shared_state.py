@@ -35,6 +35,10 @@ class SlotState(ctypes.Structure):
     """1 while the slot holds nothing and will check `stop` before it claims."""
     stop: float
     """1 asks the slot to end after its job."""
+    worker_stopping: float
+    """1 once the whole worker is shutting down."""
+    has_saved: float
+    """1 once a job of the slot has begun to save."""
     signal: float
     """The signal that a revoke or a cold stop sent to the running job."""
     done: float

@@ -135,6 +135,7 @@ class Supervisor:
         # This cannot be left to the loop, which may be waiting out an outage.
         self._leave_if_idle()
         for slot in list(self.slots):
+            slot.state.worker_stopping = 1
             slot.ask_to_stop()
         self.wake()
 

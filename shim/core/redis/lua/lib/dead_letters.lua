@@ -120,6 +120,7 @@ local function dead_letter(key, detail)
   local job, id = parse_record(record), match(key, '^[^\t]*')
   delete_records({key})
   call('HDEL', RECORDED, key)
+  call('HDEL', SAVED, key)
   if not job then tell_waiters(id) end
   keep_barrier(job, tonumber(payload_life or '') or life)
   if life == '0' then return end

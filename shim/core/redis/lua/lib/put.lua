@@ -26,6 +26,18 @@ local function put(job, fields)
   else
     place(key, job)
   end
+  return key
+end
+
+-- A put whose blob starts with the job's saved state.
+function effect.resume(fields, blob)
+  local size, put_fields = match(fields, '^(%d+)\t?(.*)')
+  local key = put(parse_record((new_record(string.sub(blob, size + 1)))), put_fields)
+  if key then call('HSET', SAVED, key, string.sub(blob, 1, size)) end
+end
+
+function effect.save(key, state)
+  if state == '' then call('HDEL', SAVED, key) else call('HSET', SAVED, key, state) end
 end
 
 function effect.record(key, ending)

@@ -19,7 +19,8 @@ local function recover_job(key, fate, claim)
     job.fate = 'expired'
   end
   local may_have_run = claim.started and job.fate ~= 'recorded' and not is_settled[match(job.fate, '^%a*')]
-  if may_have_run and not must_wait(claim.admission or '') then
+  -- A job that handed itself back has lost nothing.
+  if may_have_run and fate ~= 'stopped:checkpoint' and not must_wait(claim.admission or '') then
     local run = table.concat({claim.consumer, claim.started, now_text, match(fate, '^%a*')}, '\t')
     call('APPEND', RUNS .. job.id, run .. '\n')
     call('PEXPIRE', RUNS .. job.id, 30 * DAY)

@@ -7,6 +7,7 @@ for _, key in ipairs(keys) do
   local job = load_job(key)
   if job and job.fate == '' and job.barrier == '' and withdraw(key, job) then
     delete_records({key})
+    call('HDEL', SAVED, key)
     call('HSET', EXPORTED, now .. '-' .. call('HINCRBY', META, 'sequence', 1), job.record)
     forget_if_empty(job.queue)
   end

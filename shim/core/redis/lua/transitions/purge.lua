@@ -12,6 +12,7 @@ local function purge(key, job)
   if released or not may_run[match(job.fate, '^%a*')] or not withdraw(key, job) then return false end
   delete_records({key})
   call('HDEL', RECORDED, key)
+  call('HDEL', SAVED, key)
   tell_waiters(job.id)
   if job.fate ~= '' or job.waits_on ~= '' then
     -- The job has started before, or ends a workflow, so it has a failure path to run.

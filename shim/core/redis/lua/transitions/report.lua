@@ -14,8 +14,11 @@ return repeatable(function()
   local is_held = parse_claim(call('HGET', HELD .. consumer, key)).turn == turn
   if not is_held and not is_forgotten() then return 'fenced' end
   apply(effects)
-  -- No settle will remove an ending that was just saved.
-  if not is_held then call('HDEL', RECORDED, key) end
+  -- No settle will remove an ending or a state that was just saved.
+  if not is_held then
+    call('HDEL', RECORDED, key)
+    call('HDEL', SAVED, key)
+  end
   wake_consumers()
   return 'applied'
 end)

@@ -17,6 +17,7 @@ local function revoke(id, has_effects)
       elseif withdraw(key, job) then
         local final = withdrawn_key(id)
         delete_records({key})
+        call('HDEL', SAVED, key)
         waiting[final] = job
         make_ready(final, job.queue, FINALIZE)
       else
