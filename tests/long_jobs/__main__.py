@@ -56,9 +56,12 @@ def main(seconds=600, deploys=10):
         with Fleet(mode, server.url(2 * db), server.url(2 * db + 1)) as fleet:
             return through_deploys(fleet, seconds, 1.0, deploys)
 
-    with tempfile.TemporaryDirectory() as folder, RedisServer(Path(folder)) as server:
-        with ThreadPoolExecutor(len(POOLS)) as threads:
-            figures = list(threads.map(run, range(len(POOLS)), POOLS))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        RedisServer(Path(folder)) as server,
+        ThreadPoolExecutor(len(POOLS)) as threads,
+    ):
+        figures = list(threads.map(run, range(len(POOLS)), POOLS))
     print("mode".ljust(12), *(name.rjust(12) for name in Figures._fields))
     for mode, row in zip(POOLS, figures, strict=True):
         print(mode.ljust(12), *(f"{round(value, 1):12}" for value in row))
