@@ -14,9 +14,11 @@ def task(acks_late=False, reject_on_worker_lost=False, retry_on_worker_lost=Fals
     return SimpleNamespace(**locals())
 
 
-def action(fate, options, *, expires_at=None, is_readable=True, is_native=False):
-    delivery = SimpleNamespace(fate=fate, expires_at=expires_at)
-    return decide(delivery, options, is_readable=is_readable, is_native=is_native, now=NOW)
+def action(fate, options, *, expires_at=None, is_readable=True, is_native=False, has_saved=False, detail=""):
+    delivery = SimpleNamespace(fate=fate, expires_at=expires_at, detail=detail)
+    return decide(
+        delivery, options, is_readable=is_readable, is_native=is_native, now=NOW, has_saved=has_saved
+    )
 
 
 @pytest.mark.parametrize(
@@ -31,6 +33,15 @@ def action(fate, options, *, expires_at=None, is_readable=True, is_native=False)
 )
 def test_only_a_late_acknowledgement_lets_a_call_run_again(options, fates_that_run):
     assert {fate for fate in Fate if action(fate, options) is Action.RUN} == fates_that_run
+
+
+def test_a_call_that_has_saved_resumes_however_it_is_acknowledged():
+    resuming = {fate for fate in Fate if action(fate, task(), has_saved=True) is Action.RUN}
+    assert resuming == {Fate.FRESH, Fate.LOST, Fate.STOPPED, Fate.CRASHED}
+
+
+def test_a_call_that_handed_itself_back_goes_on_past_its_expiry():
+    assert action(Fate.STOPPED, task(), expires_at=NOW, has_saved=True, detail="checkpoint") is Action.RUN
 
 
 def test_a_recovered_call_does_not_run_once_it_has_expired():

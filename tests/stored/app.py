@@ -72,6 +72,7 @@ def build(url):
     @native.task(name="n.alone", concurrency=1)
     def alone() -> str:
         current_task().progress(50, "half")
+        current_task().save("half")
         _hang_while_writing()
         return "alone"
 

@@ -175,7 +175,15 @@ def test_a_fixture_that_is_written_now_has_every_documented_key(tmp_path):
 def test_the_newest_fixture_has_every_documented_key():
     assert_has_every_documented_key(
         FIXTURES[-1],
-        added_since=["places:QUEUE", "table:cron-next", "expiries", "table:times", *ROLLOUTS, *LINES],
+        added_since=[
+            "places:QUEUE",
+            "table:cron-next",
+            "expiries",
+            "table:times",
+            "saved",
+            *ROLLOUTS,
+            *LINES,
+        ],
     )
 
 

@@ -3,6 +3,7 @@
 from shim.core.worker.attempt import (
     UNKNOWN_TASK_PATIENCE,
     Attempt,
+    HandedBack,
     Host,
     Interrupted,
     Runner,
@@ -18,6 +19,7 @@ from shim.core.worker.native.waiters import Waiters
 __all__ = [
     "UNKNOWN_TASK_PATIENCE",
     "Attempt",
+    "HandedBack",
     "Host",
     "Interrupted",
     "Runner",

@@ -8,7 +8,7 @@ from billiard.einfo import ExceptionInfo
 
 from shim.core.errors import JobAborted
 from shim.core.interface.queue import TaskContext
-from shim.core.interface.runner import Interrupted, TimedOut
+from shim.core.interface.runner import HandedBack, Interrupted, TimedOut
 from shim.interop.as_native import SENT_HEADERS
 from shim.interop.typed.protocols import TaskLibrary
 
@@ -57,6 +57,8 @@ class TaskSignals:
 
     def raised(self, error: BaseException, will_retry: bool) -> None:
         signals = self._signals
+        if isinstance(error, HandedBack):
+            return self._end(None, None)
         if self._has_begun and isinstance(error, Interrupted | TimedOut):
             # The worker stopped the body, and tells of that once it knows what follows.
             return self._end("FAILURE", error)
@@ -76,6 +78,6 @@ class TaskSignals:
                 self._send(signals.task_failure, **failure, **self._call)
         return self._end("RETRY" if will_retry else "FAILURE", error)
 
-    def _end(self, state: str, value: Any) -> None:
+    def _end(self, state: str | None, value: Any) -> None:
         if self._has_begun:
             self._send(self._signals.task_postrun, task=self._twin, retval=value, state=state, **self._call)
