@@ -40,7 +40,7 @@ class Beside:
             (pid, pipe), self._child = self._child, None
             fork.cut(pipe)
             with suppress(ChildProcessError):
-                os.waitpid(pid, 0)
+                fork.reap(pid)
 
     def _start_thread(self) -> threading.Thread:
         thread = threading.Thread(
@@ -58,7 +58,7 @@ class Beside:
 
     def _child_lives(self) -> bool:
         with suppress(ChildProcessError):  # The application may reap every child.
-            return self._child is not None and os.waitpid(self._child[0], os.WNOHANG)[0] == 0
+            return self._child is not None and fork.reap(self._child[0], os.WNOHANG)[0] == 0
         return False
 
 

@@ -109,7 +109,7 @@ class ChildPool:
             if not child.reader.at_eof():
                 return child
             self._discard(child)
-        if os.waitpid(self._helper, os.WNOHANG)[0]:
+        if fork.reap(self._helper, os.WNOHANG)[0]:
             self._orders.close()
             fork.cut(self._helper_line)
             self._fork_helper()
@@ -184,7 +184,7 @@ class ChildPool:
             self._orders.close()
             fork.cut(self._helper_line)
             os.kill(self._helper, signal.SIGKILL)
-            os.waitpid(self._helper, 0)
+            fork.reap(self._helper)
 
 
 def _leave_stopping_to_the_worker() -> None:

@@ -42,7 +42,7 @@ class _Descriptor:
 
     def close(self) -> None:
         if self.is_intact():
-            os.close(self.number)
+            posix.close(self.number)
 
 
 class _Tether:
@@ -136,7 +136,7 @@ class Keeper:
             return not self._warn_of_thread(error)
         finally:
             for copy in copies.values():
-                os.close(copy)
+                posix.close(copy)
         end.close()
         with contextlib.suppress(ChildProcessError):  # The application may collect children too.
             posix.waitpid(launcher, 0)

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import posix
 import select
 import signal
 import sys
@@ -47,12 +48,12 @@ def cut(write_end: int) -> None:
     """Kill the child, if it still lives."""
     if write_end in _write_ends:
         _write_ends.remove(write_end)
-        os.close(write_end)
+        posix.close(write_end)  # gevent's `os.close` leaves it open until its hub next runs.
 
 
 def _drop_inherited() -> None:
     while _write_ends:
-        os.close(_write_ends.pop())
+        posix.close(_write_ends.pop())
 
 
 os.register_at_fork(after_in_child=_drop_inherited)
@@ -72,8 +73,16 @@ def fork(main: Callable[[], int]) -> tuple[int, int]:
         hold(read_end, os.getpid())
         live_and_exit(main)
     signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-    os.close(read_end)
+    posix.close(read_end)
     return pid, write_end
+
+
+def reap(pid: int, flags: int = 0) -> tuple[int, int]:
+    """`os.waitpid`. gevent's replacement hears of a child only while its hub runs, and may wait for ever."""
+    try:
+        return posix.waitpid(pid, flags)
+    except ChildProcessError:  # If that hub has reaped the child, it has kept the status.
+        return os.waitpid(pid, os.WNOHANG)
 
 
 _HANDLED = {*STOPS, signal.SIGUSR1, signal.SIGHUP}

@@ -166,7 +166,7 @@ class ProcessSlot(Slot):
 
     def _poll(self, flags: int = 0) -> tuple[int, int]:
         try:
-            return os.waitpid(self.pid, os.WNOHANG | flags)
+            return fork.reap(self.pid, os.WNOHANG | flags)
         except ChildProcessError:  # The application has reaped it, or ignores SIGCHLD, so its code is gone.
             return self.pid, 0
 
