@@ -7,6 +7,9 @@ import pytest
 
 from shim import JobFailed
 from shim.compat.exceptions import WorkerLostError
+from shim.core.model.effects import Envelope, Put
+from shim.core.ops import transfer, transitions
+from shim.core.payload import codec
 from shim.core.redis.requests import Command, Key
 from tests.long_jobs.__main__ import through_deploys
 from tests.long_jobs.fleet import Fleet
@@ -132,6 +135,16 @@ def test_state_goes_with_a_job_that_is_aborted_or_purged_and_a_replay_starts_afr
     assert states(fleet) == 1
     fleet.core.purge_sync("default")
     assert not states(fleet)
+
+
+@pytest.mark.parametrize("mode", ["native"])
+def test_state_goes_with_a_retry_that_leaves_for_celery(fleet):
+    retry = Envelope("id", "gated", "default", b"call", delay=60, saved=codec.pack(1))
+    fleet.core.store.run(transitions.enqueue([Put(retry)]))
+    assert states(fleet) == 1
+    fleet.core.store.run(transfer.export_jobs([b"id"]))
+    (export,) = fleet.core.store.run(transfer.exports())
+    assert (export.delivery.payload, states(fleet)) == (b"call", 0)
 
 
 @pytest.mark.parametrize("mode", ["native"])
