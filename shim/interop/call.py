@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import signal
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -160,7 +161,7 @@ class ClaimedCall(ABC):
             shown = described.describe(results.value_of(attempt.id, native_result(ended)))
             send("task-succeeded", result=shown[:1024], runtime=time.monotonic() - attempt.started)
         elif ended.state == "aborted":
-            send("task-revoked", terminated=attempt.aborted, signum=None, expired=False)
+            send("task-revoked", **revocation(self.delivery))
         elif ended.state:
             event = "task-retried" if ended.state == "retrying" else "task-failed"
             send(event, exception=attempt.mask(repr(attempt.error)), traceback=attempt.mask(attempt.trace))
@@ -168,7 +169,8 @@ class ClaimedCall(ABC):
     def _shown(self) -> dict[str, str]:
         return {"name": self.request.name, "args": self.request.argsrepr, "kwargs": self.request.kwargsrepr}
 
-    def revoke(self) -> Outcome | None:
+    def revoke(self, *, is_announced: bool = False) -> Outcome | None:
+        """`is_announced` says that the event and the signal have been sent."""
         delivery = self.delivery
         expired, terminated = delivery.fate is Fate.EXPIRED, delivery.fate is Fate.TERMINATED
         # Log parsers match this line, so it is Celery's.
@@ -181,10 +183,10 @@ class ClaimedCall(ABC):
         self._store_revoked(
             reason, is_stored or (bool(delivery.deferred_since) and self._stored_state() in ENDED)
         )
-        signum = int(delivery.detail) if terminated else None
-        details = {"terminated": terminated, "signum": signum, "expired": expired}
-        self.request.send_event("task-revoked", **details)
-        self.library.signals.task_revoked.send(sender=self.task, request=self.context(), **details)
+        if not is_announced:
+            details = revocation(delivery)
+            self.request.send_event("task-revoked", **details)
+            self.library.signals.task_revoked.send(sender=self.task, request=self.context(), **details)
         return self._revoked_outcome()
 
     def _stored_state(self) -> str | None:
@@ -236,6 +238,14 @@ def _find_hidden(runner: CeleryRunner[Any], message: messages.Message) -> frozen
         body = replace(message).decode(runner.accept) if is_json else message.payload
         return hidden.hidden_values(runner.app, message.headers, *body)
     return None
+
+
+def revocation(delivery: Delivery) -> dict[str, Any]:
+    """The details of `task_revoked`. Receivers such as django-structlog's read the signal's name."""
+    terminated = delivery.fate is Fate.TERMINATED
+    number = int(delivery.detail) if terminated else None
+    signum = signal.Signals(number) if number in set(signal.Signals) else number
+    return {"terminated": terminated, "signum": signum, "expired": delivery.fate is Fate.EXPIRED}
 
 
 def run_hook(hook: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> None:

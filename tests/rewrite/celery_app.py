@@ -19,4 +19,7 @@ def added(numbers):
 @signals.task_prerun.connect
 def count(sender, args, **_):
     if sender.name == "shop.pricing.total":
-        notes.pipeline().hincrby("runs", args[1]).hincrby("runs by", os.environ["SHOP_RELEASE"]).execute()
+        release = os.environ["SHOP_RELEASE"]
+        with notes.pipeline() as noting:
+            noting.hincrby("runs", args[1]).hincrby("runs by", release)
+            noting.rpush(f"ran:{args[1]}", f"{os.environ['SHOP_PROGRAM']}@{release}").execute()

@@ -26,7 +26,7 @@ class Fleet:
             shutil.copy(HERE / "celery_app.py", shop / "celery.py")
 
     def start(self, release, *args):
-        env = {**self.env, "SHOP_RELEASE": release}
+        env = {**self.env, "SHOP_RELEASE": release, "SHOP_PROGRAM": args[0]}
         return self.stack.enter_context(Process("-m", *args, cwd=self.folder / f"release-{release}", env=env))
 
     def workers(self, release):
@@ -71,7 +71,7 @@ def there_and_back(folder, url, *, is_bridged, has_celery=False, calls=20, round
         return {
             "calls": sent,
             "lost": sum(str(number) not in runs for number in range(1, sent + 1)),
-            "repeated": sum(count != "1" for count in runs.values()),
+            "repeated": [notes.lrange(f"ran:{number}", 0, -1) for number in runs if runs[number] != "1"],
             "wrong": notes.lrange("wrong", 0, -1),
             "runs by": notes.hgetall("runs by"),
             "answers to": notes.hgetall("answers to"),

@@ -26,10 +26,10 @@ else:
     app = Celery("service", broker=URL, backend=URL)
     native, logger = app.native, get_task_logger(__name__)
 
-    def note(signal, sender, **_):
-        notes.rpush(f"signals:{sender.request.id}", signal.name)
+    def note(signal, sender, request=None, **_):
+        notes.rpush(f"signals:{(request or sender.request).id}", signal.name)
 
-    for name in ("prerun", "postrun", "success", "retry", "failure"):
+    for name in ("prerun", "postrun", "success", "retry", "failure", "revoked"):
         getattr(signals, f"task_{name}").connect(note)
 
     @native.task(name="speak", retries=1, backoff=0, aliases=["say"])

@@ -4,6 +4,7 @@ import contextvars
 import os
 import textwrap
 
+import celery
 import pytest
 
 from shim import App, ConfigError, DuplicateTaskError, JobFailed
@@ -16,6 +17,7 @@ for task in QUERIES:
 assert notes.lrange("hooks", 0, -1) == ["1"] * 3
 """
 AROUND = """
+import time
 seen, calls = [], []
 def on_event(event):
     if not calls:  # The worker's heartbeat shows that the receiver is listening.
@@ -38,8 +40,14 @@ misfit = app.send_task("speak", ["too", "many"])
 assert "speak cannot be called so" in str(misfit.get(60, propagate=False))
 assert notes.lrange(f"signals:{misfit.id}", 0, -1) == ["task_failure"]
 
+revoked = speak.apply_async(["never"], countdown=3600)
+revoked.revoke()
+while not notes.llen(f"signals:{revoked.id}") or revoked.state != "REVOKED":
+    time.sleep(0.02)
+
 assert app.send_task("say", ["three"], task_id="old name").get(60) == ["old name", None]
 assert app.send_task("original").get(60) == native.send_sync("original").result_sync(60) == "found"
+assert notes.lrange(f"signals:{revoked.id}", 0, -1) == ["task_revoked"]
 """
 MODES = {"standalone": {}, "bridged": {"SHIM_BRIDGE": "1"}, "native": {"SERVICE_KIND": "native"}}
 SITES = [("standalone", "prefork"), ("bridged", "threads"), ("native", None)]
@@ -63,6 +71,25 @@ def test_a_worker_treats_a_native_task_as_it_did_the_celery_one(redis_url, spawn
     if pool:
         worker.wait_for("speak[called]: said one", count=2)
         assert "???" not in worker.output() and "raised:" not in worker.output()
+
+
+@pytest.mark.skipif(on_cluster(), reason="Celery has no Cluster transport.")
+def test_celerys_own_worker_runs_a_call_under_an_alias(redis_url, spawn, tmp_path):
+    env = {"SERVICE_REDIS": redis_url, "SERVICE_DB": str(tmp_path / "db"), **MODES["bridged"]}
+    with celery.Celery(broker=redis_url, backend=redis_url, set_as_current=False) as sender:
+        waiting = sender.send_task("original")
+        spawn(
+            "-m",
+            "celery",
+            "-A",
+            "tests.rewrite.service:app",
+            "worker",
+            "-P",
+            "solo",
+            "--without-mingle",
+            env=env,
+        )
+        assert waiting.get(60) == "found"
 
 
 def test_a_body_sees_what_a_receiver_set_and_eager_calls_signal_once(shim_queue):

@@ -11,7 +11,7 @@ from tests.support.clusters import on_cluster
 @pytest.mark.parametrize("is_bridged", [False, True], ids=["standalone", "bridged"])
 def test_a_rewrite_and_its_undoing_lose_no_call(tmp_path, redis_url, is_bridged):
     account = there_and_back(tmp_path, redis_url, is_bridged=is_bridged)
-    assert (account["lost"], account["repeated"], account["wrong"]) == (0, 0, [])
+    assert (account["lost"], account["repeated"], account["wrong"]) == (0, [], [])
     assert set(account["runs by"]) == set(account["answers to"]) == {"celery", "native"}
 
 

@@ -184,7 +184,7 @@ class BridgedCall(ClaimedCall):
             raise self.attempt.error or results.error_of(request.id, native_result(ended))
 
         if ended.state == "aborted":
-            self.revoke()
+            self.revoke(is_announced=True)
             return self._revoked_outcome()
         stand_in = self.runner.stand_in(request.type, repeat)
         tracer = self.runner.tracer(stand_in)

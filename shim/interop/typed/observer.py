@@ -8,8 +8,9 @@ from billiard.einfo import ExceptionInfo
 
 from shim.core.errors import JobAborted
 from shim.core.interface.queue import TaskContext
-from shim.core.interface.runner import HandedBack, Interrupted, TimedOut
+from shim.core.interface.runner import Attempt, HandedBack, Interrupted, TimedOut
 from shim.interop.as_native import SENT_HEADERS
+from shim.interop.call import revocation
 from shim.interop.typed.protocols import TaskLibrary
 
 
@@ -63,8 +64,8 @@ class TaskSignals:
             # The worker stopped the body, and tells of that once it knows what follows.
             return self._end("FAILURE", error)
         if isinstance(error, JobAborted) and error.job_id == self._attempt.id:
-            details = {"terminated": self._attempt.aborted, "signum": None, "expired": False}
-            if not self._has_begun:
+            if not self._has_begun and isinstance(self._attempt, Attempt):
+                details = revocation(self._attempt.delivery)
                 self._send(signals.task_revoked, request=self._request, **details)
             return self._end("REVOKED", error)
         try:

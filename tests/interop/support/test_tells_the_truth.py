@@ -49,7 +49,21 @@ def test_a_name_exists_unless_it_is_refused():
         our_module("app.base").PendingConfiguration({}, None)
 
 
-def test_a_name_has_celerys_methods_and_parameters_other_than_those_listed():
+@pytest.fixture
+def unbound_bases():
+    """Reading `Task.app` binds that class to an app, whose settings every later task would inherit."""
+    bases = [cls for base in both("app.task.Task") for cls in (base, *base.__subclasses__())]
+    before = {cls: dict(vars(cls)) for cls in bases}
+    yield
+    for cls, members in before.items():
+        for name, value in list(vars(cls).items()):
+            if name not in members:
+                delattr(cls, name)
+            elif value is not members[name]:
+                setattr(cls, name, members[name])
+
+
+def test_a_name_has_celerys_methods_and_parameters_other_than_those_listed(unbound_bases):
     listed = {owner: set(members.split()) for owner, members in ABSENT_MEMBERS.items()}
     assert (
         absences(both(path) for path in having(Verdict.WORKS, NAMES) if path not in REMOVED_IN_5_7) == listed
