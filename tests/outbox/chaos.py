@@ -7,6 +7,7 @@ import contextlib
 import logging
 import multiprocessing
 import random
+import signal
 import statistics
 import sys
 import tempfile
@@ -86,17 +87,20 @@ def kill_everything_in_turn(site, redis, wanted):
     try:
         sweeper_at, down_at, up_at = time.monotonic() + 5, 0.4 * wanted, None
         while (done := site.count("orders")) < wanted:
-            time.sleep(random.uniform(0.1, 0.4))
+            goal = done + random.randint(20, 180)
+            while site.count("orders") < goal:
+                time.sleep(0.1)
             producers[0].kill()
             producers.pop(0).join()
             producers.append(start_producer(site))
             kills["producers"] += 1
             most_waiting = max(most_waiting, site.count("shim_outbox"))
             if time.monotonic() > sweeper_at:
+                print(f"{done:,} committed", file=sys.stderr)
                 sweepers.pop(0).kill()
                 sweepers.append(start_sweeper(site))
                 kills["sweepers"] += 1
-                sweeper_at = time.monotonic() + random.uniform(2, 5)
+                sweeper_at = time.monotonic() + random.uniform(3, 7)
             if not kills["Redis"] and done > down_at:
                 redis.kill()
                 kills["Redis"], up_at = 1, done + 0.2 * wanted
@@ -156,4 +160,5 @@ def main(wanted=10_000):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # The servers and workers are then ended too.
     sys.exit(main(*map(int, sys.argv[1:])))

@@ -22,7 +22,8 @@ def model() -> type[Model]:
 
 
 def is_swept(alias: str) -> bool:
-    return router.allow_migrate_model(alias, model())
+    """A router's answer for the default database may vary, as django-tenants' does with the schema."""
+    return alias == DEFAULT_DB_ALIAS or router.allow_migrate_model(alias, model())
 
 
 def in_every_database(app: App) -> list["SweptTable"]:
@@ -89,8 +90,8 @@ class SweptTable:
         """A project may also list replicas, and databases that it does not migrate."""
         if self.is_local and connection.is_in_memory_db():
             return False
-        if self._alias == DEFAULT_DB_ALIAS:
-            return True
+        if self._alias == DEFAULT_DB_ALIAS and router.allow_migrate_model(self._alias, model()):
+            return True  # A missing table is then an error to report.
         if (sql := _IS_REPLICA.get(connection.vendor)) and Database(connection).read(sql, {})[0][0]:
             return False
         return TABLE in connection.introspection.table_names()

@@ -13,6 +13,13 @@ from shim.core.interface.queue import Effect, StoredPut, effects
 FORMAT = 1
 
 
+class _Unshown(str):
+    """A database library quotes a statement's parameters in its errors, and arguments may be secret."""
+
+    def __repr__(self) -> str:
+        return "<payload>"
+
+
 class Payload(NamedTuple):
     effects: Sequence[Effect]
     notes: Sequence[Sequence[Any]] = ()
@@ -21,7 +28,7 @@ class Payload(NamedTuple):
     def pack(self) -> str:
         """zlib adds a checksum. It is text, which drivers and dumps all treat alike."""
         packed = msgpack.packb([FORMAT, effects.pack(self.effects), self.notes])
-        return base64.b64encode(zlib.compress(packed, 1)).decode()
+        return _Unshown(base64.b64encode(zlib.compress(packed, 1)).decode())
 
 
 def unpack(packed: str) -> Payload:

@@ -32,6 +32,11 @@ def native_of(app: Any) -> App:
     return native
 
 
+def is_beneath(native: App, app: object) -> bool:
+    """It reads no setting of `app`, which may be another one that is not set up in this process."""
+    return native is app or getattr(native.guest, "app", None) is app
+
+
 def owner(call: Any) -> App:
     """The app of a typed call or of a Celery signature."""
     if isinstance(call, Call):

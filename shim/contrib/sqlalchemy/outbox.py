@@ -51,7 +51,7 @@ class Outbox:
         self._app, self._engine = app, blocking
         self.table = declare(sa.MetaData() if metadata is None else metadata, name)
         self._swept = SweptTable(blocking, self.table)
-        registry.register(lambda native: [self._swept] if ticket.native_of(app) is native else [])
+        registry.register(lambda native: [self._swept] if ticket.is_beneath(native, app) else [])
 
     def create_table(self) -> "_Done":
         """Create the table if it is missing. It blocks, on an async engine too."""
@@ -87,8 +87,8 @@ class Outbox:
 
     def _add_to_session(self, session: orm.Session, added: Ticket, may_block: bool) -> None:
         eager = eager_calls_of(session, not may_block) if added.run else None
-        binds = getattr(session, "binds", {})
-        if self.table not in binds and (self._engine in binds.values() or (binds and session.bind is None)):
+        binds = getattr(session, "binds", {})  # It is public from SQLAlchemy 2.1.
+        if self.table not in binds and self._engine in binds.values():
             session.bind_table(self.table, self._engine)
         if may_block:
             self._write(session.connection(bind_arguments={"clause": self.table.insert()}), added, eager)
