@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 
 import shim
-from shim.cli import default_alias
+from shim.cli import default_alias, worker_flags
 from shim.cli.apps import load_app
 from shim.launch import export_flags, is_switched_on
 
@@ -86,6 +86,8 @@ def _run(options: argparse.Namespace, unknown: list[str]) -> int:
         os.chdir(options.workdir)
     export_flags(vars(options))
     name, *arguments = options.command or [""]
+    if name == "worker" and (code := worker_flags.apply_early(arguments, options.app)) is not None:
+        return code
     if name not in _WITHOUT_AN_APP and is_switched_on("SHIM_BRIDGE"):
         _bridge_every_app()
     with _named_celery(name in ("worker", "beat")):
@@ -151,8 +153,6 @@ def _bridge_every_app() -> None:
 
 def _is_native(app_path: str | None, arguments: list[str]) -> bool:
     # A green pool patches the standard library before the app is imported, and only compat has one.
-    if any(argument.endswith(("gevent", "eventlet")) for argument in arguments) and any(
-        argument.startswith(("-P", "--pool")) for argument in arguments
-    ):
+    if worker_flags.names_green_pool(arguments):
         return False
     return app_path is not None and isinstance(load_app(app_path), shim.App)

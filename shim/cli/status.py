@@ -96,11 +96,16 @@ def _print_json(report: dict[str, Any], options: argparse.Namespace) -> None:
 
 def _answering(app: App, timeout: float, names: list[str] | None = None) -> list[fleet.Member]:
     """Each is asked, since a lease outlives a killed worker. One without remote control cannot be."""
-    members = [each for each in app.store.run(fleet.roster()) if names is None or each.name in names]
+    members = [each for each in app.store.run(fleet.roster()) if names is None or _is_named(each, names)]
     asked = [member.id for member in members if "idle" in member.info["commands"]]
     replies = app.store.run(fleet.ask("idle", None, asked, timeout)) if asked else []
     silent = set(asked) - {reply.worker for reply in replies}
     return [member for member in members if member.id not in silent]
+
+
+def _is_named(member: fleet.Member, names: list[str]) -> bool:
+    """A native worker has its host's name, and a probe from Celery's days puts `celery@` before that."""
+    return member.name in names or f"celery@{member.name}" in names
 
 
 def _ping(app: App, options: argparse.Namespace) -> int:

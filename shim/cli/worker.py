@@ -7,6 +7,7 @@ import socket
 from typing import Any, NoReturn
 
 import shim
+from shim.cli import worker_flags
 from shim.cli.apps import load_native
 from shim.core.interface.aio import CONCURRENCY, WorkerSettings, launch
 
@@ -61,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--workers", type=_positive, default=1, help="how many asyncio worker processes")
     add("--burst", action="store_true", help="exit once the queues are drained")
     add("--lease", type=float, help="seconds of silence after which others recover its jobs (default 15)")
-    add("--grace", type=float, help="seconds that running jobs get after SIGTERM (default: no limit)")
+    worker_flags.add_to(parser)
     add("--no-control", dest="control", action="store_false", help="do not answer idle() or stop()")
     return parser
 
@@ -77,9 +78,22 @@ def main(argv: list[str], app_path: str | None) -> int:
     settings = WorkerSettings(
         queues, options.concurrency, name, options.burst, options.lease, options.control, grace=options.grace
     )
+    settings.stuck_after = options.stuck_after
+    if options.health_port is not None:
+        from shim.core.interface.health import open_port
+
+        settings.health = open_port(options.health_port, options.health_host)
+    elif options.health_host is not None:
+        parser.error("--health-host needs --health-port")
     settings.lease_seconds()  # A bad one is refused once, and not by each child.
     settings.grace_seconds()
+    settings.stuck_seconds()
     _set_up_logging(options.loglevel.upper())
+    if options.log_format == "json":
+        from shim.core.interface.logs import json_logs
+
+        logging.captureWarnings(True)
+        json_logs.format_handlers()
     print(_banner(app, settings, options), flush=True)
     if options.pool == "prefork":
         return _run_prefork(app, settings)

@@ -6,11 +6,12 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
+from shim.contrib.monitor.schedules import due_ticks
 from shim.contrib.monitor.search import ENDED
 from shim.contrib.monitor.snapshot import Snapshot, snapshot
 from shim.contrib.monitor.subject import Subject
 from shim.core.errors import BrokerError
-from shim.core.interface.queue import Totals
+from shim.core.interface.queue import App, Totals
 
 _QUEUE_GAUGES = {
     "oldest_wait": ("shim_queue_oldest_wait_seconds", "How long the oldest ready job has waited."),
@@ -32,7 +33,7 @@ class QueueCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         app = self._subject.native
         try:
-            found = [*_fleet(snapshot(app)), *_tasks(app.metrics_sync())]
+            found = [*_fleet(snapshot(app)), *_tasks(app.metrics_sync()), _cron(app)]
         except BrokerError:
             found = []
         yield GaugeMetricFamily("shim_up", "1 if Redis answered.", bool(found))
@@ -56,6 +57,15 @@ def _fleet(state: Snapshot) -> Iterator[Metric]:
     yield GaugeMetricFamily("shim_dead_letters", "Jobs that failed for good, and are kept.", state.dead)
     trimmed = sum(each.count for each in state.trimmed)
     yield CounterMetricFamily("shim_dead_letters_trimmed", "Dead letters that passed their bounds.", trimmed)
+
+
+def _cron(app: App) -> Metric:
+    due = GaugeMetricFamily(
+        "shim_cron_due", "Cron tasks that wait for a worker to fire them.", labels=["queue"]
+    )
+    for queue, count in sorted(due_ticks(app).items()):
+        due.add_metric([queue], count)
+    return due
 
 
 def _tasks(totals: dict[str, Totals]) -> Iterator[Metric]:

@@ -45,6 +45,7 @@ def _run_workers_on_core() -> None:
     from celery.bin import worker as command
 
     from shim.bridge.patches.pool import add_alias
+    from shim.interop.worker import service_flags
 
     add_alias()
     command.WORKERS_POOL.choices = (*command.WORKERS_POOL.choices, "asyncio")
@@ -53,6 +54,7 @@ def _run_workers_on_core() -> None:
     def start_on_core(**options: object) -> object:
         from shim.bridge.patches.install import use_shims_worker
 
+        service_flags.reload_if_asked(options)
         use_shims_worker(_joined_app())
         return start_worker(**options)
 
@@ -61,6 +63,7 @@ def _run_workers_on_core() -> None:
         click.Option(["--burst"], is_flag=True, help="Exit once the queues are empty."),
         click.Option(["--lease"], type=float, help="Seconds of silence after which others recover its jobs."),
         click.Option(["--grace"], type=float, help="Seconds that a warm shutdown waits for running jobs."),
+        *service_flags.options(),
     ]
 
 

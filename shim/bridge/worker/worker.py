@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import logging
-import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from celery.app.log import TaskFormatter
 from celery.apps.worker import Worker as CeleryWorker
 from celery.concurrency import get_implementation
 from celery.local import Proxy
-from celery.utils.nodenames import default_nodename
+from celery.utils.log import ColorFormatter
+from celery.utils.nodenames import default_nodename, node_format
 from celery.utils.text import str_to_list
 from celery.utils.threads import USE_FAST_LOCALS
 from celery.worker import state
@@ -50,6 +51,7 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
 
     runs_on_core = True
     library = LIBRARY
+    log_layouts = (ColorFormatter, TaskFormatter)
     builds_celerys_pool = True
     title = f"{WorkerProgram.title}, bridged"
     app: Celery
@@ -116,7 +118,15 @@ class Worker(WorkerProgram, CeleryWorker):  # type: ignore[misc]
         self.on_start()
 
     def emit_banner(self) -> None:
-        print(self.startup_info(), file=sys.__stdout__, flush=True)
+        self.print_banner()
+
+    def setup_logging(self, colorize: bool | None = None) -> object:
+        handled = CeleryWorker.setup_logging(self, colorize)
+        self.format_logs()
+        return handled
+
+    def log_path(self, pattern: str) -> str:
+        return str(node_format(pattern, self.hostname))
 
     def purge_messages(self) -> None:
         """It empties only shim's side. Celery's workers have the same flag for theirs."""

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
-import sys
 from typing import TYPE_CHECKING, Any
 
 from shim.compat import platforms, signals
 from shim.compat._send.purge import purge as purge_queues
+from shim.compat.app.log import TaskFormatter
 from shim.compat.exceptions import SecurityError
+from shim.compat.utils.log import ColorFormatter
+from shim.compat.utils.nodenames import node_format
 from shim.compat.worker.worker import WorkController
 from shim.core.interface.queue import Selection, queries
 from shim.interop import gateway
@@ -24,6 +26,8 @@ logger = logging.getLogger("celery.apps.worker")
 
 
 class Worker(WorkerProgram, WorkController):
+    log_layouts = (ColorFormatter, TaskFormatter)
+
     def on_before_init(self, quiet: bool = False, **kwargs: Any) -> None:
         self.quiet = quiet
         signals.celeryd_init.send(sender=self.hostname, instance=self, conf=self.app.conf, options=kwargs)
@@ -45,7 +49,12 @@ class Worker(WorkerProgram, WorkController):
 
     def setup_logging(self, colorize: bool | None = None) -> object:
         colorize = False if self.no_color else colorize
-        return self.app.log.setup(self.loglevel, self.logfile, colorize=colorize, hostname=self.hostname)
+        handled = self.app.log.setup(self.loglevel, self.logfile, colorize=colorize, hostname=self.hostname)
+        self.format_logs()
+        return handled
+
+    def log_path(self, pattern: str) -> str:
+        return node_format(pattern, self.hostname)
 
     def on_start(self) -> None:
         self.app.set_default()
@@ -55,7 +64,7 @@ class Worker(WorkerProgram, WorkController):
             count = purge_queues(self.app, Selection(self.served_entries()).among(known))
             print(f"purge: Erased {count} jobs from the queues.", flush=True)
         if not self.quiet:
-            print(self.startup_info(), file=sys.__stdout__, flush=True)
+            self.print_banner()
         platforms.set_mp_process_title("celeryd", "-active-", self.hostname)
         self.install_platform_tweaks(self)
         if self.redirect_stdouts and not self._custom_logging:

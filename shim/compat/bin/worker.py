@@ -15,6 +15,7 @@ from shim.compat.bin.base import (
 )
 from shim.compat.utils.nodenames import default_nodename, host_format, node_format
 from shim.interop.support import check_flag
+from shim.interop.worker import service_flags
 from shim.launch import start_again
 
 _COUNT = click.IntRange(min=0)
@@ -60,6 +61,7 @@ _MOOT = "Accepted, and not needed here."
 @handle_preload_options
 def worker(ctx: click.Context, /, hostname: str | None, **options: Any) -> None:
     """Run jobs."""
+    service_flags.reload_if_asked(options)
     app = app_of(ctx)
     check_flag("worker", "--pool", options["pool"])
     if ctx.meta["settings"]:
@@ -75,3 +77,6 @@ def worker(ctx: click.Context, /, hostname: str | None, **options: Any) -> None:
         if running.restart_wanted:
             start_again()
     ctx.exit(running.exitcode or 0)
+
+
+worker.params += service_flags.options()

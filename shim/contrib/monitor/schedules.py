@@ -2,13 +2,14 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from shim.contrib.monitor.subject import Subject
-from shim.core.interface.queue import cron, queries, tables
+from shim.core.interface.queue import App, cron, queries, tables
 
 OVERDUE_AFTER = 360.0
 """Beat sleeps for up to five minutes."""
@@ -49,6 +50,22 @@ def schedules(subject: Subject) -> list[Recurring]:
     if subject.celery:
         found += _beat_entries(subject, now)
     return sorted(found, key=lambda each: (each.next_run is None, each.next_run, each.name))
+
+
+def due_ticks(app: App) -> dict[str, int]:
+    """For each queue, how many cron tasks need a worker to fire them, or to start their schedule."""
+    if not app.schedules:
+        return {}
+    run = app.store.run
+    now, fired, counts = run(queries.now()), run(tables.read(cron.TABLE)), Counter[str]()
+    plans = run(tables.read(cron.NEXT_TABLE))
+    for name, schedule in app.schedules.items():
+        if last := fired.get(name):
+            # A tick that an edit has put in the past is not owed, so it is the next one that counts.
+            due = schedule.next_after(float(last))
+            is_due = due <= now and cron.planned_after(last, plans.get(name)) <= now
+        counts[app.tasks[name].settings.queue] += not last or is_due
+    return counts
 
 
 def _beat_entries(subject: Subject, now: float) -> Iterator[Recurring]:

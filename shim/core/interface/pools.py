@@ -1,6 +1,6 @@
 """Running a pool of slots inside a program of one's own."""
 
-from shim.core.logs import logging_under
+from shim.core.logs import line, logging_under
 from shim.core.worker.beside import Beside
 from shim.core.worker.os import cpython, fork
 from shim.core.worker.pool.loop import SlotSettings
@@ -23,5 +23,6 @@ __all__ = [
     "WorkerSettings",
     "cpython",
     "fork",
+    "line",
     "logging_under",
 ]

@@ -143,6 +143,8 @@ class Link:
         """Set where each slot has an event loop. The loops then use the threads' connections."""
         self._pools: dict[asyncio.AbstractEventLoop, _LoopPool] = {}
         self.outage = Outage(address)
+        self.while_waiting: Callable[[], contextlib.AbstractContextManager[None]] | None = None
+        """It surrounds each request that blocks its caller's thread."""
 
     @property
     def _idle(self) -> list[Connection]:
@@ -150,7 +152,11 @@ class Link:
         return idle
 
     def request(self, packet: Packet) -> Any:
-        reply = self._request(packet)
+        if self.while_waiting:
+            with self.while_waiting():
+                reply = self._request(packet)
+        else:
+            reply = self._request(packet)
         # The other nodes must be known before this one fails.
         if (cluster := self.address.cluster) and self.outage.answered_at > cluster.survey_at:
             cluster.start_survey()

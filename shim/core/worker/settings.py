@@ -14,6 +14,7 @@ from shim.core.numbers import as_number, count
 
 if TYPE_CHECKING:
     from shim.core.api.app import App
+    from shim.core.worker.health.port import HealthPort
 
 LEASE = 15.0
 
@@ -37,6 +38,11 @@ class WorkerSettings:
     """Whether it fires the app's cron tasks."""
     grace: Duration | None = None
     """How long a stop that names no time lets running jobs finish. By default they may take any time."""
+    health: "HealthPort | None" = None
+    health_row: int = 0
+    """Which of the workers behind that port it is."""
+    stuck_after: Duration | None = None
+    """How long its event loop or supervisor may not run before /live fails. By default, the lease."""
 
     def served(self, app: "App") -> list[str]:
         if isinstance(self.queues, str):
@@ -58,6 +64,13 @@ class WorkerSettings:
 
     def grace_seconds(self) -> float | None:
         return None if self.grace is None else seconds(as_number(self.grace), "grace")
+
+    def stuck_seconds(self) -> float:
+        if self.stuck_after is None:
+            return self.lease_seconds()
+        if not self.health:
+            raise ConfigError("--stuck-after only changes when /live fails, so it needs --health-port.")
+        return seconds(as_number(self.stuck_after), "--stuck-after", positive=True)
 
     def label(self) -> str:
         return self.name or socket.gethostname()

@@ -56,7 +56,9 @@ class Upkeep:
         self.lease = settings.lease_seconds()
         self.info = {"host": socket.gethostname(), "pid": os.getpid(), **info, **settings.info}
         self.control = ControlListener(app.store, self.id, self.name, self.check_in)
-        self.keeper = Keeper(app.store, self.id, self.lease)
+        stuck_after = settings.stuck_seconds()
+        self.vitals = settings.health.vitals(settings.health_row, stuck_after) if settings.health else None
+        self.keeper = Keeper(app.store, self.id, self.lease, self.vitals)
         self.in_order = settings.queue_order != "in turn"
         self._queue_order = settings.queue_order
         self._trimmer = LetterTrimmer(app)
@@ -70,12 +72,18 @@ class Upkeep:
         self._recovered: deque[str] = deque(maxlen=1000)
         self._clock_offset = self._check_after = self._fenced_at = 0.0
         transitions.format_queues(self.queues)
+        if self.vitals:
+            app.store.link.while_waiting = self.vitals.waiting_for_redis
+            self.add_duty(self.vitals.beat)
+            self.add_duty(self.vitals.port.tend)
 
     def add_duty(self, duty: Duty, delay: float = 0.0) -> None:
         self._duties[duty] = time.monotonic() + delay
 
     def start(self) -> bool:
         """Join the fleet. False if Redis is away, and it is worth trying again."""
+        if self.vitals:
+            self.vitals.port.tend()
         try:
             _require_no_eviction(self.app.store.server_info())
             if not self._answers_commands:

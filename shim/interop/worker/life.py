@@ -33,6 +33,7 @@ from shim.interop.worker.remote import CommandState
 if TYPE_CHECKING:
     from kombu.asynchronous.timer import Timer
 
+    from shim.core.interface.health import HealthPort
     from shim.core.interface.pools import Duty, Supervisor
     from shim.interop.runner import CeleryRunner
     from shim.interop.worker.consumer import ConsumerBase
@@ -74,7 +75,7 @@ class WorkerLife:
     soft_time_limit: float | None
     max_tasks_per_child: int | None
     max_memory_per_child: int | None
-    options: Mapping[str, object]
+    options: Mapping[str, Any]
     burst: bool
     lease: float | None
     grace: float | None
@@ -184,10 +185,24 @@ class WorkerLife:
             burst=self.burst,
             lease=self.lease,
             grace=self.grace,
+            health=self._open_health_port(),
+            stuck_after=self.options.get("stuck_after"),
             control=self.app.conf.worker_enable_remote_control,
             info=self.roster_info(),
             queue_order=queue_order(self.app.conf),
         )
+
+    def _open_health_port(self) -> HealthPort | None:
+        port, host = self.options.get("health_port"), self.options.get("health_host")
+        if port is None:
+            if host is not None:
+                raise ConfigError("--health-host needs --health-port.")
+            return None
+        from shim.core.interface.health import open_port
+
+        health = open_port(port, host)
+        self.exit_stack.callback(health.close)
+        return health
 
     def _connection_patience(self) -> float:
         """How long to wait for Redis at start-up, which is as long as Celery's retries would take."""

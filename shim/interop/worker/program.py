@@ -5,9 +5,10 @@ from __future__ import annotations
 import logging
 import sys
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import shim
+from shim.core.interface.pools import line
 from shim.interop.worker.life import WorkerLife
 from shim.interop.worker.stop_signals import StopSignals
 
@@ -18,11 +19,15 @@ class WorkerProgram(WorkerLife):
     title = f"shim {shim.__version__}"
     loglevel: int
     logfile: str | None
+    log_layouts: ClassVar[tuple[type, ...]]
+    """The formatters that its library sets logging up with."""
     _handles_signals = False
 
     if TYPE_CHECKING:
 
         def setup_logging(self) -> object: ...
+
+        def log_path(self, pattern: str) -> str: ...
 
     def start(self) -> None:
         streams = sys.stdout, sys.stderr
@@ -37,6 +42,7 @@ class WorkerProgram(WorkerLife):
 
     def on_pool_created(self) -> None:
         super().on_pool_created()
+        self.format_logs()  # Receivers may have added handlers.
         if self._handles_signals:
             self.pool.supervisor.upkeep.keeper.adopt_process()
         if (self.max_tasks_per_child or self.max_memory_per_child) and not self.pool.forks:
@@ -47,6 +53,21 @@ class WorkerProgram(WorkerLife):
         if "%i" in str(self.logfile).lower():
             self.app.log.already_setup = False
             self.setup_logging()
+
+    def format_logs(self) -> None:
+        """Call it once logging is set up, by the library or by the application."""
+        if self.options.get("log_format") == "json":
+            from shim.core.interface.logs import json_logs
+
+            json_logs.turn_on()
+            json_logs.name_worker(self.hostname)
+            files = [self.log_path(self.logfile)] if self.logfile else []
+            json_logs.format_handlers(self.log_layouts, files)
+            if not self.app.conf.get("worker_redirect_stdouts"):
+                json_logs.leave_prints_alone()
+
+    def print_banner(self) -> None:
+        print(line(self.startup_info()), file=sys.__stdout__, flush=True)
 
     def install_platform_tweaks(self, worker: object) -> None:
         if threading.current_thread() is threading.main_thread():

@@ -8,7 +8,7 @@ import signal
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from shim.core.interface.pools import fork
+from shim.core.interface.pools import fork, line
 
 if TYPE_CHECKING:
     from shim.interop.worker.life import WorkerLife
@@ -77,4 +77,4 @@ class StopSignals:
 def _say(text: str) -> None:
     """A signal handler must not take the lock of a buffered stream."""
     with contextlib.suppress(OSError):  # Whatever read the output may have gone.
-        os.write(1, f"\n{text}\n".encode())
+        os.write(1, (line(f"\n{text}") + "\n").encode())

@@ -6,12 +6,14 @@ import logging
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from shim.core.errors import ShimError
-from shim.core.logs import log
+from shim.core.logs import is_json, log
 from shim.core.worker.aio.worker import AsyncWorker
 from shim.core.worker.os import fork
 from shim.core.worker.os.threads import INTERRUPT
@@ -33,6 +35,10 @@ def add_worker_id(record: logging.LogRecord) -> bool:
 def log_as(upkeep: Upkeep) -> None:
     global _worker_id
     _worker_id = upkeep.id
+    if is_json():
+        from shim.core.worker import json_logs
+
+        json_logs.name_worker(upkeep.id)
 
 
 def announce(upkeep: Upkeep) -> None:
@@ -104,13 +110,17 @@ def run_workers(app: "App", settings: WorkerSettings, count: int) -> int:
 
     signal.pthread_sigmask(signal.SIG_BLOCK, fork.STOPS)
     on_stop_signals(stop)
-    for _ in range(count):
-        pid, line = fork.fork(partial(run_worker, app, settings, supervised=True))
+    if settings.health:
+        settings.health.expect(count)
+    for row in range(count):
+        pid, line = fork.fork(partial(run_worker, app, replace(settings, health_row=row), supervised=True))
         children[pid] = line
     signal.pthread_sigmask(signal.SIG_UNBLOCK, fork.STOPS)
     failure = 0
     while children:
-        pid, status = os.wait()
+        pid, status = os.waitpid(-1, os.WNOHANG if settings.health else 0)
+        if settings.health and not pid:
+            time.sleep(min(settings.health.tend(), 0.5))
         if pid not in children:
             continue
         fork.cut(children.pop(pid))

@@ -81,6 +81,10 @@ class AsyncWorker:
             )
             if self._stopping:
                 return
+            if vitals := self.upkeep.vitals:
+                vitals.note_ready(lambda: (len(self._running), self._size))
+                vitals.watch(self._loop)
+                stack.callback(vitals.note_end)
             on_ready()
             working = asyncio.create_task(self._work())
             self._host.belong_to(working, asyncio.current_task() or working)

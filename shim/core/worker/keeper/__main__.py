@@ -1,4 +1,4 @@
-"""Starts the keeper. `handle.py` runs this file by its path, so that the `shim` package is not imported."""
+"""Starts the keeper. `spawn.py` runs this file by its path, so that the `shim` package is not imported."""
 
 import os
 import sys
@@ -10,4 +10,9 @@ if __name__ == "__main__":
     # A signal to the worker's process group must leave the keeper to report it.
     os.setsid()
     sys.path.append(os.path.dirname(os.path.dirname(__file__)))
-    __import__("keeper.program").program.main()
+    # `program.py` names the descriptors below this.
+    os.closerange(5, min(os.sysconf("SC_OPEN_MAX"), 2**16))
+    if sys.argv[1] == "probes":
+        __import__("keeper.probes").probes.main(int(sys.argv[2]))
+    else:
+        __import__("keeper.program").program.main(has_board=sys.argv[1] == "board")

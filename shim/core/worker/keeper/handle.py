@@ -2,7 +2,6 @@
 
 import contextlib
 import faulthandler
-import fcntl
 import os
 import posix
 import signal
@@ -11,45 +10,31 @@ import sys
 import threading
 import time
 import weakref
+from typing import TYPE_CHECKING
 
-from shim.core.logs import log
+from shim.core.logs import is_json, log
 from shim.core.ops import leases
 from shim.core.redis import route
 from shim.core.redis.store import Store
 from shim.core.worker.keeper import program
 from shim.core.worker.keeper.channel import Channel
+from shim.core.worker.keeper.spawn import Descriptor, has_interpreter, spawn
 from shim.core.worker.os import descendants
 
-_PROGRAM = os.path.join(os.path.dirname(__file__), "__main__.py")
+if TYPE_CHECKING:
+    from shim.core.worker.health.vitals import Vitals
+
 _LONGEST_INTERVAL = 5.0
 # Tokens run out and Clusters change, and the worker may be unable to answer just when its keeper reconnects.
 _ROUTE_LIFE = 60.0
 _MOST_FALSE_STARTS = 2
 
 
-class _Descriptor:
-    """One that a task may close. Its number may then stand for another file, which must be left alone."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self._file = os.fstat(number)
-
-    def is_intact(self) -> bool:
-        try:
-            return os.path.samestat(self._file, os.fstat(self.number))
-        except OSError:
-            return False
-
-    def close(self) -> None:
-        if self.is_intact():
-            posix.close(self.number)
-
-
 class _Tether:
     """A pipe that every fork of the worker inherits, so that it ends only when they have all died."""
 
     def __init__(self) -> None:
-        self.theirs, self.ours = map(_Descriptor, os.pipe())
+        self.theirs, self.ours = map(Descriptor, os.pipe())
         os.set_blocking(self.ours.number, False)
         for end in (self.theirs, self.ours):
             weakref.finalize(self, end.close).atexit = False
@@ -67,11 +52,12 @@ class _Tether:
 class Keeper:
     """Make it before the worker forks. Only `note_stopping` is safe from signal handlers."""
 
-    def __init__(self, store: Store, worker: str, lease: float) -> None:
+    def __init__(self, store: Store, worker: str, lease: float, vitals: "Vitals | None" = None) -> None:
         self.interval = min(lease / 3, _LONGEST_INTERVAL)
         self._store = store
         self._worker = worker
         self._lease = lease
+        self._vitals = vitals
         self._tether = _Tether()
         self._channel: Channel | None = None
         self._pid = self._false_starts = self._misses = 0
@@ -85,10 +71,13 @@ class Keeper:
             self._tether = _Tether()
         ours, theirs = socket.socketpair()
         ours.settimeout(self.interval)
-        self._channel, self._end = Channel(ours), _Descriptor(ours.fileno())
+        self._channel, self._end = Channel(ours), Descriptor(ours.fileno())
         self._pid = self._misses = 0
+        if self._vitals:
+            self._vitals.port.tend()  # Code that closed the keeper's descriptors has closed the board's too.
         if self._needs_thread() or not self._spawn(theirs):
-            ends = (theirs, os.dup(self._tether.theirs.number), socket)
+            board = os.dup(self._vitals.port.descriptor.number) if self._vitals else None
+            ends = (theirs, os.dup(self._tether.theirs.number), socket, board)
             threading.Thread(target=program.keep, args=ends, name="shim-keeper", daemon=True).start()
         self._false_starts += 1
         self._has_orders = False
@@ -99,7 +88,7 @@ class Keeper:
     def _needs_thread(self) -> bool:
         if self._store.address.scheme == "memory":
             return True  # That Redis is part of this process, so it stalls and dies with it.
-        if getattr(sys, "frozen", False) or not sys.executable:
+        if not has_interpreter():
             return self._warn_of_thread("this program has no Python interpreter to start")
         if self._false_starts >= _MOST_FALSE_STARTS:
             return self._warn_of_thread(self._failure or f"{sys.executable} did not run it")
@@ -115,31 +104,14 @@ class Keeper:
         return True
 
     def _spawn(self, end: socket.socket) -> bool:
-        """Unlike a fork, this runs none of the application's hooks and keeps none of its memory."""
-        sources = {program.CHANNEL: end.fileno(), program.TETHER: self._tether.theirs.number}
-        # Each copy is above the numbers that the keeper gets, so that no move overwrites another's source.
-        copies = {to: fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, 10) for to, each in sources.items()}
+        descriptors = {program.CHANNEL: end.fileno(), program.TETHER: self._tether.theirs.number}
+        if self._vitals:
+            descriptors[program.BOARD] = self._vitals.port.descriptor.number
         try:
-            # gevent replaces the functions of `os` with ones that work only on the main thread.
-            launcher = posix.posix_spawn(
-                sys.executable,
-                [sys.executable, "-I", "-S", _PROGRAM, str(os.getpid())],
-                os.environ,
-                file_actions=[
-                    *((os.POSIX_SPAWN_DUP2, copy, to) for to, copy in copies.items()),
-                    (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
-                ],
-                # systemd sends its stop signal to every process, and the lease must outlast a warm shutdown.
-                setsigmask=signal.valid_signals(),
-            )
+            spawn(descriptors, *(["board"] if self._vitals else []))
         except OSError as error:
             return not self._warn_of_thread(error)
-        finally:
-            for copy in copies.values():
-                posix.close(copy)
         end.close()
-        with contextlib.suppress(ChildProcessError):  # The application may collect children too.
-            posix.waitpid(launcher, 0)
         return True
 
     def _send_route(self, channel: Channel) -> None:
@@ -160,6 +132,8 @@ class Keeper:
             "session": os.getsid(0),
             "worker": self._worker,
             "interval": self.interval,
+            "row": self._vitals.row if self._vitals else None,
+            "logs_json": is_json(),
             "renew": self._store.spell_out(leases.renewal(self._worker, self._lease, longest_gap)),
             "recover": self._store.spell_out(leases.death_report(self._worker)),
         }
@@ -219,6 +193,8 @@ class Keeper:
     def note_stopping(self) -> None:
         """If the worker is killed from now on, its jobs come back as stopped and not as lost."""
         self._is_stopping = True
+        if self._vitals:
+            self._vitals.note_stopping()
         self._let_sigterm_interrupt()
         if self._tether.is_intact():
             with contextlib.suppress(OSError):

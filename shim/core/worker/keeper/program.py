@@ -18,16 +18,20 @@ if TYPE_CHECKING:
 
     from shim.core.redis.store import ScriptCall
 
+    from .board import Reporter
+
     class Orders(TypedDict):
         pid: int
         session: int
         worker: str
         interval: float
+        row: int | None
+        logs_json: bool
         renew: ScriptCall
         recover: ScriptCall
 
 
-CHANNEL, TETHER = 0, 3
+CHANNEL, TETHER, BOARD = 0, 3, 4
 """The keeper's descriptors. The worker and all its forks hold the other end of the tether."""
 
 _PAUSE = 0.25
@@ -35,25 +39,30 @@ _PAUSE = 0.25
 _REPORT_PATIENCE = 5.0
 
 
-def main() -> None:
-    os.closerange(TETHER + 1, min(os.sysconf("SC_OPEN_MAX"), 2**16))
+def main(has_board: bool) -> None:
+    if not has_board:
+        os.closerange(BOARD, BOARD + 1)
     # The `socket` module would make the process half as large again.
-    keep(_socket.socket(fileno=CHANNEL), TETHER, _socket)
+    keep(_socket.socket(fileno=CHANNEL), TETHER, _socket, BOARD if has_board else None)
 
 
-def keep(end: _socket.socket, tether: int, sockets: ModuleType) -> None:
+def keep(end: _socket.socket, tether: int, sockets: ModuleType, board: int | None = None) -> None:
     """Returns once the worker has dismissed its keeper, or is gone. `sockets` opens its connections."""
     client = Client(sockets)
     try:
-        _Loop(Channel(end), tether, client).run()
+        _Loop(Channel(end), tether, client, board).run()
     finally:
         client.close()
         end.close()
         os.close(tether)
+        if board is not None:
+            os.close(board)
 
 
 class _Loop:
-    def __init__(self, channel: Channel, tether: int, client: Client) -> None:
+    def __init__(self, channel: Channel, tether: int, client: Client, board: int | None) -> None:
+        self._board = board
+        self._reporter: Reporter | None = None
         self._channel = channel
         self._tether = tether
         self._client = client
@@ -91,6 +100,10 @@ class _Loop:
                 self._client.follow(value)
             elif kind == "orders":
                 self._orders = value
+                if self._board is not None:
+                    from .board import Reporter
+
+                    self._reporter = Reporter(self._board, value["row"])
             elif kind == "dismissed":
                 self._is_dismissed = True
         self._read_tether()
@@ -102,14 +115,20 @@ class _Loop:
                 self._is_tethered = False
             elif not self._is_stopping:
                 self._is_stopping, self._renew_at = True, 0.0
+                if self._reporter:
+                    self._reporter.note_stopping()
 
     def _renew(self, orders: Orders) -> float:
         """Returns the seconds until the next renewal."""
+        if self._reporter:
+            self._reporter.note_asked()
         try:
             reply = self._client.run(orders["renew"], *self._contact, int(self._is_stopping))
         except OSError as error:
             self._channel.offer("failed", f"{type(error).__name__}: {error}")
             return _PAUSE
+        if self._reporter:
+            self._reporter.note_answered()
         now, since, reap_at, reaped = reply
         self._contact = (now, since)
         self._channel.offer("renewed", reaped)
@@ -134,5 +153,15 @@ class _Loop:
                 time.sleep(_PAUSE)
                 continue
             if jobs:
-                os.write(2, f"Worker {orders['worker']} died. Recovered its {jobs} running jobs\n".encode())
+                _say(f"Worker {orders['worker']} died. Recovered its {jobs} running jobs", orders)
             return
+
+
+def _say(text: str, orders: Orders) -> None:
+    if orders["logs_json"]:
+        import json
+
+        now = time.strftime("%Y-%m-%dT%H:%M:%S.000+00:00", time.gmtime())
+        source = {"worker": orders["worker"], "pid": orders["pid"]}
+        text = json.dumps({"time": now, "level": "ERROR", "logger": "shim", "message": text, **source})
+    os.write(2, f"{text}\n".encode())

@@ -11,6 +11,7 @@ from typing import Any
 from shim.core.api.options import KEEP_RESULT, Options
 from shim.core.api.task import Task
 from shim.core.errors import PayloadError, Retry
+from shim.core.logs import is_json
 from shim.core.model import masking, outcome
 from shim.core.model.delivery import Delivery, Fate
 from shim.core.model.effects import Effect, Result
@@ -194,7 +195,11 @@ class _Run:
         await body.run_hooks(attempt, self.task or attempt.host.app.ref(attempt.name), "error")
         error = results.error_of(attempt.id, ending.result)
         attempt.trace = error.traceback
-        log.error("%r failed with %s: %s\n%s", attempt, error.type, error.message, error.traceback.rstrip())
+        failure, trace = (attempt, error.type, error.message), error.traceback.rstrip()
+        if is_json():
+            log.error("%r failed with %s: %s", *failure, extra={"traceback": attempt.mask(trace)})
+        else:
+            log.error("%r failed with %s: %s\n%s", *failure, trace)
         if self.delivery.fate is Fate.EXPIRED:
             return outcome.finished(effects, "failed")
         return outcome.dead(f"{error.type}: {error.message}", effects)

@@ -40,8 +40,13 @@ _write_ends: set[int] = set()
 def new() -> tuple[int, int]:
     """A pipe whose write end no fork of this process keeps."""
     read_end, write_end = os.pipe()
-    _write_ends.add(write_end)
+    keep_from_children(write_end)
     return read_end, write_end
+
+
+def keep_from_children(descriptor: int) -> None:
+    """No fork of this process keeps it. Close it with `cut`."""
+    _write_ends.add(descriptor)
 
 
 def cut(write_end: int) -> None:
@@ -49,6 +54,11 @@ def cut(write_end: int) -> None:
     if write_end in _write_ends:
         _write_ends.remove(write_end)
         posix.close(write_end)  # gevent's `os.close` leaves it open until its hub next runs.
+
+
+def forget(write_end: int) -> None:
+    """For one that other code has closed."""
+    _write_ends.discard(write_end)
 
 
 def _drop_inherited() -> None:

@@ -222,6 +222,12 @@ class AsyncioDispatcher(Dispatcher):
         self._shared = self._shared or _LoopThread(app)
         return _Host(app, state, self._alert, self._shared, settings.async_scope)
 
+    def start(self) -> None:
+        if vitals := self._upkeep.vitals:
+            self._shared = self._shared or _LoopThread(self._upkeep.app)
+            self._shared.loop.call_soon_threadsafe(vitals.watch, self._shared.loop)
+        super().start()
+
     def close(self) -> None:
         super().close()
         if self._shared:

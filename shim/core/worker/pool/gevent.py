@@ -86,6 +86,7 @@ class GeventDispatcher(Dispatcher):
 class GeventSlot(ThreadSlot):
     pool = "gevent"
     owns_thread = False
+    jobs_share_the_gil = False  # Its supervisor shares an event loop with them, which they must not block.
     dispatcher_class = GeventDispatcher
 
     @classmethod

@@ -25,6 +25,8 @@ _TERM_GRACE = 5.0
 
 class Slot:
     pool: ClassVar[str]
+    jobs_share_the_gil: ClassVar[bool] = False
+    """Whether a job that is only busy can keep the supervisor from running."""
     dispatcher_class: ClassVar[type[Dispatcher] | None] = None
     """Set if the slots share one consumer. The pool then starts more only when all are busy."""
 
@@ -235,6 +237,7 @@ class ThreadSlot(Slot):
     """A thread cannot be killed. It is fenced and abandoned, and unwinds when it next runs Python code."""
 
     pool = "threads"
+    jobs_share_the_gil = True
     owns_thread = True
     """Whether all that its thread starts is its job's."""
     dispatcher_class: ClassVar[type[Dispatcher] | None] = Dispatcher

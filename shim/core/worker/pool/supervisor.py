@@ -87,6 +87,10 @@ class Supervisor:
             if self._await_lifespans() and self._join(time.monotonic() + patience):
                 if on_ready:
                     on_ready()
+                if vitals := self.upkeep.vitals:
+                    vitals.note_ready(lambda: (self.busy_slots(), self.size))
+                    if self._slot_class.jobs_share_the_gil:
+                        vitals.allow_for_the_gil()
                 if self.dispatcher:
                     self.dispatcher.start()
                 for slot in self.slots:
@@ -308,6 +312,8 @@ class Supervisor:
 
     def _end(self) -> None:
         """Running jobs get a moment to unwind, and slots to run their exit hooks."""
+        if self.upkeep.vitals:
+            self.upkeep.vitals.note_end()
         for slot in self.slots:
             slot.state.stop = 1
             if slot.state.job:
