@@ -80,7 +80,7 @@ def main():
         ends = [simulate(case, chance, Plan()) for _ in range(options.rollouts)]
         caught = [calls for was_rolled_back, calls in ends if was_rolled_back]
         print(
-            f"| {case.on_celery * 100:g}% | {case.on_shim * 100:g}% | {case.slower_by:g} times "
+            f"| {case.on_celery * 100:g}% | {case.on_shim * 100:g}% | {case.slower_by:g}x "
             f"| {len(caught):,} of {len(ends):,} | {f'{statistics.median(caught):,.0f}' if caught else ''} |",
             flush=True,
         )

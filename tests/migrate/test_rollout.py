@@ -69,7 +69,7 @@ def test_one_command_drives_at_a_time_and_an_operators_route_ends_it(trial):
 def test_a_backlog_sends_back_the_task_that_caused_it(trial):
     trial.load(10, "other.slow", "other.rare")
     command = trial.command("other.*", "--steps", "50,100", "--min-calls", "5000", "--hold", "0")
-    command.wait_for("other.slow is rolled back", timeout=120)
+    command.wait_for("other.slow is rolled back from 50%: its backlog on shim grew", timeout=120)
     wait_until(lambda: trial.rollout("other.*").returning_since is None)
     rollout = trial.rollout("other.*")
     assert rollout.returned

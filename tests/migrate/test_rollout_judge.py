@@ -48,6 +48,7 @@ def test_one_failure_in_ten_calls_decides_nothing():
         (Figures(40), Figures(3), "hold", "Celery has 3 of 10"),
         (Figures(40, retried=80), Figures(40), "hold", "retried more often"),
         (running_for(1), running_for(0.1), "roll back", "more slowly"),
+        (running_for(1, calls=8), running_for(0.1, calls=800), "hold", "too few calls"),
         (running_for(0.05), running_for(0.001), "go on", "no worse"),
     ],
 )

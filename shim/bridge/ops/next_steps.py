@@ -118,11 +118,16 @@ def _while_moving(at: Position) -> list[str]:
         steps.append(
             f"A rollout moved {some(sorted(failed))} back. Fix the cause, then run `shim rollout {first}`."
         )
-    if ready := [name for name in own if name not in failed and name not in unserved]:
-        pattern = shlex.quote(ready[0] if failed or not ready[1:] else "*")
+    rare = {name for rollout in at.rollouts for name in rollout.named("too rare") if name in behind} - failed
+    if rare:
+        first = shlex.quote(min(rare))
         steps.append(
-            f"`shim rollout {pattern}` moves {'them' if pattern == repr('*') else 'it'} step by step."
+            f"Too rare to judge: {some(sorted(rare))}. Test each, then run `shim route {first} shim`."
         )
+    if ready := [name for name in own if name not in {*failed, *unserved, *rare}]:
+        is_all = len(ready) > 1 and not failed  # A pattern would try a failed task again.
+        pattern, which = ("'*'", "them") if is_all else (shlex.quote(ready[0]), "that task")
+        steps.append(f"`shim rollout {pattern}` moves {which} step by step.")
     if not (unserved or failed):
         steps[-1] += f" {_all_at_once(at.table, behind)}"
     return steps

@@ -63,9 +63,13 @@ class Figures:
         text = f"{self.failed:,} of {self.calls:,} failed ({self.failed / max(self.calls, 1):.1%})"
         if self.retried:
             text += f", {self.retried:,} retried"
-        if (median := self.percentile(50)) is not None:
-            text += f", median {median:.3g} s, p95 {self.percentile(95):.3g} s"
+        if self.timed:
+            text += f", median {_span(self.percentile(50) or 0)}, p95 {_span(self.percentile(95) or 0)}"
         return text
+
+
+def _span(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"
 
 
 def on_shim() -> Steps[dict[str, Figures]]:

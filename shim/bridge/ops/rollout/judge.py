@@ -57,7 +57,7 @@ def judge(task: TaskRollout, seen: Seen, plan: Plan) -> Verdict:
             return verdict
     if task.percent and _take_look(task):
         level = FALSE_ROLLBACKS / len(plan.steps) / 2 * spent_at(task.looks)
-        for sign in _signs(task):
+        for sign in _signs(task, plan):
             if sign.p < level and sign.setbacks >= _FEWEST_SETBACKS:
                 return Verdict("roll back", f"{sign.reason} (p = {sign.p:.1g})")
 
@@ -97,8 +97,12 @@ def _take_look(task: TaskRollout) -> bool:
     return True
 
 
-def _signs(task: TaskRollout) -> list[_Sign]:
-    return [*_failures(task), *_run_times(task)] if task.percent else []
+def _signs(task: TaskRollout, plan: Plan) -> Iterator[_Sign]:
+    if task.percent:
+        yield from _failures(task)
+    # The first calls in each of shim's processes pay for imports and connections.
+    if task.percent and task.shim.timed >= plan.min_calls:
+        yield from _run_times(task)
 
 
 def _failures(task: TaskRollout) -> Iterator[_Sign]:
@@ -170,7 +174,7 @@ def _lack(task: TaskRollout, plan: Plan) -> str | None:
 def _doubt(task: TaskRollout, plan: Plan) -> str | None:
     """A sign that proves nothing yet buys more calls. Holding a task is no error, so it needs no proof."""
     shim, celery = task.shim, task.celery
-    for sign in _signs(task):
+    for sign in _signs(task, plan):
         if sign.p < _DOUBT and shim.calls < max(10 * plan.min_calls, 200):
             return f"more calls must show whether {sign.reason}"
     # One call may retry many times, so attempts are not independent, and never prove enough for a rollback.
