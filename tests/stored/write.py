@@ -15,6 +15,7 @@ from shim.compat import Celery, chord
 from shim.compat.beat import ScheduleEntry
 from shim.compat.beat.presence import Presence
 from shim.contrib.monitor.search import Filter, search
+from shim.contrib.outbox import names
 from shim.core.ops import queries
 from shim.core.redis.store import FORMAT
 from shim.interop import stamps
@@ -110,6 +111,8 @@ def record_schedules_and_routes(app):
     rollout = state.Rollout("c.add", "first", state.Plan(), {"c.add": state.TaskRollout(100, 0.0)})
     table = app.native.store.run(routes.read())
     app.native.store.run(state.commit(rollout, None, table, routes.by_rollout("c.add", 100, rollout.id)))
+    app.native.store.run(names.adopt("shim:{default}:@redis://host:6379/0"))
+    app.native.store.run(names.note_sweep())
     app.native.store.run(stamps.revoke({"batch": "revoked"}))
     app.native.store.run(Presence(app, "beat@host", 0)._renew())
 
