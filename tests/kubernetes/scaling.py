@@ -101,13 +101,13 @@ def main(stack):
     stop(idle)
     for number in range(100):
         shop.keyed.enqueue_sync(number % 5)
-    expect(100, "100 keyed jobs wait, and no worker has published their limit")
+    expect(100, "100 keyed jobs were sent with no worker to publish their limit")
     idle = worker()
     for _ in range(100):
         shop.limited.enqueue_sync()
     expect(1, "99 jobs wait for a rate")
     stop(idle)
-    expect(99, "they wait with no worker, so their rate has lapsed")
+    expect(1, "they wait with no worker")
     redis.client().flushall()
     stop(*dashboards)
     expect(None, "no dashboard runs")

@@ -89,7 +89,7 @@ class HealthPort:
 
     def tend(self) -> float:
         """Replace the server if it has ended. Returns when to look again."""
-        is_intact = self._tether.is_intact()
+        is_intact = self._tether.is_intact() and self.descriptor.is_intact()
         if os.getpid() != self._owner or (is_intact and not is_ready(self._tether.number)):
             return _TEND_EVERY
         log.warning("The process that serves the health port has ended. Starting another")

@@ -55,4 +55,8 @@ class Reporter:
         self._write(ASKED_AT, 0)
 
     def _write(self, field: int, value: float) -> None:
-        os.pwrite(self._descriptor, struct.pack("d", value), self._row * ROW.size + 8 * field)
+        # A fault of the board's must not cost the lease. `contextlib` would make the keeper larger.
+        try:  # noqa: SIM105
+            os.pwrite(self._descriptor, struct.pack("d", value), self._row * ROW.size + 8 * field)
+        except OSError:
+            pass
