@@ -104,7 +104,7 @@ def test_redis_being_away_or_silent_never_fails_live(new_pod, tmp_path):
     with RedisServer(tmp_path) as server:
         pod = new_pod("standalone", server.url())
         server.kill()
-        worker = pod.start("-c", "1", "-E", "--heartbeat-interval", "0.1", "--lease", "1.5")
+        worker = pod.start("-c", "1", "-E", "--heartbeat-interval", "0.1", "--stuck-after", "1.5")
         worker.wait_for("Trying again")
         assert (pod.get("/live")[0], pod.get("/ready")) == (200, (503, "starting\n"))
         server.start()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class Vitals:
     def __init__(self, port: "HealthPort", row: int, limit: float) -> None:
-        self.port, self.row = port, row
+        self.port, self.row, self.limit = port, row, limit
         self._pid = os.getpid()
         self._interval = min(limit / 8, 0.5)
         self._beating: dict[int, int] = {}

@@ -131,7 +131,8 @@ class Keeper:
             "pid": os.getpid(),
             "session": os.getsid(0),
             "worker": self._worker,
-            "interval": self.interval,
+            # It must notice an outage before the worker that waits for Redis would seem stuck.
+            "interval": min(self.interval, self._vitals.limit / 3) if self._vitals else self.interval,
             "row": self._vitals.row if self._vitals else None,
             "logs_json": is_json(),
             "renew": self._store.spell_out(leases.renewal(self._worker, self._lease, longest_gap)),
