@@ -13,12 +13,12 @@ from shim.bridge.ops import routes
 from shim.bridge.ops.rollout import state
 from shim.compat import Celery, chord
 from shim.compat.beat import ScheduleEntry
-from shim.compat.beat.presence import Presence
 from shim.contrib.monitor.search import Filter, search
 from shim.contrib.outbox import names
 from shim.core.ops import queries
 from shim.core.redis.store import FORMAT
 from shim.interop import stamps
+from shim.interop.beat_presence import Presence
 from shim.interop.beat_runs import BeatRuns
 from tests.stored import copies, interrupted
 from tests.stored.app import build

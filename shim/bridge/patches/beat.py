@@ -5,9 +5,9 @@ from functools import partial, wraps
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from celery.beat import ScheduleEntry, Scheduler
+from celery.beat import ScheduleEntry, Scheduler, Service
 
-from shim.interop import beat_once
+from shim.interop import beat_once, beat_presence
 from shim.interop.beat_once import OnceSender
 
 if TYPE_CHECKING:
@@ -33,6 +33,11 @@ def _once(bridge: "Bridge", scheduler: Scheduler) -> OnceSender:
         scheduler.shim_once = OnceSender(bridge.app)
     once: OnceSender = scheduler.shim_once
     return once
+
+
+def start(bridge: "Bridge", service: Service, run: Callable[..., None], *args: Any, **options: Any) -> None:
+    with beat_presence.running(bridge.app):
+        run(*args, **options)
 
 
 def merge_inplace(

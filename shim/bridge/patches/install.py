@@ -104,6 +104,7 @@ def _install() -> None:
     beat.Scheduler.__init__ = beat_patches.guarding_overrides(beat.Scheduler.__init__)
     for name in ("merge_inplace", "populate_heap", "apply_async"):
         _wrap(beat.Scheduler, name, getattr(beat_patches, name))
+    _wrap(beat.Service, "start", beat_patches.start)
     _wrap(celery.Task, "retry", retry)
     outbox.install()
     _wrap(celery.Task, "apply", current_task.apply)

@@ -16,13 +16,13 @@ from billiard.context import ForkProcess
 
 from shim.compat import signals
 from shim.compat.beat.persistent import PersistentScheduler
-from shim.compat.beat.presence import Presence
 from shim.compat.beat.scheduler import Scheduler, logger
 from shim.compat.utils.functional import noop
 from shim.compat.utils.imports import import_from_cwd, load_extension_class_names, symbol_by_name
 from shim.compat.utils.nodenames import default_nodename, host_format
 from shim.compat.utils.time import humanize_seconds
 from shim.core.interface.pools import fork
+from shim.interop import beat_presence
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -97,6 +97,7 @@ class Service:
             signals.beat_init.send(sender=self)
             if embedded_process:
                 signals.beat_embedded_init.send(sender=self)
+            on_exit.enter_context(beat_presence.running(self.app))
             ticked = on_exit.enter_context(self._presence())
             while not self._is_shutdown.is_set():
                 seconds = scheduler.tick()
@@ -119,7 +120,7 @@ class Service:
             return
         age = self.app.conf.beat_remote_control_max_tick_age
         usual = max(2 * self.scheduler.max_interval, _LEAST_TICK_AGE)
-        presence = Presence(self.app, self.hostname, usual if age is None else age)
+        presence = beat_presence.Presence(self.app, self.hostname, usual if age is None else age)
         presence.start()
         try:
             yield presence.ticked

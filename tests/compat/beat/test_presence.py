@@ -1,5 +1,5 @@
 from shim.compat import Celery
-from shim.compat.beat import presence
+from shim.interop import beat_presence as presence
 from tests.support.waiting import wait_until
 
 

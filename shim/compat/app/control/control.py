@@ -71,7 +71,7 @@ class Control:
         return cast("CeleryRunner[Any]", self.app.native.runners[KIND])
 
     def _beats(self) -> list[str]:
-        from shim.compat.beat.presence import live_beats
+        from shim.interop.beat_presence import live_beats
 
         return gateway.run(self.app, live_beats(self.app))
 
