@@ -1,13 +1,11 @@
 """Recurring jobs, with their last and next runs: native cron tasks and beat's entries."""
 
 import json
-import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, NamedTuple
 
+from shim.contrib.monitor import beat_entries
 from shim.contrib.monitor.subject import Subject
 from shim.core.interface.queue import App, cron, queries, tables
 
@@ -23,18 +21,11 @@ class Recurring:
     source: str
     last_run: float | None
     next_run: float | None
+    status: str = ""
+    """Empty, or why it does not run as its schedule says: disabled, expired, done, invalid or not started."""
 
     def is_overdue(self, now: float) -> bool:
         return self.next_run is not None and self.next_run < now - OVERDUE_AFTER
-
-
-class _Defined(NamedTuple):
-    name: str
-    task: str
-    schedule: Any
-    source: str
-    last_run: float | None = None
-    since: float | None = None
 
 
 def schedules(subject: Subject) -> list[Recurring]:
@@ -68,8 +59,16 @@ def due_ticks(app: App) -> dict[str, int]:
     return counts
 
 
+def lacks_beat(subject: Subject, entries: Sequence[Recurring]) -> bool:
+    """Whether some of the entries have runs to come, and no beat to send them."""
+    if not any(each.source != "cron" and each.next_run for each in entries):
+        return False
+    from shim.interop import beat_presence
+
+    return not subject.native.store.run(beat_presence.is_running(subject.celery))
+
+
 def _beat_entries(subject: Subject, now: float) -> Iterator[Recurring]:
-    from shim.compat.schedules import maybe_schedule
     from shim.interop import beat_runs
 
     app, recorded = subject.celery, {}
@@ -77,51 +76,21 @@ def _beat_entries(subject: Subject, now: float) -> Iterator[Recurring]:
         *owner, name, task, _ = json.loads(field)
         if owner == beat_runs.BeatRuns(app).owner():
             recorded[name] = task, beat_runs.Run(**json.loads(text))
-    declared = (
-        _Defined(
-            name,
-            entry["task"],
-            maybe_schedule(entry["schedule"], entry.get("relative"), app),
-            "beat_schedule",
-        )
-        for name, entry in app.conf.beat_schedule.items()
-    )
-    stored = _django_entries()
-    for each in {each.name: each for each in (*declared, *(stored or ()))}.values():
+    stored = beat_entries.in_django()
+    for each in {each.name: each for each in (*beat_entries.declared(app), *(stored or ()))}.values():
         _, run = recorded.pop(each.name, (None, None))
         last = max(run.at if run and run.count else 0, each.last_run or 0) or None
-        upcoming = beat_runs.next_run(each.schedule, last or (run.at if run else each.since or now), now)
-        if upcoming and run and run.next and upcoming < now < run.next:  # It was edited to an earlier time.
-            upcoming = run.next
-        yield Recurring(each.name, each.task, _described(repr(each.schedule)), each.source, last, upcoming)
+        upcoming, status = each.outlook(run, now)
+        schedule = _described(repr(each.schedule)) if each.schedule else ""
+        if hasattr(each.schedule, "day_of_week") and str(each.schedule.tz) not in schedule:
+            schedule += f" {each.schedule.tz}"
+        schedule = f"once, {schedule}" if each.is_one_off else schedule
+        yield Recurring(each.name, each.task, schedule, each.source, last, upcoming, status)
     for name, (task, run) in recorded.items():
         if stored is None and not run.declared:
             yield Recurring(name, task, _described(run.schedule), "scheduler", run.at, run.next)
 
 
-def _django_entries() -> list[_Defined] | None:
-    """django-celery-beat's, which may not have run yet. None if they cannot be read."""
-    if not (models := sys.modules.get("django_celery_beat.models")):
-        return None
-    from django.db import DatabaseError, connections
-
-    enabled = models.PeriodicTask.objects.filter(enabled=True)
-    try:
-        return [
-            _Defined(
-                row.name, row.task, row.schedule, "database", *map(_unix, (row.last_run_at, row.date_changed))
-            )
-            for row in enabled.select_related("interval", "crontab", "solar", "clocked")
-        ]
-    except DatabaseError:
-        return None
-    finally:
-        connections.close_all()  # No request's end will close this thread's connections.
-
-
-def _unix(moment: datetime | None) -> float | None:
-    return moment.timestamp() if moment else None
-
-
 def _described(text: str) -> str:
-    return " ".join(text.strip().strip("<>").split()).replace("freq: ", "every ", 1).removeprefix("crontab: ")
+    text = " ".join(text.strip().strip("<>").split()).removeprefix("crontab: ")
+    return text.replace("freq: ", "every ", 1).replace("clocked: ", "at ", 1)
