@@ -7,6 +7,7 @@ from starlette.testclient import TestClient
 
 from shim import ConfigError
 from shim.contrib.dashboard import dashboard
+from tests.contrib import shop
 from tests.contrib.web import BEARER, PAGES, TOKEN, form_of, operator, press, stranger
 
 
@@ -38,6 +39,21 @@ def test_the_token_opens_a_session_and_leaves_the_address(app):
     cookie = response.history[0].headers["set-cookie"]
     assert "HttpOnly" in cookie and TOKEN not in cookie + response.text
     assert press(client, "/", "Sign out").status_code == 401
+
+
+def test_a_cookie_is_refused_everywhere_after_signing_out(app, redis_url):
+    leaver, stayer, replica = operator(app), operator(app), stranger(shop.compat_app(redis_url))
+    [(name, value)] = leaver.cookies.items()
+    url, fields = form_of(leaver.get("/"), "Pause")
+    # Base64 padding spells the same signature another way.
+    copies = [{"Cookie": f"{name}={value}{padding}"} for padding in ("", "=")]
+    assert [replica.get("/", headers=copy).status_code for copy in copies] == [200, 200]
+    press(leaver, "/", "Sign out")
+    for client in (leaver, replica, stranger(shop.compat_app(redis_url))):
+        for copy in copies:
+            assert {client.get(path, headers=copy).status_code for path in ("/", "/metrics")} == {401}
+            assert client.post(url, data=fields, headers=copy).status_code == 401
+    assert not is_paused(app) and stayer.get("/").status_code == 200
 
 
 def test_a_session_outlives_a_restart_but_not_a_new_token(app):

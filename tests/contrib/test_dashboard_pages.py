@@ -98,9 +98,12 @@ def test_replay_and_discard_spare_letters_that_came_after_the_page(served, shown
     assert "Replayed 1 job." in press(client, f"/job?id={seen.id}", "Replay").text
     shown(app, seen.id, "dead", 4)
 
-    url, fields = form_of(client.get(f"/jobs?state=dead&q={word}"), "Discard all")
+    url, fields = form_of(client.get(f"/confirm?action=discard&q={word}"), "Discard 1 dead letter")
     unseen = app.send_sync("stock.reserve", 2, f"missing {word}")
     shown(app, unseen.id, "dead", 2)
+    assert "Nothing was changed: 2 match" in client.post(url, data={**fields, "until": "inf"}).text
+    assert "No dead letter matches" in client.get(f"/confirm?action=replay&q={word}&queue=other").text
+    assert client.get("/confirm?action=burn").status_code == 400
     assert "Discarded 1 dead letter." in client.post(url, data=fields).text
     assert [letter.id for letter in app.dead_letters_sync() if word in letter.reason] == [unseen.id]
 
@@ -126,6 +129,27 @@ def test_metrics(served, shown):
     assert samples["shim_attempts_total", "stock.total", "succeeded"] == 1
     assert samples["shim_run_seconds_count", "stock.total"] == 1
     assert samples["shim_queue_workers", odd] == 0
+
+
+def test_banners_say_what_the_numbers_hide(idle):
+    def banners():
+        page = stranger(idle).get("/", headers=BEARER).text
+        return re.findall(r'<p class="notice( bad)?">(.*?)</p>', page)
+
+    start = "Start one with <code>shim -A APP worker</code>."
+    assert banners() == [("", f"No worker is running. {start}")]
+    idle.tasks["email.receipt"].delay(1)
+    for queue in ("email", "empty"):
+        idle.native.pause_sync(queue, True)
+    assert banners() == [
+        (" bad", f"No worker is running, with 1 job waiting. {start}"),
+        (" bad", "The queue email is paused, with 1 job waiting."),
+    ]
+
+
+def test_an_error_shows_code_as_code_and_markup_as_text(idle):
+    page = operator(idle).get("/jobs", params={"state": "`<b>`"})
+    assert "<code>&lt;b&gt;</code>" in page.text and "`" not in page.text
 
 
 def test_an_outage_is_explained_without_the_password():

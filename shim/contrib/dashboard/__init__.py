@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from shim.contrib.dashboard import actions, pages, render
+from shim.contrib.dashboard import actions, confirm, pages, render
 from shim.contrib.dashboard.guard import Guard
 from shim.contrib.monitor.subject import Subject
 from shim.core.errors import ConfigError, ShimError
@@ -24,6 +24,7 @@ _PAGES = {
     "": pages.overview,
     "jobs": pages.jobs,
     "job": pages.job,
+    "confirm": confirm.ask,
     "tasks": pages.tasks,
     "workers": pages.workers,
     "schedules": pages.recurring,

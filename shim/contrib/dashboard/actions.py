@@ -1,5 +1,6 @@
 """What an operator can change. Each returns a sentence that says what happened."""
 
+from shim.contrib.dashboard.confirm import confirmed
 from shim.contrib.dashboard.guard import Form
 from shim.contrib.monitor import letters
 from shim.contrib.monitor.labels import counted, seconds_in
@@ -31,12 +32,7 @@ def dead(subject: Subject, form: Form) -> str:
     if "id" in form:
         rows = search(subject.native, Filter("dead", ids=[form["id"]])).rows
     else:
-        try:
-            until = float(form.get("until", ""))
-        except ValueError:
-            raise ConfigError("The form needs id, or until as a Unix time.") from None
-        wanted = Filter("dead", form.get("task", ""), form.get("queue", ""), form.get("q", ""))
-        rows = [row for row in search(subject.native, wanted).rows if row.at <= until]
+        rows = confirmed(subject, form)
     return letters.settle(subject, action, rows)[1]
 
 

@@ -4,18 +4,21 @@ import hashlib
 import hmac
 import secrets
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
-from itsdangerous import TimestampSigner
+from itsdangerous import BadSignature, TimestampSigner
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from shim.contrib.dashboard import render
+from shim.contrib.dashboard import render, sign_outs
+from shim.contrib.monitor.subject import Subject
 from shim.core.errors import ConfigError
+from shim.core.interface.queue import Steps
 
+T = TypeVar("T")
 Form = dict[str, str]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
@@ -43,13 +46,21 @@ class Guard:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         return scheme.lower() == "bearer" and self._is_token(given)
 
-    def _admit(self, request: Request) -> bool:
+    async def _session_id(self, request: Request, cookie: str) -> str:
+        """Empty unless the session is open. A signature has several spellings, so the id is what counts."""
+        try:
+            session_id = self._signer.unsign(cookie, _SESSION_LIFE).decode()
+        except BadSignature:
+            return ""
+        return "" if await _run(request, sign_outs.includes(session_id)) else session_id
+
+    async def _admit(self, request: Request) -> bool:
         session = request.cookies.get(self._cookie, "")
         if self._token is None:
             request.state.csrf = request.cookies.get(_CSRF_COOKIE) or secrets.token_urlsafe()
-        elif self._signer.validate(session, _SESSION_LIFE):
+        elif session_id := await self._session_id(request, session):
             request.state.csrf = self._signer.get_signature(f"csrf {session}").decode()
-            request.state.has_session = True
+            request.state.session_id = session_id
         elif not self._has_bearer(request):
             return False
         request.state.may_change = not self._read_only
@@ -60,7 +71,7 @@ class Guard:
             if self._token and "token" in request.query_params:
                 query = request.url.remove_query_params("token").query
                 return self._open_session(request, request.query_params["token"], render.here(request, query))
-            if not self._admit(request):
+            if not await self._admit(request):
                 return _ask_for_token(request, render.here(request))
             response = await run_in_threadpool(view, request)
             if self._token is None:
@@ -73,7 +84,7 @@ class Guard:
         """`act(subject, form)` returns what to tell the operator."""
 
         async def endpoint(request: Request) -> Response:
-            if not self._admit(request):
+            if not await self._admit(request):
                 return _ask_for_token(request, "./")
             form = await self._checked_form(request)
             if self._read_only:
@@ -113,10 +124,17 @@ class Guard:
 
     async def log_out(self, request: Request) -> Response:
         response = render.back(request, "")
-        if self._admit(request):
+        if await self._admit(request):
             await self._checked_form(request)
+            if session_id := getattr(request.state, "session_id", ""):
+                await _run(request, sign_outs.add(session_id, _SESSION_LIFE))
             render.set_cookie(request, response, self._cookie, "", 0)
         return response
+
+
+async def _run(request: Request, steps: Steps[T]) -> T:
+    subject: Subject = request.app.state.subject
+    return await run_in_threadpool(lambda: subject.native.store.run(steps))
 
 
 def _ask_for_token(request: Request, page: str, problem: str = "") -> Response:

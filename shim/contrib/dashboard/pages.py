@@ -10,10 +10,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from shim.contrib.dashboard.banners import banners
 from shim.contrib.dashboard.render import back, link, page
 from shim.contrib.monitor.detail import detail
-from shim.contrib.monitor.doctor import queue_findings
-from shim.contrib.monitor.schedules import schedules
+from shim.contrib.monitor.schedules import lacks_beat, schedules
 from shim.contrib.monitor.search import STATES, Filter, search
 from shim.contrib.monitor.snapshot import snapshot
 from shim.contrib.monitor.subject import Subject
@@ -43,7 +43,7 @@ def overview(request: Request) -> Response:
         shown=shown,
         recent=Totals(*map(sum, zip(*map(astuple, pulse.values()), strict=True))),
         series=_series(pulse, step, state.now),
-        problems=[each for each in queue_findings(state) if each.level == "error"],
+        banners=banners(_subject(request), state),
         failures=search(app, Filter("failed"), 5, _SEARCH_SECONDS).rows,
     )
 
@@ -115,7 +115,15 @@ def workers(request: Request) -> Response:
 
 
 def recurring(request: Request) -> Response:
-    return page(request, "schedules", entries=schedules(_subject(request)))
+    entries = schedules(subject := _subject(request))
+    lacks_worker = any(each.source == "cron" for each in entries) and not subject.native.workers_sync()
+    return page(
+        request,
+        "schedules",
+        entries=entries,
+        lacks_beat=lacks_beat(subject, entries),
+        lacks_worker=lacks_worker,
+    )
 
 
 def migration(request: Request) -> Response:

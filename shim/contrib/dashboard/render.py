@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
 import jinja2
+from markupsafe import Markup, escape
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -30,6 +31,11 @@ def link(page: str, **query: object) -> str:
     return f"{page}?{given}" if given else page
 
 
+def prose(text: str) -> Markup:
+    """Messages are written for a terminal, with backticks around code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("shim.contrib.dashboard"),
     autoescape=True,
@@ -45,6 +51,7 @@ _templates.filters.update(
     timestamp=labels.timestamp,
     counted=labels.counted,
     cut=labels.cut,
+    prose=prose,
 )
 
 
@@ -62,13 +69,13 @@ def page(request: Request, template: str, **values: Any) -> Response:
         template,
         200,
         page=template,
-        here=here(request),
+        here=values.pop("here", here(request)),
         now=run(queries.now()),
         namespace=subject.native.namespace,
         app_name=subject.celery and subject.celery.main,
         is_migrating=subject.is_migrating(),
         csrf=getattr(request.state, "csrf", ""),
-        has_session=getattr(request.state, "has_session", False),
+        has_session=hasattr(request.state, "session_id"),
         may_change=request.state.may_change,
         notice=notice[1:],
         notice_is_bad=notice[:1] == "!",
@@ -85,7 +92,9 @@ def failure(request: Request, error: Exception) -> Response:
     else:
         status, message = 503 if isinstance(error, BrokerError) else 400, str(error)
     depth = request.url.path.removeprefix(request.scope.get("root_path", "")).count("/")
-    return bare(request, "failure", status, code=status, message=message, root="../" * (depth - 1))
+    retries = status == 503 and request.method == "GET"
+    root = "../" * (depth - 1)
+    return bare(request, "failure", status, code=status, message=message, root=root, retries=retries)
 
 
 def here(request: Request, query: str | None = None) -> str:
@@ -105,5 +114,6 @@ def back(request: Request, target: str, notice: str = "", is_bad: bool = False) 
 
 def set_cookie(request: Request, response: Response, name: str, value: str, life: int | None = None) -> None:
     """With no path, a browser keeps it to the dashboard's own prefix."""
-    is_secure = request.url.scheme == "https"
+    # The server believes only a proxy on its own machine, but a false claim of TLS harms nobody else.
+    is_secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto", "").split(",")[0])
     response.set_cookie(name, value, life, path=None, secure=is_secure, httponly=True, samesite="lax")

@@ -4,8 +4,7 @@
 const HEIGHT = 170;
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
-const clock = (seconds) =>
-  new Date(1000 * seconds).toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const clock = (seconds) => new Date(1000 * seconds).toISOString().slice(11, 16);
 
 function duration(seconds) {
   if (seconds === 0) return "0";
@@ -37,6 +36,7 @@ function draw(holder) {
   const options = {
     width: holder.clientWidth,
     height: HEIGHT,
+    tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), "Etc/UTC"),
     padding: [12, 14, 0, 0],
     cursor: { y: false, drag: { x: false } },
     scales: { y: { range: (_, least, most) => (most ? uPlot.rangeNum(0, most, 0.1, true) : [0, 4]) } },
@@ -45,7 +45,7 @@ function draw(holder) {
       { ...axis, size: 52, grid: { stroke: colour("line"), width: 1 }, values: (_, ticks) => ticks.map(lines[0].format) },
     ],
     series: [
-      { label: "at", value: (chart, x) => clock(x ?? chart.data[0].at(-1)) },
+      { label: "at", value: (chart, x) => `${clock(x ?? chart.data[0].at(-1))} UTC` },
       ...lines.map((line) => ({
         label: line.label,
         stroke: colour(line.colour),

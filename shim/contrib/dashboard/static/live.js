@@ -1,47 +1,47 @@
-// Keeps a page current by fetching it again and swapping its [data-live] parts.
-"use strict";
+// Keeps a page current by fetching it again, and says so when it cannot.
+import { patch } from "./patch.js";
 
-const interval = 1000 * document.querySelector("main").dataset.refresh;
-const stale = document.getElementById("stale");
+const PATIENCE = 5000;
+const GIVE_UP = 30000;
+const main = document.querySelector("main");
+const interval = 1000 * main.dataset.refresh;
+const [stale, held] = ["stale", "held"].map((id) => document.getElementById(id));
+let updatedAt = new Date();
 
-// Never from under someone who is reading, selecting or filling in.
-function isInUse(part) {
-  const selection = getSelection();
-  return (
-    part.querySelector("details[open], input:focus, select:focus, :active, :focus-visible") ||
-    [...part.querySelectorAll("select")].some((select) => select.selectedIndex > 0) ||
-    (!selection.isCollapsed && part.contains(selection.anchorNode))
-  );
-}
-
-function swap(part, fresh) {
-  const scrollers = (root) => [root, ...root.querySelectorAll(".scroll, pre")];
-  const offsets = scrollers(part).map((each) => each.scrollLeft);
-  part.replaceWith(fresh);
-  scrollers(fresh).forEach((each, index) => (each.scrollLeft = offsets[index] ?? 0));
+function warn(cause) {
+  if ("outage" in main.dataset) return; // The whole page says so already.
+  const since = `${updatedAt.toISOString().slice(0, 19).replace("T", " ")} UTC`;
+  stale.textContent = `This page is out of date: it is from ${since}. ${cause}`;
+  stale.hidden = false;
 }
 
 async function refresh() {
-  const response = await fetch(location.href);
-  if (response.status === 401) return location.reload();
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(GIVE_UP) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!response.ok) throw new Error(page.getElementById("problem")?.textContent ?? response.statusText);
-  for (const part of document.querySelectorAll("[data-live]")) {
-    const fresh = page.getElementById(part.id);
-    if (fresh && !isInUse(part) && !fresh.isEqualNode(part)) swap(part, fresh);
+  const hasRecovered = "outage" in main.dataset && response.status < 500;
+  if (response.status === 401 || hasRecovered) return location.reload();
+  const parts = [...document.querySelectorAll("[data-live]")].map((part) => [part, page.getElementById(part.id)]);
+  // A proxy may answer in the dashboard's place, with an error or with its own sign-in page.
+  if (!response.ok || parts.some(([, fresh]) => !fresh)) {
+    const problem = page.getElementById("problem")?.textContent;
+    throw new Error(problem ?? `Something else answered for the dashboard, with status ${response.status}.`);
   }
+  held.hidden = parts.map(([part, fresh]) => patch(part, fresh)).every(Boolean);
+  updatedAt = new Date();
   document.dispatchEvent(new Event("refreshed"));
 }
 
 async function keepCurrent() {
+  if (document.hidden) return document.addEventListener("visibilitychange", keepCurrent, { once: true });
+  const silence = "The dashboard does not answer.";
+  const slow = setTimeout(warn, PATIENCE, silence);
   try {
-    if (!document.hidden) await refresh();
+    await refresh();
     stale.hidden = true;
   } catch (error) {
-    const cause = error instanceof TypeError ? "The dashboard does not answer." : error.message;
-    stale.textContent = `This page is out of date. ${cause}`;
-    stale.hidden = false;
+    warn(error.name === "Error" ? error.message : silence);
   }
+  clearTimeout(slow);
   setTimeout(keepCurrent, interval);
 }
 
