@@ -72,15 +72,21 @@ class RedisServer:
         self.kill()
 
 
-@contextlib.contextmanager
-def tls_url(folder, mutual=False):
-    """The URL of a private server that speaks TLS."""
-    key, cert, port = folder / "key.pem", folder / "cert.pem", free_port()
+def certificate(folder):
+    """The files of a self-signed certificate for 127.0.0.1, and of its key."""
+    key, cert = folder / "key.pem", folder / "cert.pem"
     subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key]
     subprocess.run(
         ["openssl", "req", "-x509", *new_key, "-out", cert, *subject], check=True, capture_output=True
     )
+    return cert, key
+
+
+@contextlib.contextmanager
+def tls_url(folder, mutual=False):
+    """The URL of a private server that speaks TLS."""
+    (cert, key), port = certificate(folder), free_port()
     files = ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert]
     with RedisServer(folder, "--tls-port", port, *files, "--tls-auth-clients", "yes" if mutual else "no"):
         client = {"ssl_certfile": cert, "ssl_keyfile": key} if mutual else {}
