@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
 from shim.core import errors
-from shim.core.interface.queue import CURRENT, Effect, Steps, Store, transitions
+from shim.core.interface.queue import CURRENT, Effect, Joins, Steps, Store, transitions
 from shim.interop import held, messages, send_retries
 from shim.interop.errors import BrokerError, PayloadError
 
@@ -112,10 +112,10 @@ def _wait_if_in_job(store: Store, error: errors.BrokerError, repeat: Callable[[]
     return patiently(repeat, report=report)
 
 
-def emit(app: CeleryApp, *effects: Effect, guards: Sequence[Effect] = ()) -> None:
+def emit(app: CeleryApp, *effects: Effect, guards: Sequence[Effect] = (), joins: Joins | None = None) -> None:
     """Add to the collection if there is one, else send now.
 
-    A collection takes no `guards`, since they would skip the other sends in it too.
+    A collection takes no `guards`, since they would skip the other sends in it too, and gives no `joins`.
     """
     collection = _collected.get()
     if collection is None or not _shares_queue(app, collection[1]):
@@ -123,7 +123,7 @@ def emit(app: CeleryApp, *effects: Effect, guards: Sequence[Effect] = ()) -> Non
             raise errors.ConfigError(
                 "A call for the outbox cannot send to another app's queue. Add each apart."
             )
-        run(app, transitions.enqueue([*guards, *effects]))
+        run(app, transitions.enqueue([*guards, *effects], joins))
         return
     for effect in effects:  # Refuse now what the core would refuse later, when the caller cannot be told.
         try:
@@ -146,10 +146,10 @@ def _shares_queue(app: CeleryApp, collector: CeleryApp | None) -> bool:
 
 
 @contextmanager
-def batch(app: CeleryApp, *guards: Effect) -> Iterator[list[Effect]]:
+def batch(app: CeleryApp, *guards: Effect, joins: Joins | None = None) -> Iterator[list[Effect]]:
     """Send everything in the block at once, after `guards`. An error in the block sends nothing."""
     with collecting(list(guards), app) as effects:
         yield effects
     if effects:
         with send_retries.applied(app.conf, {}):
-            emit(app, *effects)
+            emit(app, *effects, joins=joins)

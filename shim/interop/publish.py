@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from kombu.entity import maybe_delivery_mode
 
-from shim.core.interface.queue import Effect, Put
-from shim.interop import bodies, gateway, messages, publish_hook, saved_state, sqs_options, task_options
+from shim.core.interface.queue import Effect, Joins, Put
+from shim.interop import bodies, gateway, messages, once, publish_hook, saved_state, sqs_options, task_options
 from shim.interop.messages import Body, DeliveryInfo, Headers, Message, Properties
 
 if TYPE_CHECKING:
@@ -78,14 +78,23 @@ def _emit(
     waits_on: str | None,
     before: Sequence[Effect],
 ) -> None:
-    effects = [*before]
+    headers, effects = message.headers, [*before]
+    asked = task_options.take_once_options(app, headers)
+    profile = task_options.profile(app, headers["task"])
     for queue in queues:
         job = messages.envelope(message, queue, priority, member_of, waits_on)
-        task_options.add_key(app, message, job)
+        task_options.add_key(app, message, job, profile)
+        if len(queues) == 1 and (asked or profile.debounce or profile.is_unique):
+            job.share = once.share(message, job, profile, asked)
         if saved_state.RESUMES in message.properties:
             job.saved = saved_state.inherited(job.id, message.properties)
         effects.append(Put(job))
+    if asked and (idempotency := once.idempotency(headers, message.payload, asked)):
+        effects = idempotency.protect([str(headers["id"])], effects)
+    joins = Joins()
     if queues and sqs_options.DEDUPLICATION_ID in message.properties:
-        gateway.emit(app, *effects, guards=sqs_options.guards(message.properties, queues[0]))
+        gateway.emit(app, *effects, guards=sqs_options.guards(message.properties, queues[0]), joins=joins)
     else:
-        gateway.emit(app, *effects)
+        gateway.emit(app, *effects, joins=joins)
+    if joins:
+        once.follow(headers, joins.get(str(headers["id"])))

@@ -152,7 +152,7 @@ class CeleryRunner(ABC, Generic[CallT]):
             if (task := celery_task(self.app, name)) is None:
                 continue
             options = task_options.of(task)
-            rules[name] = options.settings.rule() if options else NO_RULE
+            rules[name] = options.rule() if options else NO_RULE
             if task.rate_limit and not self.app.conf.worker_disable_rate_limits:
                 rate = policy.worker_rate(self.per_second(task.rate_limit))
                 rules[name] = rules[name]._replace(worker_rate=rate)

@@ -1,12 +1,26 @@
 """A Celery task's `shim_options`: the core's keys and limits, which Celery itself ignores."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakKeyDictionary
 
 from shim.core.errors import ConfigError
-from shim.core.interface.queue import Duration, KeyReader, LimitOptions, Options, annotations
+from shim.core.interface.queue import (
+    NO_PROFILE,
+    Duration,
+    KeyReader,
+    LimitOptions,
+    OnceOptions,
+    Options,
+    Profile,
+    Rule,
+    annotations,
+    profiles,
+)
+from shim.interop import gateway, held, once
 from shim.interop.as_native import TWIN_MARK
+from shim.interop.errors import BrokerError
 
 if TYPE_CHECKING:
     from shim.core.interface.queue import Envelope
@@ -14,7 +28,7 @@ if TYPE_CHECKING:
     from shim.interop.protocols import CeleryApp, CeleryTask
 
 
-class ShimOptions(LimitOptions, total=False):
+class ShimOptions(LimitOptions, OnceOptions, total=False):
     """The options that a Celery task can take from the native API."""
 
     aliases: Sequence[str]
@@ -34,6 +48,15 @@ class TaskOptions:
         key = self.settings.key
         self._reader = None if key is None else KeyReader(name, function, key)
         self._models = _models_of(function) if callable(key) else {}
+        self._function = function
+
+    @cached_property
+    def profile(self) -> Profile:
+        return profiles.describe(self._function, self.settings)
+
+    def rule(self) -> Rule:
+        public = profiles.describe(self._function, self.settings, is_public=True)
+        return self.settings.rule()._replace(profile=public)
 
     def key(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
         if not self._reader:
@@ -80,12 +103,41 @@ def register_aliases(app: "CeleryApp") -> None:
                 raise ConfigError(f"{task.name} has the alias {alias!r}, which another task has. Remove one.")
 
 
-def add_key(app: "CeleryApp", message: "Message", job: "Envelope") -> None:
-    """A sender that lacks the task leaves the job bare, and a worker works out its key."""
+def profile(app: "CeleryApp", name: str) -> Profile:
+    """The task's own, or what workers publish if the sender lacks it."""
     # The public `app.tasks` would finalize the app, which a send must not.
+    task = app._tasks.get(name)
+    if task is not None and not getattr(task, TWIN_MARK, False):
+        return options.profile if (options := of(task)) else NO_PROFILE
+    if native := app.native.tasks.get(name):
+        return native.profile()
+    published = app.native.published
+    if not published.is_fresh(name) and not held.current.get():
+        try:
+            gateway.run(app, published.refresh([name]))
+        except BrokerError:
+            if not gateway.is_collecting():  # A collection may be kept through an outage.
+                raise
+    return published.get(name)
+
+
+def take_once_options(app: "CeleryApp", headers: Any) -> once.Asked | None:
+    if once.HEADER not in headers and once.KEY_HEADER not in headers:
+        return None
+    declared = of(app._tasks.get(headers["task"])) or app.native.tasks.get(headers["task"])
+    return once.take_options(headers, declared.settings if declared else None)
+
+
+def add_key(app: "CeleryApp", message: "Message", job: "Envelope", profile: Profile) -> None:
+    """If a sender that lacks the task cannot tell the key, the job is bare, and a worker works that out."""
+    if not (profile.is_keyed or profile.is_ordered):
+        return
+    job.is_ordered = profile.is_ordered
+    if job.line_key:
+        return
     if options := of(app._tasks.get(job.name)):
-        job.is_ordered = options.settings.ordered
-        job.line_key = job.line_key or options.key(*message.payload[:2])
-    elif (native := app.native.tasks.get(job.name)) and native.key_reader:
-        job.is_ordered = native.settings.ordered
-        job.line_key = job.line_key or native.key_of(*message.payload[:2])
+        job.line_key = options.key(*message.payload[:2])
+    elif native := app.native.tasks.get(job.name):
+        job.line_key = native.key_of(*message.payload[:2])
+    else:
+        job.line_key = profiles.key_of(profile, *message.payload[:2])

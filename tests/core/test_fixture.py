@@ -130,3 +130,15 @@ def test_a_compat_app_needs_no_server(clock, shim_queue):
 def test_what_is_no_app_is_refused(shim_queue):
     with pytest.raises(ConfigError, match="shim_queue takes"):
         shim_queue("app")
+
+
+def test_advancing_time_ends_a_debounce(shim_queue):
+    app, ran = App("memory://"), []
+    reindex = app.task(name="reindex", key="shop", debounce=5)(lambda shop, number: ran.append(number))
+    queue = shim_queue(app)
+    for number in (1, 2):
+        reindex.enqueue_sync("acme", number)
+        queue.advance_sync(3)
+    assert ran == []
+    queue.advance_sync(3)
+    assert ran == [2]

@@ -51,7 +51,7 @@ async def test_keys_take_turns_and_leave_nothing_behind(any_app):
     await any_app.run(burst=True, concurrency=1)
     assert [tenant for tenant, _ in seen[:7]] == ["big", "small"] * 3 + ["big"]
     assert [number for tenant, number in seen if tenant == "big"] == list(range(20))
-    assert await stored_keys(any_app) <= {"meta", "sent", "wake", "table", "feed"}
+    assert await stored_keys(any_app) <= {"meta", "sent", "wake", "table", "feed", "profiles"}
 
 
 async def test_a_new_key_is_next_however_long_another_has_run(app, work):

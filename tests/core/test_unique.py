@@ -27,13 +27,10 @@ async def test_duplicates_collapse_in_a_batch_and_by_name(app, new_app):
     assert await app.queue_size() == 3
 
 
-async def test_a_call_is_identified_as_it_is_spelt_so_that_a_producer_by_name_agrees(app, new_app):
-    task = app.task(name="task", unique=True)(lambda number: number)
+async def test_before_any_worker_a_producer_by_name_agrees_by_position(app, new_app):
+    task = app.task(name="task", unique=True)(lambda number, full=False: number)
     by_name = new_app(namespace=app.namespace).ref("task", unique=True)
-    by_position, by_keyword = await task.enqueue(1), await task.enqueue(number=1)
-    assert by_position != by_keyword
-    assert (await by_name.enqueue(1)).id == by_position.id
-    assert (await by_name.enqueue(number=1)).id == by_keyword.id
+    assert (await by_name.enqueue(1)).id == (await task.enqueue(number=1, full=False)).id
 
 
 async def test_options_switch_it_either_way(app):

@@ -10,7 +10,18 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from shim import App
 from shim.core.model import outcome
 from shim.core.model.delivery import Fate, decode
-from shim.core.model.effects import Add, Arrive, Close, Envelope, Open, Put, Result, SaveEnding
+from shim.core.model.effects import (
+    Add,
+    Arrive,
+    Close,
+    Envelope,
+    Idempotency,
+    Open,
+    Put,
+    Result,
+    SaveEnding,
+    Share,
+)
 from shim.core.model.rule import NO_RULE, Rate, Rule
 from shim.core.ops import dead_letters, leases, lines, tables, transitions
 from shim.core.worker.consumer import Consumer
@@ -117,6 +128,26 @@ class Scripts(RuleBasedStateMachine):
             options = {"priority": priority, "line_key": key, "delay": DAY if pick > 90 else None}
             job = self._job(f"o{next(self.tokens)}", queue, "ordered", is_ordered=True, **options)
             self.run(transitions.enqueue(job))
+
+    @rule(queue=queues, key=line_keys, how=st.sampled_from(["debounce", "join", "once"]), wait=st.booleans())
+    def enqueue_shared(self, queue, key, how, wait):
+        before = collections.Counter(job.payload.decode() for job in self._live().values())
+        digest, job_id = f"{how}{key}".encode().hex(), f"s{next(self.tokens)}"
+        share = None if how == "once" else Share(how, digest, DAY * wait)
+        put, _ = self._job(job_id, queue, line_key=key, share=share)
+        joins = {}
+        effects = Idempotency(digest, DAY).protect([job_id], [put]) if how == "once" else [put]
+        self.run(transitions.enqueue(effects, joins))
+
+        after = self._live().values()
+        newest = [job.id for job in after if job.payload == put.envelope.payload]
+        assert newest == ([job_id] if not joins else joins[job_id] if how == "debounce" else [])
+        change = collections.Counter(job.payload.decode() for job in after)
+        change.subtract(before)
+        assert sum(change.values()) == (not joins)
+        self.run(
+            transitions.enqueue([Add("open", token, count, DAY) for token, count in change.items() if count])
+        )
 
     @rule(slot=slots, chosen=st.sampled_from(RULES))
     def publish(self, slot, chosen):
@@ -273,6 +304,7 @@ class Scripts(RuleBasedStateMachine):
         )
         assert {*gather("stops", client.hkeys), *gather("slots", client.smembers)} <= set(held)
         assert {*gather("recorded", client.hkeys), *gather("twins", client.smembers)} <= set(live)
+        assert {entry.partition(b" ")[2] for entry in client.hvals(f"{prefix}shared")} <= set(live)
 
         in_lines = collections.Counter((live[key].name, live[key].queue) for key in lined)
         for line in self.run(lines.sizes()):

@@ -42,3 +42,26 @@ def slow_down(state):
     scarce.rate_limit = "1/h"
     state.consumer.reset_rate_limits()
     return {"ok": "slow"}
+
+
+@app.task(name="index", bind=True, shim_options={"key": "shop", "debounce": 3600})
+def index(self, shop, number=0):
+    if shop == "flaky" and not self.request.retries:
+        raise self.retry(countdown=0)
+    notes.rpush("indexed", f"{shop} {number}")
+    return number
+
+
+@app.task(name="pay", bind=True)
+def pay(self, amount):
+    if not self.request.retries:
+        raise self.retry(countdown=0)
+    notes.rpush("paid", amount)
+    return amount
+
+
+@app.task(name="rebuild", bind=True, shim_options={"unique": True})
+def rebuild(self, shop, full=False):
+    notes.rpush("rebuilt", shop)
+    if shop == "flaky":
+        raise self.retry(countdown=3600)

@@ -27,7 +27,7 @@ class _Death(BaseException):
 def _dying_once_committed():
     enqueue = transitions.enqueue
 
-    def until_committed(effects):
+    def until_committed(effects, joins=None):
         steps, reply = enqueue(effects), None
         while (request := steps.send(reply)).name != "unstage":
             reply = yield request

@@ -163,7 +163,7 @@ def test_every_job_runs_to_its_end(app, redis_url, spawn):
 ROLLOUTS = ["table:rollouts", "table:running-rollouts"]
 LINES = """
     tasks:WORKER rules line:TASK→KEY→QUEUE→RANK keys:TASK turns:TASK→QUEUE→RANK fronts:TASK→QUEUE→RANK
-    offers:QUEUE lines:TASK busiest timers
+    offers:QUEUE shared first:DIGEST profiles lines:TASK busiest timers
 """.split()  # noqa: SIM905
 
 

@@ -98,6 +98,7 @@ def send_what_hangs(app):
     wait_until(lambda: app.native.store.run(queries.progress("n-running")))
     alone.options(job_id="n-throttled").enqueue_sync()
     alone.options(job_id="n-keyed", key="acme", queue=HELD).enqueue_sync()
+    alone.options(debounce=3600, idempotency_key="once", queue=HELD).enqueue_sync()
 
 
 def record_schedules_and_routes(app):

@@ -21,6 +21,7 @@ from shim.bridge.patches.control import broadcast, purge
 from shim.bridge.patches.producer import create_task_sender
 from shim.bridge.patches.replace import on_replace
 from shim.bridge.patches.retries import retry
+from shim.bridge.patches.send_task import following_joins
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import App
 from shim.interop import redis_url, task_options
@@ -95,6 +96,7 @@ def use_shims_worker(app: celery.Celery) -> None:
 @functools.cache
 def _install() -> None:
     celery.Celery.native = property(lambda app: app.shim_bridge.native)
+    celery.Celery.send_task = following_joins(celery.Celery.send_task)
     add_typed_calls(celery.Task)
     _wrap(celery.Task, "on_replace", on_replace)
     _wrap(amqp.AMQP, "_create_task_sender", create_task_sender)

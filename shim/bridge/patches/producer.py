@@ -7,7 +7,8 @@ from shim.bridge.ops import broker
 from shim.bridge.patches.beat import before_celerys_broker
 from shim.bridge.patches.outbox import FROM_NOW
 from shim.core.errors import ConfigError
-from shim.interop import gateway, held, messages, publish, send_retries
+from shim.core.interface.queue import transitions
+from shim.interop import gateway, held, messages, once, publish, send_retries, task_options
 from shim.interop.priority import is_lane
 
 if TYPE_CHECKING:
@@ -60,6 +61,18 @@ class _RoutingProducer:
                     return None
             if is_lane(options.get("priority")):
                 options["priority"] = bridge.priorities.number(options["priority"])
+            asked = task_options.take_once_options(bridge.app, headers)
+            if idempotency := once.idempotency(headers, body, asked):
+                if earlier := gateway.run(bridge.app, transitions.first_ids(idempotency)):
+                    once.follow(headers, earlier)
+                    return None
+                # The key is noted last, so that a send that fails can be made again.
+                published = self._to_celery(body, options)
+                gateway.emit(bridge.app, *idempotency.protect([str(headers["id"])], ()))
+                return published
+        return self._to_celery(body, options)
+
+    def _to_celery(self, body: "Body", options: dict[str, Any]) -> object:
         before_celerys_broker(self._producer, options)
         return self._producer.publish(body, **options)
 

@@ -10,6 +10,7 @@ from shim.compat._mode import half_swapped
 from shim.compat._state import get_current_worker_task
 from shim.compat.exceptions import AlwaysEagerIgnored
 from shim.compat.utils import uuid
+from shim.interop import once
 
 if TYPE_CHECKING:
     from kombu.connection import Connection
@@ -83,13 +84,18 @@ def send_task(
         fields["callbacks"] = _listed(link)
     if link_error:
         fields["errbacks"] = _listed(link_error)
+    send = once.Send(task_id or None)
     task_id = task_id or uuid()
     message = amqp.create_task_message(
         task_id, name, args, kwargs, create_sent_event=defaults.sent_event, **fields
     )
-    amqp.send_task_message(producer, name, message, **options)
+    token = once.sending.set(send)
+    try:
+        amqp.send_task_message(producer, name, message, **options)
+    finally:
+        once.sending.reset(token)
 
-    result: AsyncResult[Any] = (result_cls or self.AsyncResult)(task_id)
+    result: AsyncResult[Any] = (result_cls or self.AsyncResult)(send.joined or task_id)
     if fields.get("ignore_result"):
         result.ignored = True
     if parent and add_to_parent:

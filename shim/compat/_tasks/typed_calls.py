@@ -29,6 +29,10 @@ if TYPE_CHECKING:
         timeout: Duration | Callable[[], Duration | None] | None
         keep_result: bool
         unique: Literal[False]
+        debounce: Duration | None
+        max_wait: Duration | None
+        idempotency_key: str | int | UUID | None
+        idempotency_window: Duration
 
 
 class TypedCalls(Generic[P, R]):

@@ -13,6 +13,7 @@ from shim.core.api.lanes import DEFAULT_LANES, Lanes
 from shim.core.api.middleware import Middleware, require_middleware
 from shim.core.api.options import CallOptions, Options, TaskOptions, queue_name, require_callable
 from shim.core.api.producer import Producer
+from shim.core.api.profiles import Published
 from shim.core.api.task import AsyncTask, H, Hook, SyncTask, Task, require_hook
 from shim.core.api.task_names import NameGuard, Origin, default_name
 from shim.core.api.workers import WorkerHandle
@@ -101,6 +102,7 @@ class App:
         """Gives the tasks that those runners have, each with its rule."""
         self.revision = 0
         """Rises with each new task, so that a running worker publishes its rule."""
+        self.published = Published()
         self.producer = Producer(self)
         self.task(name=GATHER)(_collect)
 
@@ -210,10 +212,11 @@ class App:
 
     def rules(self) -> dict[str, Rule]:
         """Every task that a worker of this app can run, with its limits."""
-        return {
-            **{name: task.settings.rule() for name, task in list(self.tasks.items())},
-            **self.other_rules(),
+        own = {
+            name: task.settings.rule()._replace(profile=task.public_profile())
+            for name, task in list(self.tasks.items())
         }
+        return {**own, **self.other_rules()}
 
     def use(self, middleware: Middleware) -> None:
         """Add middleware. The first added is the outermost."""

@@ -1,5 +1,6 @@
 """A task's options, and their checks."""
 
+import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,27 +8,33 @@ from datetime import datetime
 from typing import Any, TypedDict
 from uuid import UUID
 
-from shim.core.api.keys import Key, stored_key
+from shim.core.api.keys import Key, as_text, stored_key
 from shim.core.durations import Duration, seconds
 from shim.core.errors import ConfigError, PayloadError
-from shim.core.model.effects import check_text
+from shim.core.model.effects import Idempotency, check_text
 from shim.core.model.rule import Rate, Rule
 from shim.core.numbers import as_number, count
 from shim.core.payload import annotations
 
-KEEP_RESULT = 86400.0
+KEEP_RESULT = IDEMPOTENCY_WINDOW = 86400.0
 PER_ATTEMPT = ("retries", "timeout", "deadline")
 _NUMBERS = (*PER_ATTEMPT, "backoff", "keep_result", "concurrency", "total_concurrency", "delay", "expires")
 
 
-class SharedOptions(TypedDict, total=False):
+class OnceOptions(TypedDict, total=False):
+    unique: bool
+    debounce: Duration | None
+    max_wait: Duration | None
+    idempotency_window: Duration
+
+
+class SharedOptions(OnceOptions, total=False):
     queue: str
     priority: str | None
     retries: int | Callable[[], int]
     backoff: Duration
     timeout: Duration | Callable[[], Duration | None] | None
     deadline: Duration | Callable[[], Duration | None] | None
-    unique: bool
     keep_result: Duration | bool
 
 
@@ -53,6 +60,7 @@ class CallOptions(SharedOptions, total=False):
     expires: Duration | datetime | None
     job_id: str | None
     key: str | int | UUID | None
+    idempotency_key: str | int | UUID | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +89,10 @@ class Options:
     at: float | None = None
     expires: float | datetime | None = None
     job_id: str | None = None
+    debounce: float | None = None
+    max_wait: float | None = None
+    idempotency_key: str = ""
+    idempotency_window: float = IDEMPOTENCY_WINDOW
 
     def changed(self, changes: Mapping[str, Any], allowed: Any) -> "Options":
         """A checked copy. `allowed` is the TypedDict of the options that may be given here."""
@@ -104,6 +116,16 @@ class Options:
             raise ConfigError(
                 "A unique job's id comes from its arguments. Drop job_id=, or pass unique=False."
             )
+        if new.debounce and new.unique:
+            raise ConfigError(
+                "unique keeps the first call, and debounce the last. Pass unique=False or debounce=None."
+            )
+        if new.debounce and new.job_id:
+            raise ConfigError(
+                "Debounced calls share the id of the first. Drop job_id=, or pass debounce=None."
+            )
+        if new.max_wait and not new.debounce and "job_id" not in allowed.__optional_keys__:
+            raise ConfigError("max_wait bounds a debounce. Give debounce= too, or drop max_wait=.")
         if new.ordered and (new.concurrency or 1) > 1:
             raise ConfigError(
                 "An ordered task runs one job at a time for each key. Drop concurrency=, or limit the "
@@ -120,6 +142,12 @@ class Options:
             is_keyed=self.key is not None,
             is_ordered=self.ordered,
         )
+
+    def idempotency(self, task: str) -> Idempotency | None:
+        if not self.idempotency_key:
+            return None
+        scoped = f"{task}\t{self.idempotency_key}".encode(errors="surrogatepass")
+        return Idempotency(hashlib.sha256(scoped).hexdigest()[:32], self.idempotency_window)
 
     def read(self, name: str) -> Any:
         """An option's value at this moment."""
@@ -191,6 +219,17 @@ def _callers_key(value: Any, name: str) -> str:
         raise ConfigError(f"A call's key must be text, a number or plain data, not {value!r}.") from None
 
 
+def _idempotency_key(value: Any, name: str) -> str:
+    """An empty key is most likely a missing one, and would make all such calls one."""
+    if value is not None and (value == "" or type(value) is bool or not isinstance(value, str | int | UUID)):
+        raise ConfigError(f"{name} must be text that is not empty, an integer or a UUID, not {value!r}.")
+    return "" if value is None else as_text(value)
+
+
+def _positive(value: Any, name: str) -> float:
+    return seconds(as_number(value), name, positive=True)
+
+
 def _rate(value: Any, name: str) -> Rate:
     if isinstance(value, str) and (parts := re.fullmatch(r"\s*(\d+)\s*/\s*([smhd])\s*", value)):
         value = int(parts[1]), {"s": 1, "m": 60, "h": 3600, "d": 86400}[parts[2]]
@@ -231,4 +270,8 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
         lambda value, name: (_aware if isinstance(value, datetime) else seconds)(value, name)
     ),
     "job_id": _optional(check_text),
+    "debounce": _optional(lambda value, name: seconds(as_number(value), name)),
+    "max_wait": _optional(_positive),
+    "idempotency_key": _idempotency_key,
+    "idempotency_window": _positive,
 }

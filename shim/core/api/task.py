@@ -6,11 +6,13 @@ import inspect
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, Self, TypeVar, Unpack
 
+from shim.core.api import profiles
 from shim.core.api.context import TaskContext
 from shim.core.api.job import Job
 from shim.core.api.keys import KeyReader
 from shim.core.api.options import CallOptions, Options, require_callable
 from shim.core.api.workflow import Call, Step
+from shim.core.model.profile import NO_PROFILE, Profile
 from shim.core.model.retention import Retention
 from shim.core.payload.arguments import Parameters
 
@@ -54,6 +56,10 @@ class Task(Generic[P, R_co]):
         self.settings = settings
         self.priority = app.lanes.priority(settings.priority)
         self.overridden: tuple[str, ...] = ()
+        self.given: frozenset[str] = frozenset()
+        """The options that this copy was given, which hold over what workers publish."""
+        self._declared = settings
+        self._profiles: dict[str, Profile] = {}
         self.hooks: dict[str, list[Hook]] = {}
         self.key_reader = (
             KeyReader(name, function, settings.key) if function and settings.key is not None else None
@@ -63,6 +69,25 @@ class Task(Generic[P, R_co]):
     def retention(self) -> Retention:
         return self.app.retention.changed(self.settings.keep_letters, self.settings.keep_history)
 
+    def profile(self) -> Profile:
+        """The task as it was declared. For one known only by name, what the app last read of it."""
+        if self.function is None:
+            return self.app.published.get(self.name)
+        if "own" not in self._profiles:
+            self._profiles["own"] = profiles.describe(self.function, self._declared)
+        return self._profiles["own"]
+
+    def public_profile(self) -> Profile:
+        """The profile without secret defaults."""
+        if self.function is None:
+            return NO_PROFILE
+        profile = profiles.describe(self.function, self._declared, is_public=True)
+        if profile.key and self.signature.injected(0, {}):
+            return profile._replace(key="", default_key="")
+        if profile.key and self.signature.converts(profile.key.rstrip("/")):
+            return profile._replace(is_key_converted=True, default_key="")
+        return profile
+
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
 
@@ -71,6 +96,7 @@ class Task(Generic[P, R_co]):
         changed = copy.copy(self)
         changed.settings = self.settings.changed(changes, CallOptions)
         changed.priority = self.app.lanes.priority(changed.settings.priority)
+        changed.given = self.given.union(changes)
         changed.overridden = tuple(
             name for name in SENT_OPTIONS if name in changes or name in self.overridden
         )

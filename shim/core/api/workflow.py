@@ -4,17 +4,19 @@ Every step is written at once. A step that needs earlier ones waits behind a bar
 of them leaves its result. So a later step has a status and can be aborted before its turn.
 """
 
-import hashlib
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, Protocol, TypeVar
 
 import msgpack
 
+from shim.core.api import profiles
 from shim.core.api.job import Job
 from shim.core.errors import ConfigError
-from shim.core.model.effects import Effect, Envelope, Open, Put
+from shim.core.model.effects import Effect, Envelope, Idempotency, Open, Put, Share
 from shim.core.payload import codec, described
 
 if TYPE_CHECKING:
@@ -45,6 +47,8 @@ class Call(Generic[R_co]):
     __slots__ = ("guest",)
     guest: "Guest | None"
     """It sends the call in place of the app's producer."""
+    by_name: frozenset[str] = frozenset()
+    """The tasks in it that the app knows only by name."""
 
     async def enqueue(self) -> Job[R_co]:
         return await (self.guest or app_of(self).producer).send(self)
@@ -64,7 +68,7 @@ class Call(Generic[R_co]):
 class Step(Call[Any]):
     """Its arguments are packed at once, so later changes to them are not sent."""
 
-    __slots__ = ("after", "args", "arguments", "kwargs", "line_key", "shown", "task")
+    __slots__ = ("after", "args", "arguments", "by_name", "kwargs", "line_key", "shown", "task")
 
     def __init__(
         self,
@@ -78,6 +82,9 @@ class Step(Call[Any]):
         self.kwargs = kwargs
         self.after = after
         self.guest = task.app.guest or (after.guest if after else None)
+        self.by_name = after.by_name if after else Call.by_name
+        if task.function is None:
+            self.by_name |= {task.name}
         skipped = 0 if after is None else 1
         if task.checks_calls:
             task.signature.check_shape(task.name, skipped + len(args), kwargs)
@@ -102,16 +109,44 @@ class Step(Call[Any]):
         settings = self.task.settings
         if not settings.unique:
             return settings.job_id or os.urandom(16).hex()
-        identity = codec.canonical([self.task.name, codec.unpack(self.arguments)])
-        return hashlib.sha256(identity).hexdigest()[:32]
+        return self._identity()
+
+    def _identity(self) -> str:
+        return profiles.identity(self.task.name, self.task.profile(), *codec.unpack(self.arguments))
+
+    def share(self) -> Share:
+        """A debounced call whose key only a worker can tell is joined only by calls with its arguments."""
+        settings = self.task.settings
+        subject = [self._identity()] if not self.line_key and self.task.profile().is_keyed else self.line_key
+        digest = profiles.digest("native", self.task.name, subject)
+        return Share("debounce", digest, settings.debounce or 0, settings.max_wait)
+
+    def as_published(self, *, is_alone: bool) -> "Step":
+        """A call by name, as the task's own code would send it. The caller's options come first."""
+        profile, settings = self.task.profile(), self.task.settings
+        if not (profile.is_keyed or profile.is_ordered or profile.is_unique or profile.debounce):
+            return self
+        changes: dict[str, Any] = {"ordered": profile.is_ordered}
+        if is_alone and not (settings.job_id or settings.unique or settings.debounce):
+            changes |= {"unique": profile.is_unique, "debounce": profile.debounce}
+        changes["max_wait"] = profile.max_wait
+        step = copy.copy(self)
+        step.task = copy.copy(self.task)
+        step.task.settings = replace(
+            settings, **{name: value for name, value in changes.items() if name not in self.task.given}
+        )
+        if self.after is None:
+            step.line_key = self.line_key or profiles.key_of(profile, *codec.unpack(self.arguments))
+        return step
 
 
 class Gather(Call[Any]):
-    __slots__ = ("members",)
+    __slots__ = ("by_name", "members")
 
     def __init__(self, members: list[Call[Any]]) -> None:
         self.members = members
         self.guest = next((member.guest for member in members if member.guest), None)
+        self.by_name = Call.by_name.union(*(member.by_name for member in members))
 
 
 def gather(calls: Iterable[Call[R]]) -> Call[list[R]]:
@@ -168,10 +203,14 @@ class Planned(NamedTuple):
     as_list: bool = False
     earlier: Sequence[str] = ()
     """On the last step: the ids of all the others, for a handle that is made from its id."""
+    idempotency: Idempotency | None = None
+    """On the last step: that of the whole send."""
 
     def effects(self, headers: dict[str, Any] | None = None) -> Sequence[Effect]:
         task, settings = self.step.task, self.step.task.settings
         extras = {name: settings.read(name) for name in task.overridden} if task.overridden else {}
+        if self.idempotency and 0 < settings.keep_result < self.idempotency.window:
+            extras["keep_result"] = self.idempotency.window
         if self.step.shown:
             headers = {**(headers or {}), described.HEADER: list(self.step.shown)}
         if headers:
@@ -190,16 +229,47 @@ class Planned(NamedTuple):
             job.expires_in = settings.expires
         job.mode = "unique" if settings.unique else "fresh" if settings.job_id else ""
         job.waits_on, job.line_key, job.is_ordered = self.waits_on, self.step.line_key, settings.ordered
+        if settings.debounce:
+            job.share = self.step.share()
         return (Open(self.waits_on, self.inputs), Put(job)) if self.waits_on else (Put(job),)
 
 
 def plan(call: Call[Any], app: "App") -> list[Planned]:
     """The call's jobs, with the last step first and each barrier before its members."""
     if isinstance(call, Step) and call.after is None and call.task.app is app:
-        return [Planned(call.new_id(), call)]
+        step = call.as_published(is_alone=True) if call.by_name else call
+        if step.task.settings.idempotency_key:
+            return [Planned(step.new_id(), step, idempotency=step.task.settings.idempotency(step.task.name))]
+        return [Planned(step.new_id(), step)]
     require_call(call)
     last, *others = _walk(call, app)
-    return [last._replace(earlier=[job.id for job in reversed(others)]), *others]
+    tasks = (job.step.task for job in (last, *others))
+    once = only_idempotency(task.settings.idempotency(task.name) for task in tasks)
+    return [last._replace(earlier=[job.id for job in reversed(others)], idempotency=once), *others]
+
+
+def only_idempotency(of_steps: Iterable[Idempotency | None]) -> Idempotency | None:
+    found = {each.digest: each for each in of_steps if each}
+    if len(found) > 1:
+        raise ConfigError(
+            "A workflow is sent whole or not at all, so it takes one idempotency_key. Give that to one of "
+            "its steps, or send the calls with enqueue_many()."
+        )
+    return next(iter(found.values()), None)
+
+
+def may_join(call: Call[Any]) -> bool:
+    """Whether the call's job may turn out to be an earlier one, which only Redis's answer tells."""
+    pending = [call]
+    while pending:
+        call = pending.pop()
+        if isinstance(call, Gather):
+            pending += call.members
+        elif isinstance(call, Step):
+            if call.by_name or call.task.settings.debounce or call.task.settings.idempotency_key:
+                return True
+            pending += [call.after] if call.after else []
+    return False
 
 
 def _walk(last: Call[Any], app: "App") -> Iterator[Planned]:
@@ -214,6 +284,13 @@ def _walk(last: Call[Any], app: "App") -> Iterator[Planned]:
                 f"{step.task.name} is unique, and a workflow cannot share a step with another caller. "
                 "Use its options(unique=False) here."
             )
+        if step.task.settings.debounce:
+            raise ConfigError(
+                f"{step.task.name} is debounced, and a workflow cannot share a step with another caller. "
+                "Use its options(debounce=None) here."
+            )
+        if step.task.function is None:
+            step = step.as_published(is_alone=False)
         as_list = isinstance(step.after, Gather)
         inputs = step.after.members if isinstance(step.after, Gather) else [step.after] if step.after else []
         barrier = os.urandom(12).hex()

@@ -1,6 +1,6 @@
 """Sending to the queue and reading it: apps, operations, effects and stored values."""
 
-from shim.core.api import chores, cron
+from shim.core.api import chores, cron, profiles
 from shim.core.api.app import App, Location
 from shim.core.api.chores import Chore
 from shim.core.api.context import CURRENT, TaskContext
@@ -9,10 +9,21 @@ from shim.core.api.job import Job, Status
 from shim.core.api.keys import KeyReader, as_text, stored_key
 from shim.core.api.lanes import Lanes
 from shim.core.api.middleware import Middleware, Outgoing
-from shim.core.api.options import KEEP_RESULT, CallOptions, LimitOptions, Options, TaskOptions
+from shim.core.api.options import KEEP_RESULT, CallOptions, LimitOptions, OnceOptions, Options, TaskOptions
 from shim.core.api.task import SENT_OPTIONS, AsyncTask, SyncTask, Task
 from shim.core.api.task_names import NameGuard, Origin
-from shim.core.api.workflow import GATHER, Call, Gather, Step, app_of, converter, require_call, several
+from shim.core.api.workflow import (
+    GATHER,
+    Call,
+    Gather,
+    Step,
+    app_of,
+    converter,
+    may_join,
+    only_idempotency,
+    require_call,
+    several,
+)
 from shim.core.durations import Duration, seconds
 from shim.core.loops import is_loop_running
 from shim.core.model import distribution, effects, line_key, masking, outcome, selection
@@ -27,18 +38,21 @@ from shim.core.model.effects import (
     Effect,
     Envelope,
     Grow,
+    Idempotency,
     Once,
     Open,
     Put,
     Rename,
     Result,
     SaveEnding,
+    Share,
     Swap,
     Write,
     annex,
     check_text,
 )
 from shim.core.model.outcome import Outcome
+from shim.core.model.profile import NO_PROFILE, Profile
 from shim.core.model.retention import Retention, suggests_verdict
 from shim.core.model.rule import NO_RULE, Rate, Rule
 from shim.core.model.selection import Selection
@@ -60,7 +74,7 @@ from shim.core.ops.fleet import roster
 from shim.core.ops.history import Entry, Times, Totals
 from shim.core.ops.queries import QueueSize
 from shim.core.ops.search import BarrierState, Match, Place, TextFilter, find_attempts, find_jobs
-from shim.core.ops.transitions import BATCH, MARK_LIFE
+from shim.core.ops.transitions import BATCH, MARK_LIFE, Joins
 from shim.core.payload import annotations, codec, described, results
 from shim.core.payload.annotations import as_written
 from shim.core.payload.arguments import Parameters
@@ -79,6 +93,7 @@ __all__ = [
     "KEEP_RESULT",
     "LOWEST",
     "MARK_LIFE",
+    "NO_PROFILE",
     "NO_RULE",
     "SENT_OPTIONS",
     "Add",
@@ -101,7 +116,9 @@ __all__ = [
     "Gather",
     "Grow",
     "Guest",
+    "Idempotency",
     "Job",
+    "Joins",
     "KeyReader",
     "Lanes",
     "LimitOptions",
@@ -110,6 +127,7 @@ __all__ = [
     "Middleware",
     "NameGuard",
     "Once",
+    "OnceOptions",
     "Open",
     "Options",
     "Origin",
@@ -117,6 +135,7 @@ __all__ = [
     "Outgoing",
     "Parameters",
     "Place",
+    "Profile",
     "Progress",
     "Put",
     "QueueSize",
@@ -127,6 +146,7 @@ __all__ = [
     "Rule",
     "SaveEnding",
     "Selection",
+    "Share",
     "Status",
     "Step",
     "Steps",
@@ -165,9 +185,12 @@ __all__ = [
     "lines",
     "log_outage",
     "masking",
+    "may_join",
     "new_packer",
+    "only_idempotency",
     "outcome",
     "patiently",
+    "profiles",
     "queries",
     "require_call",
     "results",

@@ -4,8 +4,9 @@ Each encodes as a line and a blob, for `lua/lib/effects.lua`. Times are seconds.
 """
 
 import functools
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -44,6 +45,23 @@ def check_size(payload: bytes, what: str) -> bytes:
     return payload
 
 
+class Share(NamedTuple):
+    """Lets calls with the same digest become one job."""
+
+    how: Literal["debounce", "join", "hold"]
+    """`debounce` replaces the call of a job that has not started. `join` leaves a live job as it is.
+
+    `hold` always makes a job, which later calls may join.
+    """
+    digest: str
+    wait: float = 0.0
+    max_wait: float | None = None
+
+    def before(self, line: str) -> str:
+        max_wait = "" if self.max_wait is None else delay_ms(self.max_wait)
+        return f"share\t{self.how}\t{self.digest}\t{delay_ms(self.wait)}\t{max_wait}\n{line}"
+
+
 @dataclass(slots=True)
 class Envelope:
     """A job to be sent."""
@@ -71,6 +89,7 @@ class Envelope:
     """Whether it takes its place in its line at once, whatever its delay."""
     saved: bytes | None = None
     """The saved state that it starts with, if it is the retry of a job that had saved."""
+    share: Share | None = None
 
 
 @dataclass(slots=True)
@@ -98,7 +117,7 @@ class Put:
         line = f"put\t{job.mode}\t{_start(job)}\t{_expiry(job)}\t{waits_on}\t{ordered}".rstrip("\t")
         call = record.format_call(head, job.payload)
         if job.saved is None:
-            return line, call
+            return job.share.before(line) if job.share else line, call
         return f"resume\t{len(job.saved)}{line.removeprefix('put')}", job.saved + call
 
 
@@ -336,6 +355,27 @@ class _Encoded(NamedTuple):
 
     def encode(self) -> tuple[str, bytes]:
         return self.line, self.blob
+
+
+class Idempotency(NamedTuple):
+    """Of the sends with this digest, only the first within the window has any effect."""
+
+    digest: str
+    window: float
+
+    def protect(self, ids: Sequence[str], effects: Sequence[Effect]) -> list[Effect]:
+        """One send's effects, to be applied in order. Unlike a guard, they skip no others beside them.
+
+        A later send is answered with these `ids`, under the first of its own.
+        """
+        (line, blob), *others = [effect.encode() for effect in effects] or [("", b"")]
+        token = os.urandom(16).hex() if others else ""
+        listed = "\t".join(check_text(each, "A job id") for each in ids)
+        head = f"first\t{self.digest}\t{max(milliseconds(self.window), 1)}\t{token}\t{listed}"
+        protected: list[Effect] = [_Encoded(f"{head}\n{line}", blob)]
+        for count, (line, blob) in enumerate(others, 1):
+            protected.append(_Encoded(f"following\t{token}\t{count == len(others):d}\n{line}", blob))
+        return protected
 
 
 def pre_encoded(effects: Iterable[Effect]) -> list[Effect]:

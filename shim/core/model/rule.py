@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from shim.core.durations import milliseconds
+from shim.core.model.profile import NO_PROFILE, Profile
 
 
 class Rate(NamedTuple):
@@ -24,9 +25,11 @@ class Rule(NamedTuple):
     is_keyed: bool = False
     """Whether a job that was sent without a key needs a worker to work that out."""
     is_ordered: bool = False
+    profile: Profile = NO_PROFILE
+    """It is published with the rule, for senders."""
 
     def encode(self) -> str:
-        if self == NO_RULE:
+        if self._replace(profile=NO_PROFILE) == NO_RULE:
             return ""
         numbers = (
             *(self.concurrency, *_in_ms(self.rate)),

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from shim.core.durations import milliseconds
+from shim.core.model.profile import Profile
 from shim.core.model.rule import Rule
 from shim.core.ops import transitions
 from shim.core.redis.requests import Command, Key, Script, Steps
@@ -42,8 +43,14 @@ class Backlog(NamedTuple):
 
 def publish(worker: str, lease: float, rules: Mapping[str, Rule]) -> Steps[None]:
     """Say which tasks the worker has, and under what rules."""
-    pairs = (part for name, rule in rules.items() for part in (name, rule.encode()))
-    yield Script("publish_rules", (worker, milliseconds(lease), *pairs))
+    tasks = (part for name, rule in rules.items() for part in (name, rule.encode(), rule.profile.encode()))
+    yield Script("publish_rules", (worker, milliseconds(lease), *tasks))
+
+
+def profile(task: str) -> Steps[Profile | None]:
+    """None if no worker has had the task."""
+    text: bytes | None = yield Script("profile", (task,))
+    return None if text is None else Profile.decode(text)
 
 
 def has_published(worker: str) -> Steps[bool]:

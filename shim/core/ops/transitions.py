@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shim.core.durations import milliseconds
 from shim.core.errors import BrokerError
-from shim.core.model.effects import MAX_PAYLOAD, Commit, Effect, Staged, check_text
+from shim.core.model.effects import MAX_PAYLOAD, Commit, Effect, Idempotency, Staged, check_text
 from shim.core.redis.requests import Argument, Command, Key, Script, Steps
 
 BATCH = 200
@@ -17,6 +17,8 @@ MARK_LIFE = 3 * 3600.0
 _STAGE_LOST = "Redis lost part of a large workflow while it was being written. Send it again."
 
 Encoded = tuple[str, bytes]
+Joins = dict[str, list[str]]
+"""For each call that became part of another job: its own id, and that job's ids."""
 
 
 class PartlyRefused(BrokerError):
@@ -66,12 +68,15 @@ def parse_queues(text: bytes) -> list[str]:
     return text.decode().split("\t")[1:-1]
 
 
-def enqueue(effects: Sequence[Effect]) -> Steps[bool]:
-    """Apply all the effects or none, however many. False if a guard skipped them."""
+def enqueue(effects: Sequence[Effect], joins: Joins | None = None) -> Steps[bool]:
+    """Apply all the effects or none, however many. False if a guard skipped them.
+
+    `joins` gains those among the first `BATCH` effects.
+    """
     if len(effects) == 1:
-        return (yield from _enqueue(effects[0].encode()))
+        return (yield from _enqueue(effects[0].encode(), joins))
     args, stage, size = yield from fit([effect.encode() for effect in effects], check_room=True)
-    applied = yield from _enqueue(args)
+    applied = yield from _enqueue(args, joins)
     if stage and applied:
         while (yield from _unstage(stage)):
             pass
@@ -80,17 +85,28 @@ def enqueue(effects: Sequence[Effect]) -> Steps[bool]:
     return applied
 
 
-def enqueue_each(encoded: Iterable[Encoded]) -> Steps[None]:
+def enqueue_each(encoded: Iterable[Encoded], joins: Joins | None = None) -> Steps[None]:
     """Apply independent effects, a batch at a time. After an error, the earlier batches stand."""
     for batch in batches(encoded):
-        yield from _enqueue(batch)
+        yield from _enqueue(batch, joins)
 
 
-def _enqueue(effects: Sequence[Argument]) -> Steps[bool]:
+def _enqueue(effects: Sequence[Argument], joins: Joins | None = None) -> Steps[bool]:
     answer: bytes = yield Script("enqueue", counted(effects), numbered=True, replicated=True)
-    if answer != b"applied" and answer != b"skipped":
+    if answer == b"applied" or answer == b"skipped":
+        return answer == b"applied"
+    if not answer.startswith(b"applied\n"):
         raise PartlyRefused(f"Redis refused part of a write: {answer.decode(errors='replace')}")
-    return answer == b"applied"
+    if joins is not None:
+        for own, *ids in (line.split("\t") for line in answer.decode().split("\n")[1:]):
+            joins[own] = ids
+    return True
+
+
+def first_ids(once: Idempotency) -> Steps[list[str] | None]:
+    """The ids that an earlier send with this idempotency key made, if there was one."""
+    ids: bytes | None = yield Command(("GET", Key(f"first:{once.digest}")))
+    return ids.decode().split("\t") if ids else None
 
 
 def fit(encoded: Sequence[Encoded], *, check_room: bool = False) -> Steps[Fitted]:

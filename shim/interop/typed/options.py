@@ -5,6 +5,7 @@ from typing import Any
 
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import SENT_OPTIONS, CallOptions, Lanes, Options, Task, as_text
+from shim.interop import once
 from shim.interop.as_native import OVERRIDES
 from shim.interop.messages import KEY_HEADER
 from shim.interop.typed.protocols import SendableTask, is_on_celery
@@ -13,7 +14,7 @@ _INSTEAD = {
     "retries": "Set max_retries and autoretry_for on the task.",
     "backoff": "Set retry_backoff on the task.",
     "deadline": "Set soft_time_limit on the task.",
-    "unique": "Only a native task's enqueue can join a live job.",
+    "unique": "Give a Celery task unique in its shim_options, or use a native task's enqueue.",
     "keep_result": "Give True or False, since result_expires says how long the result backend keeps it.",
     "timeout": "A call cannot lift its task's time_limit, but it can give a longer one.",
 }
@@ -33,6 +34,8 @@ def for_celery_task(
     for name, value in changes.items():
         if name == "timeout" and (settings.timeout or not task.time_limit):
             options["time_limit"] = settings.read("timeout")
+        elif name == "unique" and not value and getattr(task, "shim_options", None):
+            _add(options, {"headers": {once.HEADER: {name: False}}})
         else:
             _add(options, _translate(task.name, name, value, settings))
     return {name: value for name, value in options.items() if value is not None}
@@ -51,7 +54,10 @@ def for_native_task(task: Task[..., Any], changes: Mapping[str, Any]) -> dict[st
 
 def _add(options: dict[str, Any], more: dict[str, Any]) -> None:
     if "headers" in more:
-        more["headers"] = {**options.get("headers", {}), **more["headers"]}
+        earlier = options.get("headers", {})
+        if once.HEADER in more["headers"]:
+            more["headers"][once.HEADER] = {**earlier.get(once.HEADER, {}), **more["headers"][once.HEADER]}
+        more["headers"] = {**earlier, **more["headers"]}
     options |= more
 
 
@@ -67,6 +73,8 @@ def _translate(task: str, name: str, given: Any, settings: Options) -> dict[str,
             return {"countdown": None, "eta": given}
         case "key":
             return {"headers": {KEY_HEADER: None if given is None else as_text(given)}}
+        case "idempotency_key" | "idempotency_window" | "debounce" | "max_wait":
+            return {"headers": {once.HEADER: {name: getattr(settings, name) or None}}}
         case "job_id":
             return {"task_id": settings.job_id}
         case "keep_result" if isinstance(given, bool):

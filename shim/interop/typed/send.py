@@ -8,8 +8,17 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from shim.core.errors import ConfigError
-from shim.core.interface.queue import Call, Job, Step
-from shim.interop import gateway
+from shim.core.interface.queue import (
+    Call,
+    Idempotency,
+    Job,
+    Joins,
+    Step,
+    may_join,
+    only_idempotency,
+    transitions,
+)
+from shim.interop import gateway, once, task_options
 from shim.interop.typed.job import CeleryJob
 from shim.interop.typed.native_task import CeleryCalls
 from shim.interop.typed.protocols import SendableTask, SendingApp
@@ -45,19 +54,23 @@ def prepare(app: SendingApp, step: Step | CeleryStep) -> Prepared:
 
 
 def send_all(app: SendingApp, calls: Sequence[Call[Any]], lineage: Mapping[str, Any]) -> list[Job[Any]]:
-    """What goes to shim is sent whole or not at all."""
+    """What goes to shim is sent whole or not at all, unless a call must hear which job it has joined."""
     plans = [None if is_native(call) else _Plan(app, call, lineage) for call in calls]
     is_one = len(plans) == 1 and plans[0] and len(plans[0].steps) == 1
-    with nullcontext() if is_one else gateway.batch(app):
+    is_apart = is_one or any(
+        plan.may_join() if plan else may_join(call) for call, plan in zip(calls, plans, strict=True)
+    )
+    with nullcontext() if is_apart else gateway.batch(app):
         return [
             plan.send() if plan else _send_native(app, call) for call, plan in zip(calls, plans, strict=True)
         ]
 
 
 def _send_native(app: SendingApp, call: Call[Any]) -> Job[Any]:
+    joins = Joins()
     with app.native.producer.prepared(call) as (plan, effects):
-        gateway.emit(app, *effects)
-    return app.native.producer.job(call, plan)
+        gateway.emit(app, *effects, joins=joins)
+    return app.native.producer.job(call, plan, joins)
 
 
 class _Plan:
@@ -66,14 +79,48 @@ class _Plan:
         self.steps: list[Sent] = []
         """Each comes after all that it waits for."""
         self._sends: list[Callable[[], object]] = []
+        self._is_single = isinstance(call, Step | CeleryStep) and call.after is None
+        self._has_own_options = False
+        self._keys: list[Idempotency | None] = []
         self._shape = self._branches(call)
+        self._idempotency = only_idempotency(self._keys)
+
+    def may_join(self) -> bool:
+        if self._has_own_options or not self._is_single:
+            return self._has_own_options
+        profile = task_options.profile(self._app, self.steps[0].name)
+        return bool(profile.debounce or profile.is_unique)
 
     def send(self) -> Job[Any]:
+        app, idempotency, joins = self._app, self._idempotency, Joins()
+        # A repeat must not forget the first result, nor send anything to Celery's broker.
+        if idempotency and not gateway.is_collecting():  # noqa: SIM102
+            if earlier := gateway.run(app, transitions.first_ids(idempotency)):
+                return self._job(earlier)
         for step in self.steps:
             step.forget_earlier_result()
-        for send in self._sends:
-            send()
-        return CeleryJob(self._app, self._shape, self.steps)
+        if self._is_single:
+            self._sends[0]()
+            return self._job(None)
+        job = self._job(None)
+        with gateway.batch(app, joins=joins) as effects:
+            for send in self._sends:
+                send()
+            if idempotency:
+                effects[:] = idempotency.protect([job.id, *(step.id for step in self.steps)], effects)
+        return self._job(joins[job.id]) if job.id in joins else job
+
+    def _job(self, earlier: Sequence[str] | None) -> Job[Any]:
+        """`earlier` has the id of the job that an idempotency key stands for, and then those of its steps."""
+        job = CeleryJob(self._app, self._shape, self.steps)
+        if earlier:
+            step_ids = earlier[1:] or earlier
+            if len(step_ids) != len(self.steps):
+                return self._app.native.job(earlier[0])
+            job.id = earlier[0]
+            for step, step_id in zip(self.steps, step_ids, strict=True):
+                step.id, step.due = step_id, 0.0
+        return job
 
     def _branches(self, call: Call[Any]) -> Shape:
         """A gather that nothing follows needs no chord, as its `Job` collects the results."""
@@ -83,12 +130,29 @@ class _Plan:
         if gathered or len(steps) > 1:
             self._sends.append(self._signature(call).apply_async)
             return self.steps[-1]
-        (task, args, kwargs, options, _), sent = self._add(prepare(self._app, steps[0]))
-        self._sends.append(lambda: sent.follow(task.apply_async(args, kwargs, **options)))
+        prepared = prepare(self._app, steps[0])
+        is_provisional = self._is_single and "task_id" not in prepared.options
+        (task, args, kwargs, options, _), sent = self._add(prepared)
+
+        def send() -> None:
+            token = once.provisional_id.set(sent.id if is_provisional else None)
+            try:
+                sent.follow(task.apply_async(args, kwargs, **options))
+            finally:
+                once.provisional_id.reset(token)
+
+        self._sends.append(send)
         return sent
 
     def _add(self, call: Prepared) -> tuple[Prepared, Sent]:
         options = call.options
+        if once.HEADER in options.get("headers", ()):
+            headers = {**options["headers"], "task": call.task.name}
+            asked = task_options.take_once_options(self._app, headers)
+            self._has_own_options = True
+            self._keys.append(asked.settings.idempotency(call.task.name) if asked else None)
+            if not self._is_single:  # The key is the whole workflow's.
+                options["headers"] = {name: value for name, value in headers.items() if name != "task"}
         is_chosen = "task_id" in options
         options.setdefault("task_id", str(uuid4()))
         options.update(self._lineage)

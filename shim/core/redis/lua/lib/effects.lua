@@ -1,7 +1,8 @@
 -- Effects are the writes that producers and outcomes ask for. Each is a line and a blob; effects.py builds them.
 -- include: ready record
--- defer: put barriers tables staging
+-- defer: put once barriers tables staging
 local effect, any_revoked = {}, nil
+local joins -- For each call that became part of another job: its own id -> that job's ids.
 
 local function is_revoked(id)
   if any_revoked == nil then

@@ -7,12 +7,26 @@ local function is_ordered(job, says_sender)
   return touch_key(load_task(job.name), job.line_key).holder ~= job.id
 end
 
-local function put(job, fields)
-  local mode, when, expires, ordered = match(fields, '^([^\t]*)\t?([^\t]*)\t?([^\t]*)\t?[^\t]*\t?([^\t]*)')
-  if mode == 'unique' and call('HEXISTS', JOBS, job.id) == 1 then return end
-  if mode ~= '' then reset_id(job.id) end
+-- Gives the mode, the start, the expiry, and whether the sender says that the job is ordered.
+local function parse_put(fields)
+  return match(fields, '^([^\t]*)\t?([^\t]*)\t?([^\t]*)\t?[^\t]*\t?([^\t]*)')
+end
+
+local function set_times(job, when, expires)
   job.due = math.max(now, parse_moment(when))
   if expires ~= '' then job.expires = parse_moment(expires) end
+end
+
+local function place_new(key, job, ordered)
+  if job.due > now and is_ordered(job, ordered) then return line_up(key, job) end
+  place(key, job)
+end
+
+local function put(job, fields)
+  local mode, when, expires, ordered = parse_put(fields)
+  if mode == 'unique' and call('HEXISTS', JOBS, job.id) == 1 then return end
+  if mode ~= '' then reset_id(job.id) end
+  set_times(job, when, expires)
   if is_revoked(job.id) then job.fate = 'aborted' end
   local key = insert_record(job.id, format_record(job))
   if job.waits_on ~= '' and tonumber(call('HGET', BARRIER .. job.waits_on, LEFT) or 0) > 0 then
@@ -21,10 +35,8 @@ local function put(job, fields)
     count_waiting('blocked', job.queue, 1)
   elseif job.fate ~= '' then
     make_ready(key, job.queue, FINALIZE)
-  elseif job.due > now and is_ordered(job, ordered) then
-    line_up(key, job)
   else
-    place(key, job)
+    place_new(key, job, ordered)
   end
   return key
 end

@@ -39,6 +39,12 @@ local function format_record(job)
     .. job.expires .. '\t' .. string.sub(job.record, job.head_at)
 end
 
+-- The id is the first field of the head.
+local function set_id(job, id)
+  job.record = string.sub(job.record, 1, job.head_at - 1) .. id .. string.sub(job.record, job.head_at + #job.id)
+  job.id = id
+end
+
 -- Gives a bare job its key, which is the last field of the head.
 local function set_line_key(job, line_key)
   local line_end = string.find(job.record, '\n', 1, true)

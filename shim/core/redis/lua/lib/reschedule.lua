@@ -39,6 +39,7 @@ local function reschedule(key, verb, detail, claim, worker)
     if job.deferred == '' then job.deferred = now end
   else
     job.fate, job.deferred = '', ''
+    stop_sharing(key, '~')
     call('HDEL', RECORDED, key)
     if verb == 'retry' then job.attempt = job.attempt + 1 end
   end
