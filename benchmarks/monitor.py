@@ -72,7 +72,7 @@ def fill_letters(app, redis, count):
     entry, first = b"WorkerLost: It was lost too often\n" + redis.hget(keys[2], "ITS_ID"), time.time() - 86400
     for start in range(0, count, 10_000):
         redis.eval(BURY, 2, *keys[:2], entry, start, min(start + 10_000, count) - 1, int(first * 1000))
-    return f"a{count // 2:035}"
+    return "ITS_ID"
 
 
 def fill_history(app):
@@ -170,6 +170,10 @@ def main(jobs, shapes):
             app.native.store.run(routes.put("billing.*", 100))
             print(f"{jobs:,} jobs, {shape}, at a load of {os.getloadavg()[0]:.1f}")
             measure(cases_of(app, last), redis)
+            if shape == "dead":
+                ids = {"the newest letter": f"a{jobs - 1:035}", "the oldest letter": f"a{0:035}"}
+                get = partial(stranger(app).get, headers=BEARER)
+                measure({name: partial(get, f"/job?id={each}") for name, each in ids.items()}, redis)
             if shape == "waiting":
                 whole = {
                     "jobs --match": partial(search, app.native, Filter(text="needle")),

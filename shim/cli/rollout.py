@@ -123,4 +123,4 @@ def _sum_up(rollout: Rollout) -> int:
 
 
 def _say(text: str) -> None:
-    print(time.strftime("%H:%M:%S"), printable(text), flush=True)
+    print(time.strftime("%H:%M:%S UTC", time.gmtime()), printable(text), flush=True)

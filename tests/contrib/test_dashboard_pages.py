@@ -5,11 +5,14 @@ import pickle
 import re
 
 import pytest
+import redis
 from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
 from shim import App
 from shim.contrib.prometheus import QueueCollector
+from shim.core.model.effects import Envelope, Put
+from shim.core.ops import transitions
 from tests.contrib import shop
 from tests.contrib.test_jobs import Trap
 from tests.contrib.web import BEARER, PAGES, form_of, operator, press, stranger
@@ -145,6 +148,31 @@ def test_banners_say_what_the_numbers_hide(idle):
         (" bad", f"No worker is running, with 1 job waiting. {start}"),
         (" bad", "The queue email is paused, with 1 job waiting."),
     ]
+
+
+@pytest.mark.parametrize("later", [0, 1])
+def test_the_overview_says_when_it_has_not_read_every_overdue_job(idle_native, monkeypatch, later):
+    for module in ("pages", "banners"):
+        monkeypatch.setattr(f"shim.contrib.dashboard.{module}.MOST_OVERDUE", 500)
+    delays = [0.001] * 1200 + [3600] * 2 * later
+    puts = (Put(Envelope(str(n), "sync", "ab"[n % 2], b"", delay=delay)) for n, delay in enumerate(delays))
+    idle_native.store.run(transitions.enqueue_each(put.encode() for put in puts))
+    wait_until(lambda: [size.ready for size in idle_native.queue_sizes_sync().values()] == [600, 600])
+    page = stranger(idle_native).get("/", headers=BEARER).text
+    assert ("1,200 delayed jobs are overdue, and 700 of them" in page) == bool(later)
+    assert ("<strong>1,200</strong>" in page) != bool(later)
+
+
+@pytest.mark.parametrize("per_millisecond", [1, 50_000])
+def test_a_dead_letter_is_found_among_many(idle_native, redis_url, per_millisecond):
+    record = "Lost\n0\t1\t0\t\t\t\tmine\tstock.total\tdefault\t300\tnative\t\t\t\n"
+    others = {f"other-{n}-mine\t1": 5000 + n // per_millisecond for n in range(21_000)}
+    with redis.Redis.from_url(redis_url) as client:
+        client.zadd("shim:{stock}:dead", {"mine\t1": 5000, **others})
+        client.hset("shim:{stock}:letters", "mine\t1", record)
+    client = operator(idle_native)
+    assert ">Discard<" in client.get("/job?id=mine").text
+    assert client.get("/job?id=min").status_code == 404
 
 
 def test_an_error_shows_code_as_code_and_markup_as_text(idle):

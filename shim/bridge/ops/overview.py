@@ -75,16 +75,16 @@ class _Count:
         )
 
 
-def overview(app: CeleryApp) -> Overview:
+def overview(app: CeleryApp, most: int = LOOKED_AT) -> Overview:
     run = app.native.store.run
     table, queues = run(routes.read()), presence.celery_queues(app)
     view = Overview(table.started, table.patterns)
     [totals] = run(history.counts(history.TOTALS))
     shim = _Count(run(presence.shim_workers()), {key: str(count) for key, count in totals.items()})
     celery = _Count(run(presence.celery_workers()), run(tables.read(presence.CELERY_TOTALS)))
-    chords = _count_shim(app, shim)
+    chords = _count_shim(app, shim, most)
     try:
-        _count_celery(app, queues, celery)
+        _count_celery(app, queues, celery, most)
     except ShimError as error:
         view.advice.append(str(error))
 
@@ -101,7 +101,7 @@ def overview(app: CeleryApp) -> Overview:
         QueueRow(name, on_shim[name], None if on_celery is None else on_celery[name])
         for name in sorted({*queues, *on_shim})
     ]
-    view.advice += _warnings(view, len(run(transfer.exports())))
+    view.advice += _warnings(view, len(run(transfer.exports())), most)
     if chords["standalone"] and shim.workers and all(worker.mode == "bridged" for worker in shim.workers):
         view.advice.append(
             f"{chords['standalone']} jobs are in chords that only a standalone worker finishes."
@@ -127,15 +127,15 @@ def overview(app: CeleryApp) -> Overview:
     return view
 
 
-def _count_shim(app: CeleryApp, count: _Count) -> Counter[str]:
+def _count_shim(app: CeleryApp, count: _Count, most: int) -> Counter[str]:
     """Return how many of the jobs are in chords that `celery`'s classes began, and that `standalone` did."""
     store = app.native.store
-    sizes = store.run(queries.sizes()).items()
+    sizes = store.run(queries.sizes(quick=True)).items()
     count.by_queue = Counter(
         {name: size.ready + size.scheduled + size.blocked + size.throttled for name, size in sizes}
     )
     count.by_task, chords = Counter(), Counter[str]()
-    for delivery, running, _ in islice(presence.jobs(store, payloads=True), LOOKED_AT):
+    for delivery, running, _ in islice(presence.jobs(store, payloads=True), most):
         count.by_task[delivery.name] += not running
         chords["celery"] += _is_in_celery_chord(delivery)
         chords["standalone"] += delivery.kind == "chord" or bool(
@@ -155,18 +155,18 @@ def _is_in_celery_chord(delivery: Delivery) -> bool:
     return False
 
 
-def _count_celery(app: CeleryApp, queues: list[str], count: _Count) -> None:
+def _count_celery(app: CeleryApp, queues: list[str], count: _Count, most: int) -> None:
     if not broker.is_redis(app):
         with broker.connect(app) as connection:
             count.by_queue = Counter({queue: broker.size(connection, queue) or 0 for queue in queues})
         return
     lists = CeleryLists(app)
     by_queue, by_task = Counter({queue: lists.size(queue) for queue in queues}), Counter[str]()
-    for _, queue, message in islice(lists.held(), LOOKED_AT):
+    for _, queue, message in islice(lists.held(), most):
         if queue in queues:
             by_queue[queue] += 1
             by_task[_name_in(message)] += 1
-    for stored in islice((stored for queue in queues for stored in lists.peek(queue, LOOKED_AT)), LOOKED_AT):
+    for stored in islice((stored for queue in queues for stored in lists.peek(queue, most)), most):
         with suppress(ValueError, RecursionError):
             by_task[_name_in(json.loads(stored))] += 1
     del by_task[""]
@@ -180,7 +180,7 @@ def _name_in(message: object) -> str:
     return ""
 
 
-def _warnings(view: Overview, exports: int) -> list[str]:
+def _warnings(view: Overview, exports: int, most: int) -> list[str]:
     found = []
     if unserved := [
         row.name for row in view.tasks if (row.percent or row.shim.waiting) and not row.shim.workers
@@ -192,6 +192,6 @@ def _warnings(view: Overview, exports: int) -> list[str]:
         found.append(
             f"{exports} jobs are on their way back to Celery. If that rollback was cut short, run it again."
         )
-    if max(sum(row.shim for row in view.queues), sum(row.celery or 0 for row in view.queues)) > LOOKED_AT:
-        found.append(f"The counts by task cover {LOOKED_AT:,} waiting jobs a side. Those by queue are whole.")
+    if max(sum(row.shim for row in view.queues), sum(row.celery or 0 for row in view.queues)) > most:
+        found.append(f"The counts by task cover {most:,} waiting jobs a side. Those by queue are whole.")
     return found

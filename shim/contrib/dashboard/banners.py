@@ -8,8 +8,10 @@ from shim.contrib.monitor.labels import counted
 from shim.contrib.monitor.snapshot import Snapshot
 from shim.contrib.monitor.subject import Subject
 from shim.core.errors import ShimError
-from shim.core.interface.queue import fleet
+from shim.core.interface.queue import fleet, queries
 
+MOST_OVERDUE = 5000
+"""How many overdue jobs the overview reads, to learn their queues."""
 _MOST_NAMED = 3
 
 
@@ -24,6 +26,7 @@ def banners(subject: Subject, state: Snapshot) -> list[Banner]:
     return [
         *(_unread(state) if state.workers else [_no_worker(subject, state)]),
         *_paused(state),
+        *_overdue(subject, state),
         *(_celery_side(subject) if subject.is_migrating() else ()),
     ]
 
@@ -60,6 +63,16 @@ def _paused(state: Snapshot) -> Iterator[Banner]:
         names, jobs = [queue.name for queue in paused], counted(sum(each.waiting for each in paused), "job")
         which = f"The queue {names[0]} is" if len(names) == 1 else f"The queues {_named(names)} are"
         yield Banner(f"{which} paused, with {jobs} waiting.")
+
+
+def _overdue(subject: Subject, state: Snapshot) -> Iterator[Banner]:
+    overdue, later = subject.native.store.run(queries.count_scheduled())
+    uncounted = sum(queue.scheduled for queue in state.queues) - later
+    if overdue > MOST_OVERDUE and uncounted > 0:
+        yield Banner(
+            f"{overdue:,} delayed jobs are overdue, and {uncounted:,} of them still count as scheduled here. "
+            "`shim status` counts them all as ready."
+        )
 
 
 def _celery_side(subject: Subject) -> Iterator[Banner]:

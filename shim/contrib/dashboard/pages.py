@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from shim.contrib.dashboard.banners import banners
+from shim.contrib.dashboard.banners import MOST_OVERDUE, banners
 from shim.contrib.dashboard.render import back, link, page
 from shim.contrib.monitor.detail import detail
 from shim.contrib.monitor.schedules import lacks_beat, schedules
@@ -24,6 +24,7 @@ from shim.core.interface.queue import Totals, fleet, history, queries
 _RANGES = {"15m": (900, 10), "1h": (3600, 30), "6h": (21_600, 180), "24h": (86_400, 600)}
 _LIMIT, _LONG_LIMIT = 50, 500
 _SEARCH_SECONDS = 0.5
+_MOST_BY_TASK = 2000
 
 
 def _subject(request: Request) -> Subject:
@@ -33,7 +34,7 @@ def _subject(request: Request) -> Subject:
 def overview(request: Request) -> Response:
     app = _subject(request).native
     shown = name if (name := request.query_params.get("range", "")) in _RANGES else "15m"
-    state, (seconds, step) = snapshot(app), _RANGES[shown]
+    state, (seconds, step) = snapshot(app, MOST_OVERDUE), _RANGES[shown]
     pulse = app.store.run(history.pulse(int(state.now) - seconds, int(state.now), step))
     return page(
         request,
@@ -85,7 +86,9 @@ def jobs(request: Request) -> Response:
         wanted=wanted,
         found=found,
         states=STATES,
-        queues=sorted({*subject.native.store.run(queries.sizes()), *_served(subject), wanted.queue} - {""}),
+        queues=sorted(
+            {*subject.native.store.run(queries.sizes(quick=True)), *_served(subject), wanted.queue} - {""}
+        ),
         is_long=is_long,
         # A search that reads much of the queue is not repeated every few seconds.
         is_cheap=found.looked_at <= 20_000 and not is_long,
@@ -111,7 +114,7 @@ def tasks(request: Request) -> Response:
 
 
 def workers(request: Request) -> Response:
-    return page(request, "workers", state=snapshot(_subject(request).native))
+    return page(request, "workers", state=snapshot(_subject(request).native, 0))
 
 
 def recurring(request: Request) -> Response:
@@ -133,7 +136,8 @@ def migration(request: Request) -> Response:
     from shim.bridge.ops.rollout.drive import is_paused
     from shim.bridge.ops.rollout.state import Plan
 
-    return page(request, "migration", view=overview(subject.celery), usual=Plan(), is_paused=is_paused)
+    view = overview(subject.celery, _MOST_BY_TASK)
+    return page(request, "migration", view=view, usual=Plan(), is_paused=is_paused)
 
 
 def metrics(request: Request) -> Response:

@@ -26,6 +26,7 @@ from shim.core.interface.queue import (
 )
 
 _MOST_ATTEMPTS = 100
+_MANY_LETTERS = 20_000
 _STATES = {"SUCCESS": "succeeded", "FAILURE": "failed", "REVOKED": "aborted", "RETRY": "retrying"}
 
 
@@ -70,11 +71,16 @@ def detail(subject: Subject, job_id: str, *, with_workflow: bool = True) -> Deta
     scan, text_filter = Scan(app), wanted.text_filter()
     # The search follows the order in which a job moves, so it still finds one that moves meanwhile.
     live = _live(scan, wanted)
-    letter = next(scan.place("dead", "", text_filter, wanted, 1), None)
     attempts = list(islice(scan.attempts(text_filter, "", lambda entry: entry.id == job_id), _MOST_ATTEMPTS))
     attempts.sort(key=lambda row: (row.began, row.attempt), reverse=True)
+    name = next((each.name for each in (live, *attempts) if each), None)
+    ending = _native_ending(app, job_id, name) or _celery_ending(subject, job_id)
+    # A job that is well has a letter only if its id was used before, which is not worth a long search.
+    is_well = live or "succeeded" in (ending.state, *(row.state for row in attempts[:1]))
+    letter = None
+    if not is_well or ending.traceback or app.store.run(dead_letters.state()).kept <= _MANY_LETTERS:
+        letter = next(scan.place("dead", job_id, text_filter, wanted, 1), None)
     known = [each for each in (live, letter, *attempts) if each]
-    ending = _native_ending(app, job_id, known[0].name if known else None) or _celery_ending(subject, job_id)
     if not known and not ending.state:
         return None
 

@@ -1,5 +1,6 @@
 """The queues and workers at this moment."""
 
+import math
 from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -67,7 +68,7 @@ class Snapshot:
         return {"now": self.now, "queues": queues, "workers": workers, "busiest_keys": keys, **dead}
 
 
-def snapshot(app: App) -> Snapshot:
+def snapshot(app: App, most_overdue: float = math.inf) -> Snapshot:
     run, running, workers = app.store.run, Counter[str](), []
     members = run(fleet.roster())
     for member in members:
@@ -79,7 +80,7 @@ def snapshot(app: App) -> Snapshot:
         workers.append(
             Worker(member.id, member.name, member.queues, busy=len(held), running=longest, **facts)
         )
-    sizes = run(queries.sizes())
+    sizes = run(queries.sizes(most_overdue=most_overdue))
     serving = Counter(queue for member in members for queue in member.served.among([*sizes, *running]))
     queues = [
         Queue(**asdict(sizes.get(name, QueueSize())), name=name, running=running[name], workers=serving[name])

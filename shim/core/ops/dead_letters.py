@@ -80,6 +80,18 @@ def page(
     return [*map(Found._make, matches)], looked_at, Mark(key, score) if key else None
 
 
+def mark_before(job_id: str) -> Steps[Mark | None]:
+    """Where to start paging to find the id's newest letter soon. None if it has no letter."""
+    latest = b"+inf"
+    while True:
+        died, last = yield Script("locate_letter", (job_id, latest))
+        if died or not last:
+            return Mark(b"\t", died) if died else None
+        if last == latest:  # A whole page died in one millisecond, so only paging by rank gets past it.
+            return Mark(b"\t", last)
+        latest = last
+
+
 def letters(
     *, name: str | None = None, queue: str | None = None, job_id: str | None = None, limit: int | None = None
 ) -> Steps[list[DeadLetter]]:

@@ -1,5 +1,6 @@
 """Reads of the queue's state. Run each with `Store.run` or `Store.arun`."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -104,8 +105,8 @@ def progress(job_id: str) -> Steps[Progress | None]:
     return Progress.unpack(packed) if packed else None
 
 
-def sizes(*, quick: bool = False) -> Steps[dict[str, QueueSize]]:
-    """`quick` reads only one page of the overdue jobs, and may count the rest as scheduled."""
+def sizes(*, quick: bool = False, most_overdue: float = math.inf) -> Steps[dict[str, QueueSize]]:
+    """Overdue jobs past `most_overdue`, or with `quick` past one page, may count as scheduled."""
     counts = _Counts._make((yield Script("sizes")))
     lost: list[Running] = []
     for worker in counts.lapsed:
@@ -129,7 +130,7 @@ def sizes(*, quick: bool = False) -> Steps[dict[str, QueueSize]]:
         found[queue.decode()].paused = True
     for job in lost:
         _add_ready(found[job.delivery.queue], 1, counts.now_ms / 1000 - job.delivery.due)
-    yield from _count_overdue(found, counts, quick)
+    yield from _count_overdue(found, counts, 1 if quick else most_overdue)
     return dict(sorted(found.items()))
 
 
@@ -145,7 +146,7 @@ def _add_ready(size: QueueSize, count: int, waited: float) -> None:
     size.oldest_wait = max(size.oldest_wait, waited)
 
 
-def _count_overdue(found: dict[str, QueueSize], counts: _Counts, quick: bool) -> Steps[None]:
+def _count_overdue(found: dict[str, QueueSize], counts: _Counts, most: float) -> Steps[None]:
     """Counts as ready the scheduled jobs whose time has come. It reads them by the page."""
 
     def move(size: QueueSize, count: int, waited: float) -> None:
@@ -153,8 +154,8 @@ def _count_overdue(found: dict[str, QueueSize], counts: _Counts, quick: bool) ->
         size.scheduled -= count
         _add_ready(size, count, waited)
 
-    start = 0
-    while start < counts.overdue:
+    start, seen = 0, set[str]()
+    while start < min(counts.overdue, most):
         looked_at, rows = yield Script("overdue", (counts.now_ms, start))
         if not looked_at:
             return
@@ -162,13 +163,21 @@ def _count_overdue(found: dict[str, QueueSize], counts: _Counts, quick: bool) ->
         for queue, count, due in rows:
             if (name := queue.decode()) in found:
                 move(found[name], count, (counts.now_ms - due) / 1000)
-        # Once a single queue can own the rest of a backlog, that need not be read.
+        # The rest need not be read if a single queue can own it, or if every scheduled job is in it.
+        seen.update(queue.decode() for queue, _, _ in rows)
         owners = [name for name, size in found.items() if size.scheduled]
-        if start < counts.overdue and len(owners) == len(rows) == 1 and owners[0] == rows[0][0].decode():
-            move(found[owners[0]], counts.overdue - start, 0)
+        rest = counts.overdue - start
+        if seen.issuperset(owners) and (len(owners) == 1 or rest == sum(found[n].scheduled for n in owners)):
+            for name in owners:
+                move(found[name], rest, 0)
             return
-        if quick:
-            return
+
+
+def count_scheduled() -> Steps[tuple[int, int]]:
+    """How many of the scheduled jobs and timers are overdue, and how many are not."""
+    moment = int((yield from now()) * 1000)
+    overdue = yield Command(("ZCOUNT", Key("scheduled"), "-inf", moment))
+    return overdue, (yield Command(("ZCOUNT", Key("scheduled"), f"({moment}", "+inf")))
 
 
 def ready(queue: str, start: int = 0, count: int = BATCH) -> Steps[list[Delivery]]:

@@ -60,9 +60,12 @@ class BarrierState(NamedTuple):
 def find_jobs(
     store: Store, place: Place, name: str, text_filter: TextFilter, enough: int = 500
 ) -> Iterator[Page]:
-    """`name` is the worker for `running`, or else the queue. Dead letters come newest first."""
+    """`name` is the worker for `running`, and the queue for a queue's jobs.
+
+    Dead letters come newest first. With a job's id as `name`, they start near that job's newest.
+    """
     if place == "dead":
-        yield from _find_letters(store, text_filter, enough)
+        yield from _find_letters(store, name, text_filter, enough)
         return
     start: _Mark | None = _Mark()
     while start:
@@ -70,8 +73,8 @@ def find_jobs(
         yield page
 
 
-def _find_letters(store: Store, text_filter: TextFilter, enough: int) -> Iterator[Page]:
-    start: dead_letters.Mark | None = dead_letters.Mark()
+def _find_letters(store: Store, job_id: str, text_filter: TextFilter, enough: int) -> Iterator[Page]:
+    start = store.run(dead_letters.mark_before(job_id)) if job_id else dead_letters.Mark()
     while start:
         found, looked_at, start = store.run(
             dead_letters.page(start, enough, _LONGEST_LETTER, text_filter.encode())
