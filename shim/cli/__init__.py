@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 
 import shim
@@ -18,7 +19,9 @@ COMMANDS = {
     "worker": "run jobs, for a native or a compat app",
     "status": "show queues and workers; the exit code suits a health probe",
     "jobs": "find and show jobs",
-    "dead": "list and replay dead letters",
+    "dead": "list, group, replay and discard dead letters",
+    "pause": "keep workers from starting a queue's jobs",
+    "resume": "let them start a paused queue's jobs again",
     "outbox": "list the outbox's rows, and retry or discard them",
     "doctor": "check Redis, the queues and the settings",
     "dashboard": "serve the web dashboard",
@@ -109,6 +112,10 @@ def _load_command(name: str) -> Callable[[list[str], str | None], int]:
             from shim.cli.jobs import main
         case "dead":
             from shim.cli.dead import main
+        case "pause" | "resume":
+            from shim.cli import pause
+
+            return partial(pause.main, name)
         case "outbox":
             from shim.cli.outbox import main
         case "doctor":

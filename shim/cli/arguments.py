@@ -27,7 +27,7 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
-def _given(text: str) -> str:
+def given_text(text: str) -> str:
     """An unset shell variable must not widen a filter to everything."""
     if not text.strip():
         raise argparse.ArgumentTypeError("it is empty")
@@ -36,9 +36,17 @@ def _given(text: str) -> str:
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--task", "--name", type=_given, help="a task's name, or a quoted glob such as 'billing.*'")
-    add("-Q", "--queue", type=_given)
-    add("--match", type=_given, metavar="TEXT", help="part of the id, name, arguments, error or traceback")
+    add(
+        "--task",
+        "--name",
+        type=given_text,
+        help="a task's name or its end, or a quoted glob such as 'billing.*'",
+    )
+    add("-Q", "--queue", type=given_text)
+    add("--error", type=given_text, metavar="TYPE", help="the exception's class, such as TimeoutError")
+    add(
+        "--match", type=given_text, metavar="TEXT", help="part of the id, name, arguments, error or traceback"
+    )
     add("--since", type=duration, metavar="AGE", help="such as 90s, 15m, 2h or 7d")
     add("--limit", type=whole_number, help="at most so many; 0 for all")
     add("--json", action="store_true", help="print JSON")
@@ -46,4 +54,6 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
 
 def filter_of(subject: Subject, options: argparse.Namespace, state: str, ids: Sequence[str] = ()) -> Filter:
     since = 0.0 if options.since is None else subject.native.store.run(queries.now()) - options.since
-    return Filter(state, options.task or "", options.queue or "", options.match or "", ids, since)
+    task, queue, text = options.task or "", options.queue or "", options.match or ""
+    is_exact = bool(subject.celery) and task in subject.celery.tasks
+    return Filter(state, task, queue, text, ids, since, error=options.error or "", is_exact=is_exact)

@@ -26,7 +26,7 @@ def main(argv: list[str], app_path: str | None) -> int:
     parser.add_argument("--state", type=lambda text: text.strip().lower(), choices=STATES)
     add_filters(parser)
     options = parser.parse_args(argv)
-    filters = (options.state, options.task, options.queue, options.match, options.since, options.limit)
+    filters = [vars(options)[name] for name in ("state", "task", "queue", "match", "error", "since", "limit")]
     if options.id is not None and any(each is not None for each in filters):
         parser.error("give an id or filters, not both")
     if options.abort and not options.id:
@@ -61,6 +61,8 @@ def list_jobs(subject: Subject, wanted: Filter, options: argparse.Namespace) -> 
         print("No dead letter matches." if wanted.state == "dead" else "No job matches.")
     if found.more:
         print(f"There are more than these {len(found.rows):,}. --limit 0 lists all.", file=sys.stderr)
+    for gap in found.gaps:
+        print(gap, file=sys.stderr)
     return 0
 
 
@@ -96,7 +98,9 @@ def _render(found: Detail, now: float) -> str:
         "parent": job.parent,
         "waits for": job.waits_for or (inputs and f"{inputs.left:,} more of the steps before it"),
         "progress": progress and f"{progress['percent']:.0f}% {progress['message'] or ''}",
+        "meta": progress and progress.get("meta"),
         "reason": job.reason,
+        "replay": job.replay_note,
         "result": found.result or found.result_note,
     }
     parts = ["\n".join(f"{name:<11}{printable(value)}" for name, value in facts.items() if value)]

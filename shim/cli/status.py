@@ -16,8 +16,10 @@ from shim.contrib.monitor import outbox
 from shim.contrib.monitor.labels import counted, cut, span
 from shim.contrib.monitor.snapshot import Snapshot, snapshot
 from shim.contrib.monitor.subject import Subject
-from shim.core.interface.queue import fleet
+from shim.contrib.monitor.tasks import PERCENTS, TaskFigures, task_figures
+from shim.core.interface.queue import Distribution, fleet
 
+_MOST_TASKS = 10
 _NO_NODES = "No nodes replied within time constraint"  # Health checks match this text, so it is Celery's.
 
 
@@ -67,7 +69,7 @@ def _report(subject: Subject, options: argparse.Namespace, as_celery: bool = Fal
     try:
         if as_celery:
             return _ping(app, options)
-        state = snapshot(app)
+        state, tasks = snapshot(app), task_figures(app)
         online = {member.id for member in _answering(app, options.timeout)}
     except BrokerError as error:
         if options.json:
@@ -82,11 +84,12 @@ def _report(subject: Subject, options: argparse.Namespace, as_celery: bool = Fal
             problems.append(f"A call has waited {span(each.oldest_wait)} in the outbox.")
     if options.json:
         report = {"healthy": not problems, "problems": problems, **state.plain(), **in_outbox}
+        report["tasks"] = [task.plain() for task in tasks]
         for worker in report["workers"]:
             worker["online"] = worker["id"] in online
         _print_json(report, options)
     else:
-        print(_render(state, online, [*notes, *problems]))
+        print(_render(state, tasks, online, [*notes, *problems]))
     return os.EX_UNAVAILABLE if not online else int(bool(problems))
 
 
@@ -133,7 +136,18 @@ def _backlogs(state: Snapshot, options: argparse.Namespace) -> list[str]:
     return found
 
 
-def _render(state: Snapshot, online: set[str], problems: list[str]) -> str:
+def _task_table(tasks: list[TaskFigures]) -> str:
+    def tail(times: Distribution) -> str:
+        return " / ".join(span(times.percentile(each) or 0) for each in PERCENTS) if times.total else "-"
+
+    cells: list[list[Cell]] = [
+        [each.name, each.totals.succeeded, each.totals.failed, tail(each.times.wait), tail(each.times.run)]
+        for each in tasks[:_MOST_TASKS]
+    ]
+    return table(["busiest task", "succeeded", "failed", "wait p50/95/99", "run p50/95/99"], cells)
+
+
+def _render(state: Snapshot, tasks: list[TaskFigures], online: set[str], problems: list[str]) -> str:
     counts = ["ready", "running", "scheduled", "blocked", "throttled", "workers"]
     queues = [
         [
@@ -174,6 +188,7 @@ def _render(state: Snapshot, online: set[str], problems: list[str]) -> str:
     parts = [
         table(["queue", *counts, "oldest"], queues) if queues else "",
         table(["busiest key", "task", "waiting", "waits for"], keys) if keys else "",
+        _task_table(tasks) if tasks else "",
         table(["worker", "pool", "busy", "up", "queues"], workers) if workers else "",
         table(["running", "call", "worker", "for"], running) if running else "",
         "\n".join(map(printable, notes)),

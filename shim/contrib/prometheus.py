@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from shim.contrib.monitor.schedules import due_ticks
 from shim.contrib.monitor.search import ENDED
 from shim.contrib.monitor.snapshot import Snapshot, snapshot
 from shim.contrib.monitor.subject import Subject
+from shim.contrib.monitor.tasks import TaskFigures, task_figures
 from shim.core.errors import BrokerError
-from shim.core.interface.queue import App, Totals
+from shim.core.interface.queue import App, Distribution, distribution
 
+_BUCKETS = (0.01, 0.05, 0.25, 1.0, 5.0, 25.0, 100.0, 500.0, 2500.0)
+"""A few of the stored bounds, since each is a series for every task."""
 _QUEUE_GAUGES = {
     "oldest_wait": ("shim_queue_oldest_wait_seconds", "How long the oldest ready job has waited."),
     "workers": ("shim_queue_workers", "Live workers that read the queue."),
@@ -33,7 +36,7 @@ class QueueCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         app = self._subject.native
         try:
-            found = [*_fleet(snapshot(app)), *_tasks(app.metrics_sync()), _cron(app)]
+            found = [*_fleet(snapshot(app)), *_tasks(task_figures(app)), _cron(app)]
         except BrokerError:
             found = []
         yield GaugeMetricFamily("shim_up", "1 if Redis answered.", bool(found))
@@ -68,13 +71,21 @@ def _cron(app: App) -> Metric:
     return due
 
 
-def _tasks(totals: dict[str, Totals]) -> Iterator[Metric]:
+def _tasks(tasks: list[TaskFigures]) -> Iterator[Metric]:
     attempts = CounterMetricFamily("shim_attempts", "Attempts, by how they ended.", labels=["task", "state"])
-    waits = SummaryMetricFamily("shim_wait_seconds", "From being due to starting.", labels=["task"])
-    runs = SummaryMetricFamily("shim_run_seconds", "From starting to ending.", labels=["task"])
-    for name, total in sorted(totals.items()):
+    waits = HistogramMetricFamily("shim_wait_seconds", "From being due to starting.", labels=["task"])
+    runs = HistogramMetricFamily("shim_run_seconds", "From starting to ending.", labels=["task"])
+    for task in sorted(tasks, key=lambda each: each.name):
+        total = task.totals
         for state in (*ENDED, "lost"):
-            attempts.add_metric([name, state], getattr(total, state))
-        waits.add_metric([name], total.attempts, total.wait_ms / 1000)
-        runs.add_metric([name], total.attempts, total.run_ms / 1000)
+            attempts.add_metric([task.name, state], getattr(total, state))
+        waits.add_metric([task.name], _buckets(task.times.wait, total.attempts), total.wait_ms / 1000)
+        runs.add_metric([task.name], _buckets(task.times.run, total.attempts), total.run_ms / 1000)
     yield from (attempts, waits, runs)
+
+
+def _buckets(times: Distribution, attempts: int) -> list[tuple[str, float]]:
+    """`_count` is every attempt. One with no time, as of a job that never started, is in the first bucket."""
+    untimed = max(attempts - times.total, 0)
+    within = [(str(bound), sum(times.counts[: distribution.bucket_of(bound) + 1])) for bound in _BUCKETS]
+    return [(bound, untimed + count) for bound, count in (*within, ("+Inf", times.total))]

@@ -17,10 +17,10 @@ from billiard.einfo import ExceptionInfo
 
 from shim.core.interface.queue import Fate, described, results
 from shim.core.interface.runner import Interrupted, mask_logs_of
-from shim.interop import hidden, messages, retention
+from shim.interop import hidden, messages, replays, retention
 from shim.interop.as_native import native_result
 from shim.interop.revoke import ENDED, stored_state
-from shim.interop.summary import summary
+from shim.interop.summary import summary_to_keep
 
 if TYPE_CHECKING:
     from types import ModuleType
@@ -77,11 +77,14 @@ class ClaimedCall(ABC):
         self.message = message or messages.Message(
             {"id": delivery.id, "task": delivery.name}, {}, b"", "", ""
         )
+        self._attempt_number = replays.attempt_number(self.message.headers, delivery)
+        self.message.headers.update(replays.fresh_headers(self.message.headers, delivery))  # type: ignore[typeddict-item]
         self.is_redelivered = delivery.attempt > 1 or delivery.fate is not Fate.FRESH
 
     def start(self, attempt: Attempt) -> None:
-        self.attempt = attempt
-        attempt.summary = summary(self.message.headers)
+        self.attempt, message = attempt, self.message
+        attempt.attempt = self._attempt_number
+        attempt.summary = summary_to_keep(message.headers, message.content_type, self.args, self.kwargs)
         attempt.find_hidden = partial(_find_hidden, self.runner, self.message)
         attempt.retention = retention.of_task(self.task, attempt.retention)
 
@@ -129,9 +132,8 @@ class ClaimedCall(ABC):
         """End the call as the native task that ran in its place did."""
 
     def execute(self) -> Outcome | None:
-        attempt, task, runner, headers = self.attempt, self.task, self.runner, self.message.headers
+        attempt, task, runner = self.attempt, self.task, self.runner
         attempt.args, attempt.kwargs = self.args, self.kwargs
-        attempt.attempt += headers["retries"]
         self._announce_received()
         hard, soft = self.request.time_limits or (None, None)
         hard = hard or task.time_limit or runner.time_limit

@@ -16,6 +16,7 @@ _UNKNOWN = "(...)"
 _CONTAINERS = (list, tuple, set, frozenset, dict)
 # Each value takes about this many characters besides its own.
 _PUNCTUATION = 6
+_USUAL_ROOM, _USUAL_LEVELS = 1024, 3
 
 
 def hides(app: CeleryApp, shown: object, arguments: object) -> bool:
@@ -23,8 +24,19 @@ def hides(app: CeleryApp, shown: object, arguments: object) -> bool:
     if not isinstance(shown, str) or not arguments:
         return False
     room = min(getattr(app.amqp, f"{option}_maxsize") or 2**62 for option in _OPTIONS)
+    return _leaves_out(shown, arguments, room, app.conf.get("task_repr_maxlevels", 3) or 100)
+
+
+def may_hide(shown: str, arguments: object) -> bool:
+    """For a reader that lacks the sender's settings: whether it is not what Celery writes by default."""
+    if not arguments:
+        return False
+    return len(shown) > _USUAL_ROOM * 1.25 or _leaves_out(shown, arguments, _USUAL_ROOM, _USUAL_LEVELS)
+
+
+def _leaves_out(shown: str, arguments: object, room: int, levels: int) -> bool:
     is_cut = "..." in shown
-    for key, value in _in_order(arguments, app.conf.get("task_repr_maxlevels", 3) or 100):
+    for key, value in _in_order(arguments, levels):
         room -= len(key) + _PUNCTUATION
         if is_cut and room <= 0:
             return False

@@ -56,6 +56,11 @@ def compat_app(url, **settings):
         hold(gate or "/")
         return 0
 
+    @app.task(name="reports.quote", bind=True, shared=False)
+    def quote(self, gate, card):
+        self.update_state(state="PROGRESS", meta={"card": card, "step": "charging"})
+        hold(gate)
+
     return app
 
 

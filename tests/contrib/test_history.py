@@ -1,4 +1,5 @@
 import asyncio
+import re
 import types
 
 import msgpack
@@ -71,13 +72,14 @@ def test_long_tracebacks_are_cut_and_spread_over_batches():
     assert len(entries) == 50 and entries[0].trace.endswith("the end")
 
 
-def test_the_history_keeps_a_native_calls_arguments_if_they_are_short(idle_native):
+def test_the_history_abridges_a_native_calls_arguments_if_they_are_long(idle_native):
     reserve, total = idle_native.tasks["stock.reserve"], idle_native.tasks["stock.total"]
     last = shim.gather(map(reserve.call, range(20))).then(total).then(reserve, "short").enqueue_sync()
-    long = reserve.enqueue_sync(1, "x" * 300)
+    long = reserve.enqueue_sync(1, "x" * 3000 + "end")
     asyncio.run(idle_native.run(burst=True))
     shown = {row.id: row.arguments for row in search(idle_native, Filter("succeeded")).rows}
-    assert (shown[last.id], shown[long.id]) == ("('short')", "(...)")
+    assert shown[last.id] == "('short')"
+    assert re.fullmatch(r"\(1, 'x+\.\.\.x+end'\)", shown[long.id]) and len(shown[long.id]) < 1100
 
 
 def test_what_ran_within_one_millisecond_is_shown_in_its_order(idle):

@@ -67,6 +67,7 @@ def test_a_celery_job_shows_its_attempts_and_result(served, shown):
         (1, "retrying"),
         (2, "succeeded"),
     ]
+    assert job["parent"] == second["parent"] == ""
     assert "The bank did not answer" in first["reason"] and second["worker"] == "celery@one"
 
 
@@ -93,7 +94,8 @@ def test_running_jobs_show_progress_and_can_be_aborted(served, shown, command, g
     )
     for app, job_id, message in ((served.native, native.id, "aisle 2"), (served.app, result.id, "RENDERING")):
         progress = wait_until(lambda app=app, job_id=job_id: shown(app, job_id, "running")["progress"])
-        assert progress == {"percent": 40, "message": message}
+        meta = {"meta": "{'current': 2, 'total': 5}"} if app is served.app else {}
+        assert progress == {"percent": 40, "message": message, **meta}
     assert command(served.app, "jobs", result.id, "--abort")[:2] == (0, "Aborted.\n")
     shown(served.app, result.id, "aborted", 1)
     assert result.state == "REVOKED"

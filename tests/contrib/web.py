@@ -9,7 +9,7 @@ from shim.contrib.dashboard import dashboard
 
 TOKEN = "correct-horse-battery"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
-PAGES = ("", "jobs", "tasks", "workers", "schedules")
+PAGES = ("", "jobs", "failures", "tasks", "workers", "schedules")
 
 
 def stranger(app, **options):

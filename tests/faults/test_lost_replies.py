@@ -101,7 +101,7 @@ async def test_every_call_of_every_script_that_writes_may_lose_its_reply(server,
     await worker
 
     once = [("a", 1), ("b", 1), ("flaky", 1), ("flaky", 2), ("held", 1)]
-    assert sorted(runs) == sorted(once + [("fails", 1), ("fails", 2)] * 2)
+    assert sorted(runs) == sorted(once + [("fails", attempt) for attempt in (1, 2, 3, 4)])
     assert await app.store.arun(command("HLEN", Key("jobs"))) == 0
     assert await app.store.arun(dead_letters.totals()) == (0, 0)
     assert set(map(script_of, proxy.dropped)) == WRITERS

@@ -139,7 +139,7 @@ def test_every_job_runs_to_its_end(app, redis_url, spawn):
     argv = ("-m", "shim", "-A", "tests.stored.app", "worker", "-c", 2, "-Q", f"celery,{HELD}")
     spawn(*argv, env={"STORED_URL": redis_url, "SHIM_LEASE": "2"})
 
-    values = {"queued": TYPED, "scheduled": 2, "retrying": 2, "dead": 1, "blocked": 11}
+    values = {"queued": TYPED, "scheduled": 2, "retrying": 2, "dead": 2, "blocked": 11}
     values |= {"running": "alone", "throttled": "alone", "staged": 6}
     assert {name: native.job(f"n-{name}").result_sync(60) for name in values} == values
     for name, error in (("expired", "Expired"), ("aborted", "JobAborted"), ("doomed", "ValueError")):
@@ -183,6 +183,7 @@ def test_the_newest_fixture_has_every_documented_key():
             "saved",
             "table:outbox",
             "table:outbox-names",
+            "replayed:ID",
             *ROLLOUTS,
             *LINES,
         ],

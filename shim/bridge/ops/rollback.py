@@ -18,7 +18,7 @@ from kombu.utils import json
 
 from shim.bridge.ops import broker, presence, routes
 from shim.core.interface.queue import BATCH, Close, Delivery, Fate, queries, transfer, transitions
-from shim.interop import long_chains, messages, sqs_options
+from shim.interop import long_chains, messages, replays, sqs_options
 from shim.interop.backlog import sqs
 from shim.interop.backlog.mover import RETURNED
 from shim.interop.protocols import CeleryApp
@@ -123,6 +123,7 @@ def _send(app: CeleryApp, connection: Connection, exports: list[transfer.Export]
         except long_chains.StepsLost:  # An earlier try published it, and was interrupted after removing them.
             app.native.store.run(transfer.confirm_exports([ticket]))
             continue
+        headers = {**message.headers, **replays.fresh_headers(message.headers, delivery)}
         properties: dict[str, Any] = {**message.properties, "message_id": f"{RETURNED}{ticket}:{attempt}"}
         del properties["delivery_info"]
         # The broker would discard an expired message in silence. The header lets a worker report it.
@@ -139,7 +140,7 @@ def _send(app: CeleryApp, connection: Connection, exports: list[transfer.Export]
             message.body,
             content_type=message.content_type,
             content_encoding=message.content_encoding,
-            headers=message.headers,
+            headers=headers,
             exchange="",
             routing_key=delivery.queue,
             declare=declared[delivery.queue],

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from shim.contrib.dashboard import actions, confirm, pages, render
+from shim.contrib.dashboard import actions, confirm, failures, pages, render
 from shim.contrib.dashboard.guard import Guard
 from shim.contrib.monitor.subject import Subject
 from shim.core.errors import ConfigError, ShimError
@@ -25,6 +25,7 @@ _PAGES = {
     "jobs": pages.jobs,
     "job": pages.job,
     "confirm": confirm.ask,
+    "failures": failures.view,
     "tasks": pages.tasks,
     "workers": pages.workers,
     "schedules": pages.recurring,
@@ -35,6 +36,7 @@ _ACTIONS = {
     "pause": actions.pause,
     "abort": actions.abort,
     "dead": actions.dead,
+    "letters": failures.settle,
     "route": actions.route,
     "rollout": actions.rollout,
 }

@@ -1,11 +1,13 @@
 """Replaying or discarding all that match a search: a page with the scope and count, and then the change."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from shim.contrib.dashboard.render import link, page
+from shim.contrib.monitor import letters
 from shim.contrib.monitor.rows import Row
 from shim.contrib.monitor.search import Filter, search
 from shim.contrib.monitor.subject import Subject
@@ -27,8 +29,8 @@ def ask(request: Request) -> Response:
     if wanted == Filter("dead"):
         count, rows = app.store.run(dead_letters.state()).kept, search(app, wanted, _SHOWN).rows
     else:
-        rows = [row for row in search(app, wanted).rows if row.at <= until]
-        count = len(rows)
+        wanted = replace(wanted, until=until)
+        count, rows = letters.count(app, wanted), search(app, wanted, _SHOWN).rows
     filters = {"q": wanted.text, "task": wanted.task, "queue": wanted.queue}
     return page(
         request,
@@ -48,7 +50,7 @@ def confirmed(subject: Subject, form: Mapping[str, str]) -> list[Row]:
         until, count = float(form.get("until", "")), float(form.get("count", "inf"))
     except ValueError:
         raise ConfigError("The form needs id, or until as a Unix time. Any count is a number.") from None
-    rows = [row for row in search(subject.native, _filter(form)).rows if row.at <= until]
+    rows = letters.chosen(subject.native, replace(_filter(form), until=until))
     if len(rows) > count:
         raise ConfigError(f"Nothing was changed: {len(rows):,} match now, not {count:,.0f}. Try again.")
     return rows

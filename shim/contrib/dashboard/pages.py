@@ -17,6 +17,7 @@ from shim.contrib.monitor.schedules import lacks_beat, schedules
 from shim.contrib.monitor.search import STATES, Filter, search
 from shim.contrib.monitor.snapshot import snapshot
 from shim.contrib.monitor.subject import Subject
+from shim.contrib.monitor.tasks import PERCENTS, task_figures
 from shim.contrib.prometheus import QueueCollector
 from shim.core.interface.queue import Totals, fleet, history, queries
 
@@ -107,10 +108,7 @@ def job(request: Request) -> Response:
 
 
 def tasks(request: Request) -> Response:
-    totals = _subject(request).native.metrics_sync()
-    return page(
-        request, "tasks", totals=sorted(totals.items(), key=lambda pair: (-pair[1].attempts, pair[0]))
-    )
+    return page(request, "tasks", tasks=task_figures(_subject(request).native), percents=PERCENTS)
 
 
 def workers(request: Request) -> Response:

@@ -3,13 +3,14 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from shim.contrib.monitor import rows
+from shim.contrib.monitor import contents, rows
 from shim.contrib.monitor.labels import cut
 from shim.contrib.monitor.rows import LONGEST, Row
-from shim.contrib.monitor.search import LIVE, Filter, Scan
+from shim.contrib.monitor.search import LIVE, Filter, Scan, later_step
 from shim.contrib.monitor.subject import Subject
 from shim.contrib.monitor.workflow import Workflow, workflow
 from shim.core.errors import PayloadError
@@ -18,6 +19,7 @@ from shim.core.interface.queue import (
     App,
     Match,
     dead_letters,
+    described,
     history,
     masking,
     queries,
@@ -28,6 +30,7 @@ from shim.core.interface.queue import (
 _MOST_ATTEMPTS = 100
 _MANY_LETTERS = 20_000
 _STATES = {"SUCCESS": "succeeded", "FAILURE": "failed", "REVOKED": "aborted", "RETRY": "retrying"}
+_USUAL_STATES = (*_STATES, "PENDING", "RECEIVED", "STARTED")
 
 
 @dataclass
@@ -82,7 +85,9 @@ def detail(subject: Subject, job_id: str, *, with_workflow: bool = True) -> Deta
         letter = next(scan.place("dead", job_id, text_filter, wanted, 1), None)
     known = [each for each in (live, letter, *attempts) if each]
     if not known and not ending.state:
-        return None
+        if not (live := later_step(app, job_id) if with_workflow else None):
+            return None
+        known = [live]
 
     endings = [each for each in (letter, *attempts[:1]) if each]
     job = live or max(endings, key=lambda row: row.at + (row is letter), default=Row(job_id, "", "", "", 0))
@@ -106,12 +111,34 @@ def detail(subject: Subject, job_id: str, *, with_workflow: bool = True) -> Deta
     found = Detail(
         job, attempts[::-1], None if live else ending.value, ending.note, bool(letter) and not live
     )
-    with suppress(PayloadError):
-        if report := app.store.run(queries.progress(job_id)):
-            found.progress = {"percent": report.percent, "message": report.message}
+    found.progress = _progress(subject, job_id)
     if with_workflow:
         found.workflow = workflow(app, job)
     return found
+
+
+def _progress(subject: Subject, job_id: str) -> dict[str, Any] | None:
+    app, report = subject.native, None
+    with suppress(PayloadError):
+        report = app.store.run(queries.progress(job_id))
+    live = [job for _, job in app.store.run(queries.deliveries(job_id))]
+    if report:
+        percent, message, data = report.percent, report.message, report.data
+    elif live and (record := subject.stored_result(job_id)[0]).get("status") not in (None, *_USUAL_STATES):
+        from shim.interop.progress import percent_of
+
+        # In bridged mode, `update_state` writes only to the result backend.
+        message, data = str(record["status"]), record.get("result")
+        percent = percent_of(data) or 0.0
+    else:
+        return None
+    # The meta may quote a hidden argument, and only a live job still tells which those are.
+    parts = [part for job in live for part in contents.read(app, job.kind, job.name, job.payload) or ()]
+    hide = partial(masking.mask, hidden=contents.hidden_values(parts))
+    shown = {"percent": percent, "message": message and hide(str(message))}
+    if live and data is not None:
+        shown["meta"] = cut(hide(described.describe(masking.mask_within(data, hide))), LONGEST)
+    return shown
 
 
 def _live(scan: Scan, wanted: Filter) -> Row | None:

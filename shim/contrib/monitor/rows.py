@@ -30,6 +30,14 @@ _NOT_SHOWN = "(...)"
 LEASE_LAPSED = "Its worker stopped renewing its lease"
 LAPSED = "(hidden, and no longer kept)"
 
+NO_TYPE = "other"
+_TYPE = re.compile(r"(?:[\w<>]+\.)*(\w+)(?::|$|\()")
+
+
+def error_type(reason: str) -> str:
+    """The name of the exception's class, which a reason starts with."""
+    return found[1] if (found := _TYPE.match(reason)) else NO_TYPE
+
 
 @dataclass
 class Row:
@@ -56,6 +64,11 @@ class Row:
     member_of: str = field(default="", repr=False)
     waits_on: str = field(default="", repr=False)
     chain: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    group: str = field(default="", repr=False)
+    runs_alone: bool = field(default=False, repr=False)
+    """Whether it is a dead letter whose failure has ended its workflow for good."""
+    holds_text: bool = field(default=False, repr=False)
+    """Whether the search's text is in arguments that the row has no room for."""
 
     def masked(self) -> "Row":
         """A waiting call is stored as it was sent, and the first release masked nothing."""
@@ -74,12 +87,17 @@ class Row:
         """The one line that a list shows about it."""
         return ". ".join(filter(None, [self.reason, self.waits_for and f"Waits for {self.waits_for}"]))
 
+    @property
+    def replay_note(self) -> str:
+        return "Its workflow has failed, and will not resume: a replay runs without it." * self.runs_alone
+
     def plain(self) -> dict[str, Any]:
         shown = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
-        return {**shown, "key": self.line_key}
+        return {**shown, "key": self.line_key, "replay_note": self.replay_note}
 
 
-def of_job(app: App, found: Match, worker: str = "") -> Row:
+def of_job(app: App, found: Match, worker: str = "", *, is_brief: bool = False) -> Row:
+    """A brief row is quick to make, and lacks the arguments."""
     job = found.delivery
     if job is None:
         job_id = found.key.partition(b"\t")[0].decode(errors="replace")
@@ -91,19 +109,44 @@ def of_job(app: App, found: Match, worker: str = "") -> Row:
     if job.deferred_since and not row.reason:
         row.reason = "No worker that took it knows this task"
     _link(row, job.member_of[0] if job.member_of else "", job.waits_on or "")
+    row.runs_alone = state == "dead" and _has_ended_its_workflow(job)
     if job.payload.startswith(dead_letters.LAPSED):
         row.arguments = LAPSED
+    elif is_brief:
+        return row
     elif job.kind == "native" and (shown := _as_its_sender_shows_it(job.payload)):
         row.arguments = _joined(*shown)
     elif job.kind == "native" and job.payload:
         row.arguments = _native_arguments(app, row, job.payload)
     elif job.kind == "celery" and job.payload:
+        from shim.interop.replays import attempt_number
         from shim.interop.summary import peek, summary
 
         headers, row.chain = peek(job.payload)
         _summarise(row, summary({**headers, "id": job.id}, LONGEST))
-        row.attempt += retries if isinstance(retries := headers.get("retries"), int) else 0
+        row.attempt = attempt_number(headers, job)
     return row.masked()
+
+
+def _has_ended_its_workflow(job: Delivery) -> bool:
+    """A barrier takes each position once. A plain Celery chain has none, and goes on after a replay."""
+    if job.member_of or job.kind != "celery":
+        return bool(job.member_of)
+    from shim.interop.summary import leads_to_a_chord
+
+    return any(word in job.payload for word in (b"group", b"member_of")) and leads_to_a_chord(job.payload)
+
+
+def later_steps(found: Match) -> list[Row]:
+    """The calls that are not yet jobs, because this one carries them."""
+    job = found.delivery
+    if job is None or job.kind not in ("celery", "chord") or _state(job, found.state) in ("dead", "aborted"):
+        return []
+    from shim.interop.summary import later_steps
+
+    steps = later_steps(job.payload, is_join=job.kind == "chord")
+    cause, links = "the steps before it", {job.id}
+    return [Row(id, name, job.queue, "blocked", job.due, waits_for=cause, links=links) for name, id in steps]
 
 
 def _state(job: Delivery, place: str) -> str:
@@ -121,20 +164,21 @@ def of_attempt(app: App, consumer: str, entry: Entry) -> Row:
     row.worker = worker_name(consumer)
     row.waited, row.traceback = max(entry.started - entry.due, 0), entry.trace
     row.took = entry.took if consumer else None
-    last_line = entry.trace.rstrip().rpartition("\n")[2]
-    row.reason = (
-        entry.reason
-        or cut(last_line, 500)
-        or (_FATES.get(entry.fate, "") if entry.state != "succeeded" else "")
-    )
-    if entry.state == "failed" and entry.waits_on and not row.reason:
-        row.reason = "A step before it did not succeed"
+    row.reason = reason_of(entry)
     _link(row, entry.member_of, entry.waits_on)
     if isinstance(entry.call, bytes):
         row.arguments = _native_arguments(app, row, entry.call)
     elif entry.call:
         _summarise(row, entry.call)
     return row.masked()
+
+
+def reason_of(entry: Entry) -> str:
+    if reason := entry.reason or cut(entry.trace.rstrip().rpartition("\n")[2], 500):
+        return reason
+    if entry.state != "succeeded" and entry.fate in _FATES:
+        return _FATES[entry.fate]
+    return "A step before it did not succeed" if entry.state == "failed" and entry.waits_on else ""
 
 
 _LOSSES = (Fate.LOST, Fate.CRASHED, Fate.STOPPED)
@@ -156,9 +200,10 @@ def _link(row: Row, member_of: str, waits_on: str) -> None:
 
 def _summarise(row: Row, summary: Sequence[str]) -> None:
     args, kwargs, *family = summary
-    root, row.parent, group = family or ("", "", "")
+    root, parent, row.group = family or ("", "", "")
+    row.parent = "" if parent == row.id else parent  # Celery names a job as the parent of its own retry.
     row.arguments = _joined(args, kwargs)
-    row.links |= {root or row.id, row.parent, group} - {""}
+    row.links |= {root or row.id, row.parent, row.group} - {""}
 
 
 def _joined(args: str, kwargs: str) -> str:

@@ -2,23 +2,21 @@
 
 import heapq
 import math
-import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import chain, islice
 
-import msgpack
-
-from shim.contrib.monitor import rows
+from shim.contrib.monitor import contents, gaps, rows
+from shim.contrib.monitor.filter import ENDED, LIVE, STATES, Filter
 from shim.contrib.monitor.rows import Row
 from shim.contrib.monitor.waits import Waits
-from shim.core.errors import ConfigError
 from shim.core.interface.queue import (
     App,
+    Match,
     Place,
     TextFilter,
+    abridged,
     find_attempts,
     find_jobs,
     fleet,
@@ -26,56 +24,11 @@ from shim.core.interface.queue import (
     queries,
 )
 
-LIVE = ("running", "lost", "queued", "scheduled", "blocked", "throttled")
-ENDED = ("succeeded", "failed", "retrying", "aborted")
-STATES = (*LIVE, *ENDED, "dead")
+__all__ = ["ENDED", "LIVE", "STATES", "Filter", "Results", "Scan", "later_step", "search"]
 
-
-@dataclass(frozen=True)
-class Filter:
-    state: str = ""
-    task: str = ""
-    """A name or a glob."""
-    queue: str = ""
-    text: str = ""
-    """Part of the id, name, key, shown arguments, reason or traceback."""
-    ids: Sequence[str] = ()
-    since: float = 0.0
-
-    def __post_init__(self) -> None:
-        if self.state and self.state not in STATES:
-            raise ConfigError(f"There is no state {self.state!r}. The states are {', '.join(STATES)}.")
-
-    def text_filter(self) -> TextFilter:
-        literal = max(re.split(r"\[.*\]|[*?]", self.task), key=len)
-        either = [_bytes(each) for each in self.ids or filter(None, [self.text])]
-        if not self.ids and re.fullmatch(r"[0-9]{1,18}", self.text):
-            either.append(msgpack.packb(int(self.text)))  # A native call holds the value in this form.
-        # A waiting job's record has its fate, which is not always its state.
-        state = self.state if self.state in ENDED and self.state != "aborted" else ""
-        required = [_bytes(each) for each in (literal, self.queue, state) if each]
-        return TextFilter(required, either if len(either) <= 20 else ())
-
-    def may_match(self, job_id: str, name: str, queue: str) -> bool:
-        return (
-            (not self.ids or job_id in self.ids)
-            and self.queue in ("", queue)
-            and (self.task in ("", name) or fnmatchcase(name, self.task))
-        )
-
-    def matches(self, row: Row) -> bool:
-        # With no state, a job is listed once: a retry or a lost run is still live, or has a later attempt.
-        is_wanted = (
-            row.state == self.state
-            if self.state
-            else row.state != "retrying" and (row.state != "lost" or bool(row.key))
-        )
-        texts = (row.id, row.name, row.arguments, row.reason, row.traceback, row.line_key or "")
-        return is_wanted and row.at >= self.since and any(self.text in text for text in texts)
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="replace")
+_SECONDS_FOR_A_STEP = 2.0
+# Redis cannot see the text in a compressed call, nor tell that an abridged one has lost it.
+_UNSEEN_IN_JOBS, _UNSEEN_IN_HISTORY = b"compression", abridged.GAP.encode()
 
 
 @dataclass
@@ -86,13 +39,18 @@ class Results:
     out_of_time: bool = False
     looked_at: int = 0
     """How many live jobs and dead letters."""
+    gaps: list[str] = field(default_factory=list)
+    """Sentences on what else it could not read."""
 
 
 class Scan:
     """Reads each place until it ends, or until `seconds` have passed in all."""
 
-    def __init__(self, app: App, seconds: float = math.inf) -> None:
+    def __init__(self, app: App, seconds: float = math.inf, *, with_later_steps: bool = False) -> None:
         self.app = app
+        self.unread: set[str] = set()
+        """The jobs whose arguments could not all be searched."""
+        self._with_later_steps = with_later_steps
         self.waits = Waits(app)
         self.looked_at = 0
         self.out_of_time = False
@@ -107,15 +65,28 @@ class Scan:
     ) -> Iterator[Row]:
         for page in find_jobs(self.app.store, place, name, text_filter, enough):
             self.looked_at += page.looked_at
-            matched = []
+            matched, later = list[Row](), list[Row]()
             for found in page.found:
                 job, job_id = found.delivery, found.key.partition(b"\t")[0].decode(errors="replace")
-                if wanted.may_match(job_id, job.name if job else "", job.queue if job else ""):
-                    matched.append(rows.of_job(self.app, found, worker))
+                task, queue = (job.name, job.queue) if job else ("", "")
+                if wanted.may_match(job_id, task, queue) and wanted.takes_error(found.reason):
+                    matched.append(row := rows.of_job(self.app, found, worker))
+                    if job:
+                        self._search_call(row, job.kind, job.payload, wanted)
+                if self._with_later_steps:
+                    later += _later_steps(found, wanted)
             self.waits.explain(matched)
-            yield from matched
+            yield from matched + later
             if not page.is_last and self.is_late():
                 return
+
+    def _search_call(self, row: Row, kind: str, payload: bytes, wanted: Filter) -> None:
+        if not wanted.text or wanted.shows_text(row):
+            return
+        parts = contents.read(self.app, kind, row.name, payload)
+        row.holds_text = contents.holds(parts or [], wanted.is_in)
+        if parts is None and abridged.GAP in row.arguments:
+            self.unread.add(row.id)
 
     def running(self, text_filter: TextFilter, wanted: Filter) -> Iterator[Row]:
         for worker in self.app.store.run(fleet.roster()):
@@ -161,16 +132,41 @@ class Scan:
         self, text_filter: TextFilter, state: str, keep: Callable[[history.Entry], bool]
     ) -> Iterator[Row]:
         """Newest first."""
-        feeds = [history.SMALL, history.MEDIUM, history.LARGE] if state in ("", "succeeded") else []
-        feeds += [history.SETBACKS] if state != "succeeded" else []
-        feeds = [feed.kept_for(life) for life in self.app.store.run(history.lives()) for feed in feeds]
-        recent = self._journals()
-        each = (self._not_among(recent, feed, text_filter) for feed in feeds)
-        for consumer, entry in heapq.merge(recent, *map(_newest_first, each), key=_age):
+        for consumer, entry in self.entries(text_filter, state):
             if keep(entry):
                 yield rows.of_attempt(self.app, consumer, entry)
                 if self.is_late():
                     return
+
+    def matching_attempts(self, wanted: Filter) -> Iterator[Row]:
+        for consumer, entry in self.entries(wanted.text_filter(_UNSEEN_IN_HISTORY), wanted.state):
+            if wanted.state in ("", entry.state) and wanted.may_match(entry.id, entry.name, entry.queue):
+                if self._may_hold_text(entry, wanted):
+                    row = rows.of_attempt(self.app, consumer, entry)
+                    if isinstance(entry.call, bytes):
+                        self._search_call(row, "native", entry.call, wanted)
+                    yield row
+                if self.is_late():
+                    return
+
+    def _may_hold_text(self, entry: history.Entry, wanted: Filter) -> bool:
+        """This spares making a row of each entry that only shares a batch with a match."""
+        if isinstance(entry.call, bytes) or not wanted.text:
+            return True
+        summary = entry.call or ()
+        if any(wanted.text in text for text in (entry.id, entry.name, entry.reason, entry.trace, *summary)):
+            return True
+        if entry.started + entry.took >= wanted.since and any(abridged.GAP in text for text in summary[:2]):
+            self.unread.add(entry.id)
+        return False
+
+    def entries(self, text_filter: TextFilter, state: str) -> Iterator[tuple[str, history.Entry]]:
+        """Newest first, each with its consumer. Many will not match."""
+        lives = self.app.store.run(history.lives())
+        feeds = [feed.kept_for(life) for life in lives for feed in history.feeds_of(state)]
+        recent = self._journals()
+        each = (self._not_among(recent, feed, text_filter) for feed in feeds)
+        return heapq.merge(recent, *map(_newest_first, each), key=_age)
 
     def _journals(self) -> list[tuple[str, history.Entry]]:
         now, written = self.app.store.run(queries.now()), self.app.store.run(history.journals())
@@ -191,6 +187,10 @@ class Scan:
                 yield consumer, entry
 
 
+def _later_steps(found: Match, wanted: Filter) -> list[Row]:
+    return [row for row in rows.later_steps(found) if wanted.may_match(row.id, row.name, row.queue)]
+
+
 def _age(attempt: tuple[str, history.Entry]) -> float:
     return -attempt[1].started - attempt[1].took
 
@@ -203,9 +203,12 @@ def _newest_first(attempts: Iterator[tuple[str, history.Entry]]) -> Iterator[tup
 
 def search(app: App, wanted: Filter, limit: float = math.inf, seconds: float = math.inf) -> Results:
     """Running and lost jobs, the history and the dead letters, newest first, then waiting jobs in order."""
-    scan, results, seen = Scan(app, seconds), Results(), set[object]()
+    wanted = wanted.within(app)
+    # Steps that are not yet jobs are in no count, so only a search for something lists them.
+    scan = Scan(app, seconds, with_later_steps=bool(wanted.text or wanted.task or wanted.ids))
+    results, seen = Results(), set[object]()
     for row in _candidates(scan, wanted, int(min(limit + 1, 500))):
-        identity = (row.id, row.key, row.at) if wanted.state else row.id
+        identity = (row.id, row.key, row.at) if wanted.state not in ("", "blocked") else row.id
         if identity not in seen and wanted.matches(row):
             if len(results.rows) >= limit:
                 results.more = True
@@ -213,11 +216,37 @@ def search(app: App, wanted: Filter, limit: float = math.inf, seconds: float = m
             seen.add(identity)
             results.rows.append(row)
     results.out_of_time, results.looked_at = scan.out_of_time and not results.more, scan.looked_at
+    if not results.more:
+        results.gaps = _gaps(scan, wanted, results.rows)
     return results
 
 
+def later_step(app: App, job_id: str) -> Row | None:
+    """A chord's body, or a step of a Celery chain, is not yet a job. Another one carries it."""
+    scan, wanted = Scan(app, _SECONDS_FOR_A_STEP, with_later_steps=True), Filter(ids=[job_id])
+    text_filter = wanted.text_filter()
+    places = chain(
+        scan.running(text_filter, wanted),
+        scan.lost(text_filter, wanted),
+        scan.place("parked", "", text_filter, wanted, 1),
+        scan.waiting(text_filter, wanted, 1),
+    )
+    if (row := next(places, None)) and app.store.run(queries.is_revoked(job_id)):
+        row.state, row.waits_for = "aborted", ""
+    return row
+
+
+def _gaps(scan: Scan, wanted: Filter, found: list[Row]) -> list[str]:
+    if wanted.ids and {row.id for row in found} >= set(wanted.ids):
+        return []
+    sentences = gaps.of_arguments(len(scan.unread - {row.id for row in found}))
+    if wanted.state in ("", "lost", *ENDED):
+        sentences += gaps.of_history(scan.app, wanted.state, wanted.since)
+    return sentences + (gaps.of_letters(scan.app) if wanted.state in ("", "dead") else [])
+
+
 def _candidates(scan: Scan, wanted: Filter, enough: int) -> Iterator[Row]:
-    text_filter, state = wanted.text_filter(), wanted.state
+    text_filter, state = wanted.text_filter(_UNSEEN_IN_JOBS), wanted.state
     if state in ("", "running"):
         yield from scan.running(text_filter, wanted)
     if state in ("", "lost"):
@@ -225,9 +254,7 @@ def _candidates(scan: Scan, wanted: Filter, enough: int) -> Iterator[Row]:
     if state in ("", "lost", "aborted"):
         yield from scan.recovered(text_filter, wanted, enough)
     if state in ("", "lost", *ENDED):
-        yield from scan.attempts(
-            text_filter, state, lambda each: wanted.may_match(each.id, each.name, each.queue)
-        )
+        yield from scan.matching_attempts(wanted)
     if state in ("", "dead"):
         yield from scan.place("dead", "", text_filter, wanted, enough)
     yield from scan.waiting(text_filter, wanted, enough)

@@ -5,6 +5,7 @@ from functools import cached_property
 from signal import SIGTERM
 from typing import Any
 
+from shim.contrib.monitor.search import later_step
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import App, queries, transitions
 
@@ -36,11 +37,13 @@ class Subject:
         kinds = {delivery.kind for _, delivery in run(queries.deliveries(job_id))}
         if kinds == {"native"}:
             return self.native.job(job_id).abort_sync()
-        if kinds and self.celery:
+        step = later_step(self.native, job_id) if self.celery and not kinds else None
+        is_later_step = step is not None and step.state != "aborted"
+        if is_later_step or (kinds and self.celery):
             from shim.interop import revoke
 
             # `control.revoke` would read the stored result, and so might unpickle.
-            return revoke.end_jobs(self.celery, [job_id], SIGTERM)[0]
+            return revoke.end_jobs(self.celery, [job_id], SIGTERM)[0] or is_later_step
         return bool(kinds) and run(transitions.revoke([job_id], signal=SIGTERM))[0]
 
     def stored_result(self, job_id: str) -> tuple[dict[str, Any], str]:

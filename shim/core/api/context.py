@@ -31,6 +31,8 @@ class TaskContext:
     """In an error hook: whether the body raised the error, so that middleware has seen it."""
     deadline: float | None = None
     """Seconds that this attempt has before `checkpoint()` raises."""
+    uncounted = 0
+    """How many of the earlier attempts spend none of the task's retries, as those before a replay."""
     aborted = False
     is_inline = False
     """Whether it runs in its sender's call, with no worker."""

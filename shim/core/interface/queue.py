@@ -75,7 +75,7 @@ from shim.core.ops.history import Entry, Times, Totals
 from shim.core.ops.queries import QueueSize
 from shim.core.ops.search import BarrierState, Match, Place, TextFilter, find_attempts, find_jobs
 from shim.core.ops.transitions import BATCH, MARK_LIFE, Joins
-from shim.core.payload import annotations, codec, described, results
+from shim.core.payload import abridged, annotations, codec, described, results
 from shim.core.payload.annotations import as_written
 from shim.core.payload.arguments import Parameters
 from shim.core.payload.codec import new_packer
@@ -161,6 +161,7 @@ __all__ = [
     "Times",
     "Totals",
     "Write",
+    "abridged",
     "annex",
     "annotations",
     "app_of",

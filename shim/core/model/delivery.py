@@ -61,6 +61,12 @@ class Delivery:
     waits_on: str | None
     line_key: str = ""
     """Its key in the stored form, or "" if it has none yet."""
+    before_replay: int = 0
+    """A worker moves the attempts before a replay here from `attempt`, so that they spend no retries."""
+
+    @property
+    def attempt_number(self) -> int:
+        return self.attempt + self.before_replay
 
 
 def decode(key: bytes, stored: bytes | None) -> Delivery | None:

@@ -301,6 +301,15 @@ class Adopt(NamedTuple):
         return "adopt", self.journal
 
 
+class EndReplay(NamedTuple):
+    """Drop the count of a replayed job's earlier attempts."""
+
+    id: str
+
+    def encode(self) -> tuple[str, bytes]:
+        return f"endreplay\t{self.id}", b""
+
+
 class ForgetRuns(NamedTuple):
     """The job's runs that were cut short are now in the history."""
 

@@ -72,6 +72,35 @@ class Found(NamedTuple):
     expiry: bytes | None
 
 
+class Tally(NamedTuple):
+    """Some letters of one task and queue, whose reasons start with the same word."""
+
+    name: str
+    queue: str
+    reason: str
+    """The newest one's."""
+    letters: int
+    first: float
+    last: float
+
+
+def tallies(since: float, until: float, most: float) -> Steps[tuple[list[Tally], bool]]:
+    """Also gives whether these are all, which they may not be after the newest `most`.
+
+    They are of the letters that died between these times. Redis counts them, so none of them is sent.
+    """
+    found, start, bounds = list[Tally](), Mark(), (repr(since * 1000), repr(min(until * 1000, 2.0**53)))
+    while True:
+        key, score, groups = yield Script("group_letters", (*start, *bounds))
+        for *texts, letters, first, last in groups:
+            name, queue, reason = (text.decode(errors="replace") for text in texts)
+            found.append(Tally(name, queue, reason, letters, float(first) / 1000, float(last) / 1000))
+            most -= letters
+        if not key or most <= 0:
+            return found, not key
+        start = Mark(key, score)
+
+
 def page(
     start: Mark, enough: int, longest: int, text_filter: Sequence[Argument] = _NO_FILTER
 ) -> Steps[tuple[list[Found], int, Mark | None]]:
@@ -124,6 +153,10 @@ def _letter(found: Found) -> DeadLetter:
 
 def _moment(score: bytes) -> datetime:
     return datetime.fromtimestamp(float(score) / 1000, UTC)
+
+
+def attempts_before_replay(job_id: str) -> Steps[int]:
+    return int((yield Command(("GET", Key(f"replayed:{job_id}")))) or 0)
 
 
 def holds_hidden(key: bytes) -> Steps[bool]:

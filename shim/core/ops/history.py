@@ -9,7 +9,7 @@ import msgpack
 
 from shim.core.model.distribution import Distribution, bucket_of
 from shim.core.model.retention import KEEP_HISTORY
-from shim.core.ops import tables
+from shim.core.ops import queries, tables
 from shim.core.redis.requests import Command, Key, Script, Steps
 
 TOTALS = "totals"
@@ -186,6 +186,27 @@ def earlier_runs(job_id: str) -> Steps[list[Run]]:
 def lives() -> Steps[list[float]]:
     others = yield from tables.read(LIVES_TABLE)
     return [KEEP_HISTORY, *(int(each) / 1000 for each in others)]
+
+
+def feeds_of(state: str) -> list[Feed]:
+    """Those that may hold attempts in this state, or with "" in any."""
+    successes = [SMALL, MEDIUM, LARGE] if state in ("", "succeeded") else []
+    return successes + ([SETBACKS] if state != "succeeded" else [])
+
+
+def whole_since(feeds: Sequence[Feed]) -> Steps[float]:
+    """The time before which these feeds may have lost attempts, for their age or their number. 0 if never."""
+    now, began = (yield from queries.now()), (yield Command(("HGET", Key("meta"), "began")))
+    starts = [0.0]
+    for life in (yield from lives()):
+        if began and int(began) / 1000 < now - life:
+            starts.append(now - life)
+        for feed in feeds:
+            key = Key(f"feed:{feed.kept_for(life).name}")
+            if (yield Command(("XLEN", key))) >= feed.batches_kept:
+                oldest = yield Command(("XRANGE", key, "-", "+", "COUNT", 1))
+                starts += (int(position.partition(b"-")[0]) / 1000 for position, _ in oldest)
+    return max(starts)
 
 
 def totals() -> Steps[dict[str, Totals]]:

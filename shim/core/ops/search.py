@@ -13,7 +13,7 @@ from shim.core.redis.store import Store
 
 Place = Literal["ready", "recovered", "scheduled", "parked", "running", "dead"]
 
-_LONGEST_LETTER = 16384
+_LONGEST, _ANY_SIZE = 16384, 2**31
 
 
 class TextFilter(NamedTuple):
@@ -21,6 +21,11 @@ class TextFilter(NamedTuple):
 
     all_of: Sequence[bytes] = ()
     any_of: Sequence[bytes] = ()
+
+    @property
+    def longest(self) -> int:
+        """A search for text needs whole payloads. Any other leaves the long ones in Redis."""
+        return _ANY_SIZE if self.any_of else _LONGEST
 
     def encode(self) -> tuple[Argument, ...]:
         return *counted(self.all_of), *counted(self.any_of)
@@ -34,7 +39,7 @@ class Match(NamedTuple):
     """When a running job started, or a dead one died."""
     reason: str
     delivery: Delivery | None
-    """None for a corrupt dead letter. Its payload is empty if that is long."""
+    """None for a corrupt dead letter. Its payload is empty if that is past the filter's `longest`."""
 
 
 class Page(NamedTuple):
@@ -77,7 +82,7 @@ def _find_letters(store: Store, job_id: str, text_filter: TextFilter, enough: in
     start = store.run(dead_letters.mark_before(job_id)) if job_id else dead_letters.Mark()
     while start:
         found, looked_at, start = store.run(
-            dead_letters.page(start, enough, _LONGEST_LETTER, text_filter.encode())
+            dead_letters.page(start, enough, text_filter.longest, text_filter.encode())
         )
         yield Page(looked_at, [_found("dead", each.key, each.died, each.entry) for each in found], not start)
 
@@ -87,7 +92,7 @@ def _page_of_jobs(
 ) -> Steps[tuple[Page, _Mark | None]]:
     """A page, and where the next one starts."""
     mark, score, looked_at, matches = yield Script(
-        "find_jobs", (place, name, *start, enough, *text_filter.encode())
+        "find_jobs", (place, name, *start, enough, text_filter.longest, *text_filter.encode())
     )
     found = (_found(place, *match) for match in matches)
     page = Page(looked_at, [each for each in found if each.delivery], not mark)

@@ -137,7 +137,7 @@ class Attempt(TaskContext):
     has_ended = False
 
     def __init__(self, host: Host, delivery: Delivery, consumer: str, turn: int, claimed_at: float) -> None:
-        super().__init__(delivery.id, delivery.name, delivery.attempt, delivery.queue)
+        super().__init__(delivery.id, delivery.name, delivery.attempt_number, delivery.queue)
         self.host = host
         self.delivery = delivery
         self.consumer = consumer

@@ -4,9 +4,9 @@ from shim.core.api.context import CURRENT
 from shim.core.logs import log
 from shim.core.model import outcome
 from shim.core.model.delivery import CHECKPOINT, Fate
-from shim.core.model.effects import Arrive, Close, SaveState
+from shim.core.model.effects import Arrive, Close, EndReplay, SaveState
 from shim.core.model.outcome import Outcome
-from shim.core.ops import history
+from shim.core.ops import dead_letters, history
 from shim.core.worker import progress_writer
 from shim.core.worker.attempt import Attempt, Fenced, HandedBack, Runner
 from shim.core.worker.masked_logs import mask_logs_of
@@ -26,6 +26,10 @@ async def execute(attempt: Attempt) -> Outcome:
         attempt.earlier_runs = await attempt.host.ask(lambda: history.earlier_runs(delivery.id))
     if delivery.fate is not Fate.FRESH or delivery.attempt > 1:
         await attempt.load_saved()
+    if delivery.attempt > 1:
+        earlier = await attempt.host.ask(lambda: dead_letters.attempts_before_replay(delivery.id))
+        if earlier < delivery.attempt:
+            delivery.attempt, delivery.before_replay = delivery.attempt - earlier, earlier
     if delivery.fate is Fate.FRESH:
         if delivery.expires_at is not None and delivery.expires_at <= attempt.claimed_at:
             delivery.fate = Fate.EXPIRED
@@ -62,6 +66,8 @@ async def execute(attempt: Attempt) -> Outcome:
     if attempt.may_have_saved and ended.verb == "finish":
         # It goes first, since a retry may take the same key.
         ended = ended._replace(effects=[SaveState(delivery.key, b""), *ended.effects])
+    if delivery.before_replay and ended.verb in ("finish", "dead_letter"):
+        ended = ended._replace(effects=[*ended.effects, EndReplay(delivery.id)])
     if last_report:
         ended = ended._replace(effects=[*last_report, *ended.effects])
     if delivery.waits_on and ended.verb == "finish":

@@ -14,7 +14,7 @@ from shim.core.model.outcome import Outcome, one_line
 from shim.core.model.retention import KEEP_HISTORY
 from shim.core.ops import history, transitions
 from shim.core.ops.history import Entry, Written
-from shim.core.payload.described import describe
+from shim.core.payload import abridged
 from shim.core.redis.store import Steps
 from shim.core.worker.attempt import Attempt
 
@@ -25,7 +25,7 @@ _JOURNAL_BYTES = 2**16
 _KEEP = 7 * 86400.0
 _KEEP_LIVES = 3650 * 86400.0
 _KEEP_PULSE = 25 * 3600.0
-_LONGEST_PAYLOAD = 200
+_USUAL_CALL = 200
 _LONGEST_TRACE = 6000
 _SETBACK_BYTES = 8000
 
@@ -69,9 +69,9 @@ def _with_earlier_runs(attempt: Attempt, entry: Entry, life: float) -> Iterator[
 
 
 def _start_of_call(attempt: Attempt) -> bytes | tuple[str, str]:
-    start = attempt.delivery.payload[:_LONGEST_PAYLOAD]
+    start = attempt.delivery.payload[: abridged.ROOM]
     if b"://" in start and mask(text := attempt.delivery.payload[:4096].decode("latin-1")) != text:
-        return mask(describe(tuple(attempt.args)))[:160], mask(describe(attempt.kwargs))[:160]
+        return abridged.call(attempt.args, attempt.kwargs), "{}"
     return start
 
 
@@ -122,7 +122,8 @@ def effects_of(written: list[Written]) -> list[Effect]:
 
 
 def _appends(consumer: str, life: float, has_succeeded: bool, entries: list[Entry]) -> Iterator[Effect]:
-    size = len(entries)
+    # Long calls count as several, which bounds a feed's bytes.
+    size = max(len(entries), sum(map(_size_of_call, entries)) // (2 * _USUAL_CALL))
     feed = history.SMALL if size <= 4 else history.MEDIUM if size <= 32 else history.LARGE
     feed, chunks = (feed, [entries]) if has_succeeded else (history.SETBACKS, list(_chunks(entries)))
     for chunk in chunks:
@@ -131,11 +132,15 @@ def _appends(consumer: str, life: float, has_succeeded: bool, entries: list[Entr
         yield Add(history.LIVES_TABLE, str(round(life * 1000)), 1, _KEEP_LIVES)
 
 
+def _size_of_call(entry: Entry) -> int:
+    return len(entry.call) if isinstance(entry.call, bytes) else sum(map(len, entry.call or ()))
+
+
 def _chunks(setbacks: list[Entry]) -> Iterable[list[Entry]]:
     """Each chunk has a bounded size, which bounds the feed's."""
     start = size = 0
     for end, entry in enumerate(setbacks, 1):
-        size += len(entry.reason) + len(entry.trace) + _LONGEST_PAYLOAD
+        size += len(entry.reason) + len(entry.trace) + max(_size_of_call(entry), _USUAL_CALL)
         if size >= _SETBACK_BYTES or end == len(setbacks):
             yield setbacks[start:end]
             start, size = end, 0

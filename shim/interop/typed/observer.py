@@ -33,7 +33,7 @@ class TaskSignals:
             task=attempt.name,
             args=attempt.args,
             kwargs=attempt.kwargs,
-            retries=attempt.attempt - 1,
+            retries=attempt.attempt - attempt.uncounted - 1,
             delivery_info={"exchange": "", "routing_key": attempt.queue},
             called_directly=False,
             is_eager=attempt.is_inline,

@@ -38,6 +38,8 @@ Position = Sequence[str]
 
 class _JoinHeaders(messages.Headers, total=False):
     result_id: str | None
+    body_name: str | None
+    """A search for the chord reads this where it cannot read the message's body."""
     context: dict[str, Any] | None
 
 
@@ -115,6 +117,7 @@ class Barrier:
         content_type, encoding, data = bodies.encode([[body], {}, None], serializer)
         result_id = None if self._body is None else self._body.id
         headers = _JoinHeaders(id=self._name, task=JOIN_NAME, result_id=result_id, context=context)
+        headers["body_name"] = body["task"] if body else None
         message = messages.Message(headers, {}, data, content_type, encoding)
         position = (self._position[0], self._position[1]) if self._position else None
         # The join takes no time and the body waits for it, so it goes ahead of any backlog.

@@ -27,7 +27,17 @@ from shim.core.worker.pool.shared_state import UNWIND_GRACE, SlotState
 if TYPE_CHECKING:
     from shim.core.api.app import App
 
-_CARRIED = ("timeout", "deadline", "started", "headers", "retries", "find_hidden", "packed_state")
+_CARRIED = (
+    "timeout",
+    "deadline",
+    "started",
+    "headers",
+    "attempt",
+    "uncounted",
+    "retries",
+    "find_hidden",
+    "packed_state",
+)
 
 
 class _Child:

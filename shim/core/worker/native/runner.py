@@ -17,7 +17,7 @@ from shim.core.model.delivery import Delivery, Fate
 from shim.core.model.effects import Effect, Result
 from shim.core.model.outcome import Outcome
 from shim.core.ops import claims
-from shim.core.payload import codec, described, results
+from shim.core.payload import abridged, codec, described, results
 from shim.core.worker.attempt import Attempt
 from shim.core.worker.native import body, rollback
 from shim.core.worker.native.body import BodyEnding
@@ -87,10 +87,12 @@ class _Run:
         if (shown or (task and task.signature.takes_secrets)) and not _hides_already(attempt):
             skipped = int(bool(self.delivery.waits_on))
             self.hide(shown or (task.signature.shown(args, kwargs, skipped) if task else ()))
+        elif len(self.delivery.payload) > abridged.ROOM and attempt.summary is None:
+            attempt.summary = abridged.call(args, kwargs), "{}"
 
     def hide(self, shown: Sequence[str]) -> None:
         """The history would otherwise keep the start of the payload, long after the job."""
-        self.attempt.summary = tuple(masking.mask(each)[:160] for each in shown)
+        self.attempt.summary = tuple(masking.mask(each)[: abridged.ROOM] for each in shown)
         self.attempt.find_hidden = partial(masking.unshown, [self.args, self.kwargs], " ".join(shown))
 
     async def to_its_end(self) -> Outcome | None:
@@ -132,7 +134,8 @@ class _Run:
     def read_options(self) -> None:
         self.attempt.timeout = self.settings.read("timeout")
         self.attempt.deadline = self.settings.read("deadline")
-        self.attempt.retries = self.settings.read("retries")
+        self.attempt.uncounted = self.attempt.attempt - self.delivery.attempt
+        self.attempt.retries = self.settings.read("retries") + self.attempt.uncounted
 
     async def take_inputs(self, barrier: str) -> bytes | None:
         """Put the earlier steps' results before the arguments. Returns the first failure among them."""
@@ -170,7 +173,7 @@ class _Run:
             body.convert_for_hooks(self.attempt, task)
         error = results.error_of(self.attempt.id, ending.result)
         self.attempt.trace = error.traceback
-        delay = backoff_after(self.attempt.attempt, self.settings.backoff)
+        delay = backoff_after(self.delivery.attempt, self.settings.backoff)
         if not isinstance(ending.error, Retry):
             await body.run_hooks(self.attempt, task, "error")
         elif ending.error.delay is not None:

@@ -42,7 +42,7 @@ end
 -- Forgets how an earlier job under this id ended.
 local function reset_id(id)
   call('ZREM', REVOKED, id)
-  call('DEL', RESULT .. id, PROGRESS .. id)
+  call('DEL', RESULT .. id, PROGRESS .. id, REPLAYED .. id)
 end
 
 -- A job that ends with no result publishes an empty message, which makes its waiters look again.

@@ -18,6 +18,7 @@ local REVOKED = prefix .. 'revoked' -- sorted set: id -> when its mark lapses
 local STOPS = prefix .. 'stops' -- hash: running delivery that was revoked -> signal
 local RECORDED = prefix .. 'recorded' -- hash: delivery -> ending that is not yet stored outside
 local SAVED = prefix .. 'saved' -- hash: delivery -> the state that it resumes from
+local REPLAYED = prefix .. 'replayed:' -- for an id: how many attempts came before its replay
 local RUNS = prefix .. 'runs:' -- for an id: its runs that were cut short, until they are in the history
 local STAGED = prefix .. 'staged:' -- list for a stage: effects that are too many for one script
 local EXPORTED = prefix .. 'leaving' -- hash: ticket -> record of a job on its way to another system

@@ -11,9 +11,14 @@ local function new_record(head_and_payload)
   return now_text .. UNTRIED .. head_and_payload, id, queue, rank, name, line_key
 end
 
--- These two read a little of a record, at a fraction of the cost of parsing it.
+-- These three read a little of a record, at a fraction of the cost of parsing it.
 local function name_of(record)
   return match(record, '^%d+\t%d+\t%d+\t[^\t]*\t%d*\t%d*\t[^\t]+\t([^\t]*)') or ''
+end
+
+local function name_and_queue_at(text, record_at)
+  local name, queue = match(text, '^%d+\t%d+\t%d+\t[^\t]*\t%d*\t%d*\t[^\t]+\t([^\t]*)\t([^\t]+)', record_at)
+  return name or '', queue or ''
 end
 
 local function times_of(record)

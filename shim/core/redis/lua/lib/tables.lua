@@ -37,6 +37,10 @@ function effect.forget(id)
   call('DEL', RUNS .. id)
 end
 
+function effect.endreplay(id)
+  call('DEL', REPLAYED .. id)
+end
+
 function effect.once(digest, ttl)
   return call('SET', ONCE .. digest, '', 'NX', 'PX', ttl) and true
 end

@@ -3,12 +3,12 @@
 -- A page starts after a mark and its score, which are '' at first.
 -- Reply: the next page's mark ('' at the end) and score, how many jobs were looked at, and {key, note, record} for
 --        each match. The note is a running job's start, a parked job's limit, or else the job's score.
---        A long record comes without its payload.
+--        A record that is longer than `longest` comes without its payload.
 -- flags: no-writes
 -- include: arguments filter held
 local place, name, mark, score, enough = take(), take(), take(), take(), tonumber(take())
-local all_of, any_of = take_list(), take_list()
-local PAGE, CHUNK, MOST_BYTES, LONGEST = 500, 50, 2 ^ 21, 16384
+local longest, all_of, any_of = tonumber(take()), take_list(), take_list()
+local PAGE, CHUNK, MOST_BYTES = 500, 50, 2 ^ 21
 local next_mark, next_score, looked_at, matches, bytes = '', '', 0, {}, 0
 
 -- Gives the last key that it looked at. With `may_stop`, that need not be the list's last.
@@ -20,7 +20,7 @@ local function search(keys, note_of, may_stop)
       if record then
         bytes, looked_at = bytes + #record, looked_at + 1
         if passes(record, all_of, any_of) then
-          if #record > LONGEST then record = match(record, '^[^\n]*\n?') end
+          if #record > longest then record = match(record, '^[^\n]*\n?') end
           matches[#matches + 1] = {key, note_of(key), record}
         end
       end

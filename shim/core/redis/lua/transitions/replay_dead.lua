@@ -1,4 +1,4 @@
--- Removes dead letters, and enqueues each as a new first attempt under its old id. Large ones may make it stop early.
+-- Removes dead letters, and enqueues each as its next attempt under its old id. Large ones may make it stop early.
 -- A letter stays if it is corrupt, or if its payload or its own time has run out.
 -- If asked, it exports the jobs for another system instead, as export_jobs would.
 -- Reply: how many it enqueued, a space, and how many of those given it got to.
@@ -17,10 +17,13 @@ return repeatable(function()
     if job and not parse_stub(whole) and (expiry_of(letter) or math.huge) > now then
       reset_id(job.id)
       keep_barrier(job)
-      local record = new_record(string.sub(job.record, job.head_at))
+      local earlier = job.attempt
+      job.due, job.attempt, job.losses, job.fate, job.deferred, job.expires = now_text, earlier + 1, 0, '', '', ''
+      local record = format_record(job)
       if exports and job.barrier == '' then
         call('HSET', EXPORTED, now .. '-' .. call('HINCRBY', META, 'sequence', 1), record)
       else
+        call('SET', REPLAYED .. job.id, earlier, 'PX', 365 * DAY)
         make_available(insert_record(job.id, record), parse_record(record))
       end
       replayed = replayed + remove_letter(letter, entry)
