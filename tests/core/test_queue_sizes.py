@@ -44,6 +44,9 @@ def test_a_job_under_a_lapsed_lease_is_ready_and_one_under_a_live_lease_is_not(a
 
 def test_a_quick_count_reads_one_page_of_overdue_jobs(app):
     backdate(app, "scheduled", [*schedule(app, "a", 300), *schedule(app, "b", 300)], 5)
+    # While every scheduled job is overdue, the rest need no reading.
+    assert [size.ready for size in app.store.run(queries.sizes(quick=True)).values()] == [300, 300]
+    schedule(app, "a", 1)
     quick, whole = (app.store.run(queries.sizes(quick=choice)).values() for choice in (True, False))
-    assert (sum(size.ready for size in quick), sum(size.scheduled for size in quick)) == (500, 100)
+    assert (sum(size.ready for size in quick), sum(size.scheduled for size in quick)) == (500, 101)
     assert sum(size.ready for size in whole) == 600
