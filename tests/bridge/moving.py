@@ -90,9 +90,11 @@ class TestMoving:
         shim, send = site.start_worker("shim"), site.console(PURE)
         ready(shim)
         doomed = site.start_worker("celery", "-I", "tests.bridge.faults", DIE="forwarded:1")
+        ready(doomed)  # shim's worker would take the call from a queue that no Celery worker serves.
         send(f"charge.delay('{key}').id")
         assert doomed.wait() == -signal.SIGKILL
         assert site.sides(key) == ["shim"]
+        stop(shim)
 
         site.shim("route", "shop.billing.*", "celery")  # The copy now looks like one for Celery to run.
         site.worker("celery").wait_for("Dropping a second copy of shop.billing.charge")

@@ -124,9 +124,11 @@ def test_a_forwarder_that_dies_before_its_acknowledgement_doubles_nothing(new_si
     shim, send = site.start_worker("shim"), site.console(PURE)
     ready(shim)
     doomed = site.start_worker("celery", "-I", "tests.bridge.faults", DIE="forwarded:1")
+    ready(doomed)  # shim's worker would take the call from a queue that no Celery worker serves.
     send(f"charge.delay('{key}').id")
     assert doomed.wait(120) == -signal.SIGKILL
     assert site.sides(key) == ["shim"]
+    stop(shim)
 
     site.shim("route", "shop.billing.*", "celery")
     site.worker("celery").wait_for("Dropping a second copy of shop.billing.charge")
