@@ -12,7 +12,7 @@ from shim import App, BrokerError, JobFailed
 from shim.core.model.effects import Add, Once
 from shim.core.ops import claims, dead_letters, queries, tables, transfer, transitions
 from shim.core.redis import outages, scripts
-from shim.core.redis.requests import Key, command
+from shim.core.redis.requests import Key, Script, command
 from tests.faults.site import KINDS, Site, side_by_side
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually, wait_until
@@ -121,6 +121,24 @@ def test_worker_processes_run_each_job_once(server, stack):
         assert site.starts() == dict.fromkeys([*tags, "callback"], 1)
 
     side_by_side(scenario, [Site(kind, proxy.url(db)) for db, kind in enumerate(KINDS)])
+
+
+@pytest.mark.parametrize("first", [b"", bytes(3 * 2**20)], ids=["small first", "large first"])
+def test_large_jobs_are_read_outside_the_script_so_that_a_repeat_is_cheap(server, first):
+    app, payloads = App(server.url()), [first, bytes(3 * 2**20), bytes(3 * 2**20)]
+    jobs = [app.send_sync("task", payload) for payload in payloads]
+    run, rule = app.store.run, claims.ClaimRule(False, "")
+    run(claims.join("worker", "consumer", 0, 60, ["default"]))
+    request = run(claims.prepare_exchange("worker", "consumer", 1, 3, None, rule, b"", []))
+
+    def script_alone():
+        return claims.Exchanged._make((yield Script("exchange", request)))
+
+    assert len(run(script_alone()).records) == (0 if first else 3)
+    assert run(script_alone()).records == []
+    repeat = run(claims.exchange(request))
+    assert repeat.keys == [job.id.encode() for job in jobs]
+    assert [len(record) > 2**20 for record in repeat.records] == list(map(bool, payloads))
 
 
 def test_a_job_whose_claim_was_unanswered_at_shutdown_is_handed_back_unharmed(server, stack):

@@ -115,7 +115,13 @@ def prepare_exchange(
 def exchange(request: Exchange) -> Steps[Exchanged | Refusal]:
     """Settle outcomes, promote what is due, and claim a job for each free slot."""
     reply = yield Script("exchange", request)
-    return Refusal(reply) if isinstance(reply, bytes) else Exchanged._make(reply)
+    if isinstance(reply, bytes):
+        return Refusal(reply)
+    exchanged = Exchanged._make(reply)
+    if not exchanged.records:  # The script leaves them out if they are large.
+        for key in exchanged.keys:
+            exchanged.records.append((yield Command(("HGET", Key("jobs"), key))))
+    return exchanged
 
 
 def format_plan(plan: LanePlan | None) -> str:

@@ -28,6 +28,10 @@ local function records_of(keys)
   return keys[1] and call('HMGET', JOBS, unpack(keys)) or {}
 end
 
+-- Lua copies each record, and Redis answers nobody meanwhile. So past this size a reply has none, and the consumer
+-- reads them one by one.
+local MOST_RECORD_BYTES = 4 * 1024 * 1024
+
 local function reply(keys, records, admissions, due)
   local unadmitted = {}
   for key, admission in next, admissions do
@@ -41,12 +45,13 @@ end
 local last_turn, last_claimed = match(last_exchange, '^(%d+)(.*)')
 if turn - last_turn > 1 then return 'behind' end
 if turn - last_turn < 1 then
-  local keys, admissions = {}, {}
+  local keys, admissions, size = {}, {}, 0
   for key in string.gmatch(last_claimed, '[^\n]+') do
     keys[#keys + 1], admissions[key] = key, parse_claim(call('HGET', held, key)).admission
+    size = size + call('HSTRLEN', JOBS, key)
   end
   -- The lost reply may have said to look again for a job that waits for room.
-  return reply(keys, records_of(keys), admissions, now)
+  return reply(keys, size > MOST_RECORD_BYTES and {} or records_of(keys), admissions, now)
 end
 
 -- Most of the time none of these keys exists, which one command can tell.
@@ -125,7 +130,9 @@ elseif only_queue then
 else
   keys = claim_from_many(serves, free, is_unusual, in_order)
 end
-local records, admissions = records_of(keys), claimer.admissions
+-- Only a repeat measures every job. Here the first stands for the batch, and rules need the records anyway.
+local is_large = keys[2] and not any_rules and #keys * call('HSTRLEN', JOBS, keys[1]) > MOST_RECORD_BYTES
+local records, admissions = is_large and {} or records_of(keys), claimer.admissions
 if any_rules then keys, records = admit(keys, records) end
 -- The timers stand as they were, unless lines have changed.
 if flush_lines then timer = next_timer() end
