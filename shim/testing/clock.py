@@ -20,7 +20,8 @@ def _frozen() -> Any:
 def move(seconds: float, stack: contextlib.ExitStack) -> None:
     """It moves the test's own fake clock if there is one. Otherwise it starts one, which `stack` ends."""
     if frozen := _frozen():
-        frozen.tick(timedelta(seconds=seconds))
+        # Its `tick` would count from where a running clock started, and so could move that backwards.
+        frozen.move_to(frozen() + timedelta(seconds=seconds))
         return
     try:
         import time_machine

@@ -14,6 +14,7 @@ from shim import App, ConfigError, JobFailed, current_task
 from shim.compat import Celery, chord
 from shim.testing import MemoryQueue
 from tests.support.servers import free_port
+from tests.support.waiting import wait_until
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
 CLOCKS = {
@@ -67,6 +68,14 @@ def test_cron_and_beat_fire_at_each_tick(shim_queue):
     with freezegun.freeze_time(START):
         shim_queue(app).advance_sync(timedelta(days=3))
     assert ran == ["01 03:00", "02 03:00", "beat", "03 03:00", "beat"]
+
+
+def test_a_frozen_clock_that_ticks_is_advanced():
+    with freezegun.freeze_time(START, tick=True), MemoryQueue(App("memory://")) as queue:
+        wait_until(lambda: time.time() > START.timestamp() + 0.01)
+        began = time.time()
+        queue.advance_sync(600)
+        assert time.time() - began >= 600
 
 
 def test_the_clock_is_put_back():
