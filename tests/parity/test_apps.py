@@ -202,6 +202,14 @@ def test_exchanges_and_routing_keys():
         address(app, queue="undeclared")
 
 
+def test_task_protocols_holds_what_builds_a_message():
+    own, built = new_app(), []
+    plain = own.amqp.task_protocols[2]
+    own.amqp.task_protocols[2] = lambda *args, **kwargs: built.append(args[1]) or plain(*args, **kwargs)
+    own.send_task("t")
+    assert built == ["t"]
+
+
 def test_publish_signals_show_protocol_1_to_those_who_ask_for_it():
     bodies = []
 

@@ -363,8 +363,11 @@ def test_events_build_the_state_of_a_task():
     state = app.events.State()
     with app.connection() as connection:
         receiver = app.events.Receiver(connection, handlers={"*": state.event})
+        ready = threading.Event()
+        receiver.on_consume_ready = lambda connection, channel, consumers, **options: ready.set()
         listening = threading.Thread(target=receiver.capture, kwargs={"wakeup": False}, daemon=True)
         listening.start()
+        assert ready.wait(WAIT)
         wait_until(heard_a_heartbeat, WAIT)
         good, bad = mark.delay("seen"), fail.delay()
         wait_until(

@@ -80,7 +80,8 @@ class AMQP:
     def __init__(self, app: Celery) -> None:
         self.app = app
         self._defaults: Defaults | None = None
-        self.create_task_message = self.as_task_v2
+        # A job is stored in protocol 2 whatever `task_protocol` says.
+        self.task_protocols: dict[int, Callable[..., task_message]] = {1: self.as_task_v2, 2: self.as_task_v2}
 
     # Routing
 
@@ -161,6 +162,10 @@ class AMQP:
         return pool
 
     # Messages
+
+    @cached_property
+    def create_task_message(self) -> Callable[..., task_message]:
+        return self.task_protocols[self.defaults.protocol]
 
     def as_task_v2(
         self,

@@ -37,6 +37,7 @@ class EventReceiver:
     ) -> None:
         self.app = app_or_default(app or self.app)
         self.app._check_connection(channel)
+        self.channel = channel
         self.handlers = {} if handlers is None else handlers
         self.routing_key = routing_key
         self.accept = set(accept or (self.app.conf.event_serializer, "json"))
@@ -57,8 +58,7 @@ class EventReceiver:
                     if timeout and time.monotonic() - heard_at >= timeout:
                         raise TimeoutError(f"No event came for {timeout:g} s.")
                 elif notice[1] is None:
-                    if wakeup:
-                        self.wakeup_workers()
+                    self.on_consume_ready(self.channel, self.channel, [], wakeup=wakeup)
                 elif self._receive(decode(notice[1], self.accept)):
                     handled, heard_at = handled + 1, time.monotonic()
                     yield
@@ -71,6 +71,13 @@ class EventReceiver:
     def process(self, type: str, event: dict[str, Any]) -> None:
         if handler := self.handlers.get(type) or self.handlers.get("*"):
             handler(event)
+
+    def on_consume_ready(
+        self, connection: object, channel: object, consumers: list[object], wakeup: bool = True, **kwargs: Any
+    ) -> None:
+        """This hook runs each time that the receiver has subscribed. There are no kombu `consumers`."""
+        if wakeup:
+            self.wakeup_workers(channel=channel)
 
     def on_iteration(self) -> None:
         """This hook runs at least once a second."""

@@ -74,7 +74,7 @@ ABSENT_MEMBERS = {
         extend_buffer flush(errors) flush(groups) publish publisher send(retry)
     """,
     "events.dumper.Dumper": "format_task_event",
-    "events.receiver.EventReceiver": "connection event_from_message get_consumers on_consume_ready",
+    "events.receiver.EventReceiver": "connection event_from_message get_consumers",
     "events.snapshot": "evcam(timer)",
     "events.snapshot.Polaroid": "__init__(timer)",
     "events.state.State": """
