@@ -46,6 +46,8 @@ _received_logger = logging.getLogger("celery.worker.strategy")
 _consumer_logger = logging.getLogger("celery.worker.consumer.consumer")
 mask_logs_of(logger.name, _received_logger.name, _consumer_logger.name)
 mask_logs_of("celery.app.trace", "celery.backends.base", "celery.utils.dispatch.signal", "celery.worker")
+# Celery's tracer reports a hook's error as a warning, and its backends log a chord's.
+mask_logs_of("py.warnings", "celery.backends.redis", "celery.app.builtins")
 
 
 class Library(NamedTuple):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
+
+from kombu.utils.encoding import safe_repr
 
 from shim.core.interface.queue import CURRENT, masking
 
@@ -119,6 +122,15 @@ def options_of_retry(app: CeleryApp, request: Any, args: object, kwargs: object)
         option: _UNKNOWN if shown is None or (changed and not is_hiding) else shown
         for (option, shown), is_hiding, changed in zip(fields.items(), hiding, (args, kwargs), strict=True)
     }
+
+
+def quoted_by(error: BaseException) -> list[str]:
+    """The running call's hidden values that are in the error, for whoever reports it after the call."""
+    attempt = CURRENT.get()
+    if not (values := getattr(attempt, "hidden", None)):
+        return []
+    text = "".join(traceback.format_exception(error)) + safe_repr(error)
+    return [value for value in values if value in text]
 
 
 def masked_event(kind: str, fields: dict[str, Any]) -> dict[str, Any]:

@@ -80,6 +80,19 @@ def test_it_is_never_shown_and_lasts_as_long_as_the_result(
     assert replay.code == 1 and replay.out.startswith("Replayed 2 jobs. 1 had hidden arguments")
 
 
+@pytest.mark.parametrize("bridge", ["", "1"], ids=["standalone", "bridged"])
+def test_a_chord_or_a_hook_that_repeats_the_error_does_not_show_it(bridge, redis_url, spawn):
+    env = {"VAULT_URL": redis_url, "SHIM_BRIDGE": bridge}
+    worker = spawn(
+        "-m", "shim", "-A", "tests.contrib.vault:app", "worker", "-P", "solo", "-l", "info", env=env
+    )
+    worker.wait_for("ready")
+    sender = spawn("-c", "from tests.contrib import vault; vault.send_workflows(vault.app)", env=env)
+    assert sender.wait() == 0
+    worker.wait_for("The hook met")
+    assert "Cannot report" in worker.output() and SECRET not in worker.output()
+
+
 def _body(message):
     event = json.loads(message["data"])
     return base64.b64decode(event["body"]) if "body" in event else event

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from shim.compat import Celery
+from shim.compat import Celery, chord
 from shim.compat.exceptions import Reject
 
 
@@ -22,6 +22,17 @@ def build(url):
     @task()
     def quote(login):
         raise ValueError(f"{login.pop('password')!r} is wrong")
+
+    @task()
+    def report(request, error, traceback):
+        raise RuntimeError(f"Cannot report {error}")
+
+    def on_failure(self, error, *details):
+        raise RuntimeError(f"The hook met {error}")
+
+    @task(on_failure=on_failure)
+    def hooked(password):
+        raise ValueError(password)
 
     @task(ignore_result=True)
     def ignored(password):
@@ -45,6 +56,16 @@ def build(url):
             time.sleep(0.05)
 
     return app
+
+
+def send_workflows(app):
+    """A sender in the worker's own mode decides whose chord it is."""
+    tasks, hidden = app.tasks, {"argsrepr": "(hidden)"}
+    for order in (1, -1):
+        members = [tasks["quote"].s({"password": "open-sesame"}).set(**hidden), tasks["hold"].s("/", "")]
+        body = tasks["hold"].si("/", "").on_error(tasks["report"].s())
+        chord(members[::order], body).delay().get(60, propagate=False)
+    tasks["hooked"].apply_async(["open-sesame"], **hidden)
 
 
 if url := os.environ.get("VAULT_URL"):

@@ -22,6 +22,7 @@ from kombu.exceptions import ContentDisallowed, DecodeError
 from kombu.message import Message
 
 from shim.bridge import versions
+from shim.bridge.worker.chords import mask_chord_errors
 from shim.bridge.worker.coroutines import FINISH
 from shim.bridge.worker.limits import until_the_body_ends
 from shim.bridge.worker.results import WAIT, make_patient
@@ -97,6 +98,7 @@ class BridgedCall(ClaimedCall):
             if self.runner.shared_clients:
                 self.runner.shared_clients.give_to(backend)
             make_patient(backend)
+            mask_chord_errors(backend)
         if self.delivery.waits_on and (steps := self.embed.get("chain")):
             self._complete_chain(steps)
 

@@ -24,7 +24,7 @@ from shim.compat.canvas.signature_dict import plain
 from shim.compat.canvas.signatures import Signature
 from shim.compat.utils import uuid
 from shim.core.interface.queue import HIGHEST, Arrive, Effect, Grow, Open, Put, annex
-from shim.interop import bodies, gateway, messages
+from shim.interop import bodies, gateway, hidden, messages
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -50,19 +50,22 @@ class Arrival(NamedTuple):
     value: Any = None
     task_id: str | None = None
     root_id: str | None = None
+    hidden: Sequence[str] = ()
+    """What the exception quotes of the arguments that the member's sender hid."""
 
     def send(self, app: Celery, position: Position) -> None:
         codec = _codec(app)
         value = codec.encode_result(self.value, self.state)
-        stored = codec.encode([self.state, value, self.task_id, self.root_id])
+        quoted = () if self.state == states.SUCCESS else hidden.quoted_by(self.value)
+        stored = codec.encode([self.state, value, self.task_id, self.root_id, *quoted])
         gateway.emit(app, Arrive(position[0], position[1], ensure_bytes(stored)))
 
     @classmethod
     def read(cls, app: Celery, stored: bytes) -> Arrival:
-        state, value, task_id, root_id = _codec(app).decode(stored)
+        state, value, task_id, root_id, *quoted = _codec(app).decode(stored)
         if state != states.SUCCESS:
             value = _codec(app).exception_to_python(value)
-        return cls(state, value, task_id, root_id)
+        return cls(state, value, task_id, root_id, quoted)
 
 
 def _codec(app: Celery) -> ResultCodec:

@@ -20,9 +20,9 @@ from shim.compat.canvas._runtime.unlock import UnlockTask
 from shim.compat.canvas.signatures import Signature, maybe_signature
 from shim.compat.exceptions import ChordError
 from shim.core.errors import BrokerError
-from shim.core.interface.queue import Delivery, Outcome, outcome, queries
+from shim.core.interface.queue import Delivery, Outcome, masking, outcome, queries
 from shim.core.interface.runner import Attempt
-from shim.interop import gateway, messages
+from shim.interop import gateway, hidden, messages
 
 if TYPE_CHECKING:
     from shim.compat.app.base import Celery
@@ -42,7 +42,7 @@ class JoinRunner:
         if delivery.fate.may_run:
             arrived = await attempt.host.ask(lambda: queries.barrier_values(delivery.id))
         try:
-            ended: Outcome = await attempt.host.call(self._conclude_in_context, delivery, arrived)
+            ended: Outcome = await attempt.host.call(self._conclude_in_context, attempt, arrived)
         except Exception as error:
             if delivery.attempt > MAX_ATTEMPTS:
                 raise
@@ -62,33 +62,35 @@ class JoinRunner:
             Arrival(states.FAILURE, ChordError(seen), "in the header").send(self.app, delivery.member_of)
         return outcome.finished(effects)
 
-    def _conclude_in_context(self, delivery: Delivery, arrived: dict[str, bytes]) -> Outcome:
+    def _conclude_in_context(self, attempt: Attempt, arrived: dict[str, bytes]) -> Outcome:
+        delivery = attempt.delivery
         message = messages.unpack(delivery.payload, delivery.id, delivery.name, delivery.queue)
-        conclude = partial(self._conclude, message, delivery, arrived)
+        conclude = partial(self._conclude, message, attempt, arrived)
         context = message.custom_header("context")
         return self._unlock_task.run(delivery.id, context, conclude) if context else conclude()
 
-    def _conclude(self, message: messages.Message, delivery: Delivery, arrived: dict[str, bytes]) -> Outcome:
-        result_id = message.custom_header("result_id")
+    def _conclude(self, message: messages.Message, attempt: Attempt, arrived: dict[str, bytes]) -> Outcome:
+        delivery, result_id = attempt.delivery, message.custom_header("result_id")
         # This one is failed in its place, should the real body be unreadable.
         body = result_id and Signature(task_id=result_id, app=self.app)
         try:
             (stored,), _, _ = message.decode(prepare_accept_content(self.app.conf.accept_content))
             body = maybe_signature(stored, self.app)
+            attempt.find_hidden = partial(hidden.hidden_values, self.app, {}, (), {}, stored)
             with gateway.collecting() as effects:
-                self._pass_on(self._arrivals(delivery, arrived), body, delivery)
+                self._pass_on(self._arrivals(attempt, arrived), body, delivery)
             return outcome.finished(effects)
         except BrokerError:
             raise
         except ChordError as error:
             return self._fail(error, body, delivery)
         except Exception as error:
-            return self._fail(_caused(f"Callback error: {error!r}", error), body, delivery)
+            return self._fail(_caused(attempt.mask(f"Callback error: {error!r}"), error), body, delivery)
 
-    def _arrivals(self, delivery: Delivery, arrived: dict[str, bytes]) -> list[Arrival]:
+    def _arrivals(self, attempt: Attempt, arrived: dict[str, bytes]) -> list[Arrival]:
         """In the header's order. Raises `ChordError` for the first member that did not succeed."""
         if SENDER not in arrived:
-            raise ChordError(f"The job that joins the chord was {delivery.fate or 'run too late'}")
+            raise ChordError(f"The job that joins the chord was {attempt.delivery.fate or 'run too late'}")
         arrivals = []
         for position in sorted(arrived, key=_order):
             if not arrived[position]:
@@ -97,7 +99,9 @@ class JoinRunner:
                 )
             arrival = Arrival.read(self.app, arrived[position])
             if arrival.state != states.SUCCESS:
-                raise _caused(f"Dependency {arrival.task_id} raised {arrival.value!r}", arrival.value)
+                attempt.hidden = masking.unshown(arrival.hidden, "").union(attempt.hidden or ()) or None
+                reason = attempt.mask(f"Dependency {arrival.task_id} raised {arrival.value!r}")
+                raise _caused(reason, arrival.value)
             arrivals.append(arrival)
         return arrivals[:-1]  # The last arrival is the sender's.
 
