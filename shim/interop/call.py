@@ -21,6 +21,7 @@ from shim.interop import hidden, messages, replays, retention
 from shim.interop.as_native import native_result
 from shim.interop.revoke import ENDED, stored_state
 from shim.interop.summary import summary_to_keep
+from shim.interop.typed.portable import portable_result
 
 if TYPE_CHECKING:
     from types import ModuleType
@@ -169,6 +170,12 @@ class ClaimedCall(ABC):
         elif ended.state:
             event = "task-retried" if ended.state == "retrying" else "task-failed"
             send(event, exception=attempt.mask(repr(attempt.error)), traceback=attempt.mask(attempt.trace))
+
+    def native_value(self, ended: Outcome) -> Any:
+        """What the native task returned, in a form that the result serializer takes."""
+        value = results.value_of(self.delivery.id, native_result(ended))
+        signature = self.attempt.host.app.tasks[self.delivery.name].signature
+        return portable_result(signature, value, self.runner.app.conf.result_serializer)
 
     def _shown(self) -> dict[str, str]:
         return {"name": self.request.name, "args": self.request.argsrepr, "kwargs": self.request.kwargsrepr}

@@ -10,6 +10,7 @@ import pytest
 from celery import Task, chord, group, shared_task, signals
 from celery.beat import ScheduleEntry, Scheduler
 from celery.exceptions import Ignore
+from kombu.exceptions import EncodeError
 
 from shim import App, ConfigError, JobAborted, JobFailed, ResultTimeout, current_task, gather
 from tests.parity.harness import ON_CORE, WAIT, app, make_app, note, notes
@@ -117,6 +118,26 @@ def flaky(failures: int) -> int:
 @app.native.task(name="typed.log_in")
 def log_in(login: Login) -> int:
     return len(login.password)
+
+
+@app.native.task(name="typed.tally")
+def tally(counts: list[dict[int, str]] | None) -> dict[int, int]:
+    return {key + 1: 0 for each in counts for key in each}
+
+
+@app.native.task(name="typed.spread")
+def spread(start: int, waits: set[timedelta], anything=None) -> set[timedelta]:
+    return {wait * start for wait in waits}
+
+
+@app.native.task(name="typed.on_error")
+async def on_error(request, error, traceback, key):
+    note(key, [request.id, repr(error)])
+
+
+@app.native.task(name="typed.on_id")
+def on_id(task_id, key):
+    note(key, task_id)
 
 
 @app.native.task(name="typed.reserve")
@@ -272,6 +293,22 @@ def test_a_native_tasks_secret_is_not_shown_in_its_celery_call():
 def test_only_a_type_that_must_be_rebuilt_is_converted():
     assert app.send_task("typed.double", ["1"]).get(WAIT) == "11"
     assert app.send_task("typed.price", [{"cents": "1"}]).get(WAIT) == {"cents": 2}
+
+
+def test_a_native_tasks_declared_types_survive_json():
+    day = timedelta(days=1)
+    assert tally.delay([{1: "a"}]).get(WAIT) == {2: 0}
+    assert spread.delay(2, {day}).get(WAIT) == run(add.call(1, 1).then(spread, {day})) == {2 * day}
+    with pytest.raises(EncodeError, match="set"):  # No annotation would make a set of it again.
+        spread.delay(2, {day}, {1})
+
+
+def test_a_native_error_callback_gets_what_its_parameters_ask_for():
+    key, other = str(uuid.uuid4()), str(uuid.uuid4())
+    failed = fail.apply_async(link_error=on_error.s(key=key))
+    assert notes(key, 1) == [[failed.id, "KeyError('gone')"]]
+    failed = fail.apply_async(link_error=on_id.si("given", other))
+    assert notes(other, 1) == ["given"]
 
 
 def test_both_kinds_mix_in_celerys_workflows(either):

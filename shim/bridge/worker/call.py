@@ -182,7 +182,7 @@ class BridgedCall(ClaimedCall):
 
         def repeat(*args: Any, **kwargs: Any) -> object:
             if ended.state == "succeeded":
-                return results.value_of(request.id, native_result(ended))
+                return self.native_value(ended)
             raise self.attempt.error or results.error_of(request.id, native_result(ended))
 
         if ended.state == "aborted":

@@ -153,7 +153,7 @@ class StandaloneCall(ClaimedCall):
     def end_as_native(self, ended: Outcome) -> Outcome | None:
         result, context = native_result(ended), self.context()
         if ended.state == "succeeded":
-            ending = Ending(states.SUCCESS, results.value_of(self.delivery.id, result))
+            ending = Ending(states.SUCCESS, self.native_value(ended))
         elif ended.state == "aborted":
             ending = Ending(states.REVOKED, TaskRevokedError("revoked"))
         else:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from shim.compat.utils.functional import arity_greater, maybe_list
 from shim.core.interface.queue import annotations as core_annotations
+from shim.interop.as_native import TWIN_MARK
 
 if TYPE_CHECKING:
     from shim.compat._tasks.context import Context
     from shim.compat.app.base import Celery
-    from shim.compat.app.task import Task
     from shim.compat.canvas import Signature
 
 logger = logging.getLogger("celery.backends.base")
@@ -56,15 +56,16 @@ def _runs_here(errback: Signature) -> bool:
     task = errback._known_task()
     if task is None or errback.subtask_type:
         return False
-    bound = inspect.ismethod(task.run)
+    function = (getattr(task, TWIN_MARK, False) and task.__header__) or task.run
+    bound = inspect.ismethod(function)
     if errback.immutable:
-        return not bound and arity_greater(task.run, 1)
-    return _takes(task, errback, 3) and not (bound and _takes(task, errback, 1))
+        return not bound and arity_greater(function, 1)
+    return _takes(function, errback, 3) and not (bound and _takes(function, errback, 1))
 
 
-def _takes(task: Task, errback: Signature, count: int) -> bool:
+def _takes(function: Callable[..., object], errback: Signature, count: int) -> bool:
     try:
-        core_annotations.signature(task.run).bind(*[None] * count, *errback.args, **errback.kwargs)
+        core_annotations.signature(function).bind(*[None] * count, *errback.args, **errback.kwargs)
     except TypeError:
         return False
     return True

@@ -99,6 +99,10 @@ class Parameters:
     def converts(self, parameter: str) -> bool:
         return parameter in self._converters
 
+    @cached_property
+    def converts_arguments(self) -> bool:
+        return any(name != "return" for name in self._converters)
+
     def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
         if not self._converters:
             return args, kwargs

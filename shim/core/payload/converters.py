@@ -4,7 +4,7 @@ import functools
 import re
 from typing import Any, Protocol
 
-from shim.core.payload import annotations, carried
+from shim.core.payload import annotations, carried, mapping_keys
 
 _OLDEST_PYDANTIC = (2, 8)
 
@@ -45,7 +45,7 @@ def is_needed(annotation: Any) -> bool:
 
 def converter(annotation: Any) -> Converter | None:
     if not is_needed(annotation):
-        return None
+        return mapping_keys.converter(annotation)
     if not has_pydantic():
         return Check(annotation)
     from shim.core.payload import validators

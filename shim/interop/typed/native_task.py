@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from shim.core.interface.queue import AsyncTask, Parameters, SyncTask, Task, codec, described
 from shim.interop.typed.options import for_native_task
+from shim.interop.typed.portable import portable_call
 from shim.interop.typed.protocols import SendableTask
 from shim.interop.typed.typed_result import with_conversion
 
@@ -19,7 +20,9 @@ class _Signature(Parameters):
     task: "CeleryCalls"
 
     def __call__(self, args: Args = None, kwargs: Kwargs = None, options: Kwargs = None, **more: Any) -> Any:
-        args, kwargs, options = self.task.as_celery_call(args, kwargs, options or {})
+        args, kwargs, options = self.task.as_celery_call(
+            args, kwargs, options or {}, (0,) if more.get("immutable") else (0, 1), more.get("serializer")
+        )
         return self.task.twin.signature(args, kwargs, options, **more)
 
 
@@ -39,7 +42,12 @@ class CeleryCalls(Task[..., Any]):
         return changed
 
     def as_celery_call(
-        self, args: Args, kwargs: Kwargs, options: Mapping[str, Any]
+        self,
+        args: Args,
+        kwargs: Kwargs,
+        options: Mapping[str, Any],
+        skipped: Sequence[int] = (0,),
+        serializer: str | None = None,
     ) -> tuple[Sequence[Any], Mapping[str, Any], dict[str, Any]]:
         """Dataclasses, enums and models become plain data, which the worker rebuilds by their annotations."""
         args, kwargs, reduced = tuple(args or ()), dict(kwargs or {}), list[Any]()
@@ -52,7 +60,8 @@ class CeleryCalls(Task[..., Any]):
             options = {**options, "headers": {**own["headers"], **(options.get("headers") or {})}}
         if reduced:
             args, kwargs = codec.unpack(packed)
-        return args, kwargs, {**own, **options}
+        serializer = serializer or options.get("serializer") or self.twin.serializer
+        return *portable_call(self.signature, args, kwargs, serializer, skipped), {**own, **options}
 
     def _send(self, method: str, args: Args, kwargs: Kwargs, more: Sequence[Any], options: Kwargs) -> Any:
         if self.checks_calls:

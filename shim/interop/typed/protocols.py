@@ -45,6 +45,7 @@ class SendableTask(CeleryTask, Protocol):
     """Applications override the methods as they like, so those have no types."""
 
     ignore_result: bool | None
+    serializer: str
     apply_async: Callable[..., Any]
     signature: Callable[..., Any]
 

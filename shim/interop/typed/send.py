@@ -46,7 +46,7 @@ def prepare(app: SendingApp, step: Step | CeleryStep) -> Prepared:
                 f"{task.name} has an on_rollback hook, which only a workflow of native tasks runs. "
                 "Rewrite the workflow's Celery tasks too."
             )
-        args, kwargs, options = task.as_celery_call(step.args, step.kwargs, {})
+        args, kwargs, options = task.as_celery_call(step.args, step.kwargs, {}, [int(step.after is not None)])
         return Prepared(task.twin, args, kwargs, options, task.signature.result)
     elif step.task.app is app.native:
         raise ConfigError(f"{step.task.name} is known only by name. Import it to mix it with Celery tasks.")

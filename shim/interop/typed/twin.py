@@ -3,11 +3,13 @@
 shim's workers run the native task itself. The twin's body is for `apply`, eager mode and Celery's workers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import CoroutineType
 from typing import Any
 from uuid import uuid4
 
-from shim.core.interface.queue import Envelope, Put, Task, results
+from shim.core.interface.queue import Envelope, Put, Task, annotations, results
 from shim.interop.as_native import TWIN_MARK, native_payload
 from shim.interop.typed.protocols import SendableTask
 
@@ -21,6 +23,8 @@ def declare_twin(task: Task[..., Any], declare: Declare) -> SendableTask:
     def run(twin: Any, /, *args: Any, **kwargs: Any) -> Any:
         from shim.core.interface.runner import run_inline
 
+        if len(args) > 1 and isinstance(args[1], BaseException):
+            return _call_as_errback(task, args, kwargs)
         request = twin.request
         job_id = (not request.called_directly and request.id) or str(uuid4())
         payload = native_payload(args, kwargs, request.headers or {})
@@ -46,9 +50,30 @@ def declare_twin(task: Task[..., Any], declare: Declare) -> SendableTask:
     hooks = ("before_start", "on_success", "on_retry", "on_failure", "after_return")
     options |= dict.fromkeys(hooks, _no_hook)
     options |= {"__call__": run, "autoretry_for": (), "_get_exec_options": sent_with}
+    options["__header__"] = staticmethod(_header(task.function))
     if not settings.keep_result:
         options["ignore_result"] = True
     return declare(run, options)
+
+
+def _header(function: Callable[..., Any] | None) -> Callable[..., None]:
+    """An error callback's parameters decide whether it is called with the error, or sent the task's id."""
+
+    def header(task_id: str) -> None:
+        pass
+
+    with suppress(TypeError, ValueError):  # Some built-ins have no signature.
+        vars(header)["__signature__"] = annotations.signature(function or header)
+    return header
+
+
+def _call_as_errback(task: Task[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """No payload can carry the request and the error, so the function is called in place, as Celery's is."""
+    from shim.interop.coroutines import finish
+
+    assert task.function
+    returned = task.function(*args, **kwargs)
+    return finish(returned) if isinstance(returned, CoroutineType) else returned
 
 
 def _no_hook(*args: Any, **kwargs: Any) -> None:
