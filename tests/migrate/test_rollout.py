@@ -41,7 +41,7 @@ def test_each_task_is_judged_by_itself_and_the_advice_and_replays_follow(trial):
     assert "moves all" not in " ".join(advice)
 
     trial.run(routes.put("trial.broken", 100))
-    site.python("from shop.trial import broken; broken.apply_async([-1], task_id='letter')")
+    site.python("from shop.trial import broken; broken.apply_async([-1], task_id='letter', retries=2)")
     wait_until(lambda: "letter" in [letter.id for letter in site.core().dead_letters_sync()])
     trial.run(routes.put("trial.broken", 0))
     assert "1 went to Celery" in site.shim("dead", "replay", "letter")

@@ -27,7 +27,7 @@ def flaky(number):
 def broken(number):
     if ON_SHIM:
         raise ValueError("only on shim")
-    if number < 0:
+    if number < 0 and not broken.request.retries:  # A replay has all of its retries again.
         note("replayed")
 
 
