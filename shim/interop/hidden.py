@@ -34,7 +34,21 @@ def may_hide(shown: str, arguments: object) -> bool:
     """For a reader that lacks the sender's settings: whether it is not what Celery writes by default."""
     if not arguments:
         return False
-    return len(shown) > _USUAL_ROOM * 1.25 or _leaves_out(shown, arguments, _USUAL_ROOM, _USUAL_LEVELS)
+    if "..." in shown and _is_long(arguments):
+        # Celery uses up its room, and shows nothing after the cut.
+        stops_at_the_cut = not shown.rpartition("...")[2].strip("'\")]},")
+        if not (stops_at_the_cut and _USUAL_ROOM / 2 <= len(shown) <= _USUAL_ROOM * 1.25):
+            return True
+    return _leaves_out(shown, arguments, _USUAL_ROOM, _USUAL_LEVELS)
+
+
+def _is_long(arguments: object) -> bool:
+    size = 0
+    for key, value in _in_order(arguments, _USUAL_LEVELS):
+        size += len(key) + _PUNCTUATION + len(value if isinstance(value, str | bytes) else repr(value))
+        if size >= _USUAL_ROOM:
+            return True
+    return False
 
 
 def _leaves_out(shown: str, arguments: object, room: int, levels: int) -> bool:

@@ -1,9 +1,13 @@
 """What is shown and kept of a call. Its body is left out wherever `argsrepr` may be hiding a secret."""
 
 import json
-from collections.abc import Mapping, Sequence
+from base64 import b64decode
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import msgpack
 from kombu.exceptions import DecodeError
@@ -12,6 +16,15 @@ from shim.core.interface.queue import abridged, masking
 from shim.interop import bodies, hidden
 
 _PLAIN = ("application/json", "application/x-msgpack")
+_JSON_TYPES: dict[str, Callable[[Any], object]] = {
+    "uuid": lambda value: UUID(value["hex"]),
+    "decimal": Decimal,
+    "datetime": datetime.fromisoformat,
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "bytes": str.encode,
+    "base64": b64decode,
+}
 _CANVASES = ("celery.chain", "celery.group", "celery.chord")
 
 
@@ -76,8 +89,20 @@ def plain_body(payload: bytes) -> Any:
             if method := headers.get("compression"):
                 body = bodies.decompress(body, str(method))
             is_json = content_type == "application/json"
-            return json.loads(body) if is_json else msgpack.unpackb(body, strict_map_key=False)
+            return (
+                json.loads(body, object_hook=_typed)
+                if is_json
+                else msgpack.unpackb(body, strict_map_key=False)
+            )
     return None
+
+
+def _typed(fields: dict[str, Any]) -> object:
+    """kombu's own JSON types, as the sender described them. An application's types stay as they are."""
+    build = _JSON_TYPES.get(str(fields.get("__type__"))) if "__value__" in fields else None
+    with suppress(ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+        return build(fields["__value__"]) if build else fields
+    return fields
 
 
 def later_steps(payload: bytes, is_join: bool) -> list[tuple[str, str]]:

@@ -2,6 +2,8 @@
 
 import asyncio
 import uuid
+from datetime import UTC, datetime
+from decimal import Decimal
 
 import pytest
 from pydantic import SecretStr
@@ -21,7 +23,12 @@ CALLS = {
     "late": (["x" * 300], {"to": NEEDLE}),
     "after a large one": (["x " * 50_000], {"to": NEEDLE}),
     "end of a list": ([[*range(5000), NEEDLE]], {}),
+    "after an unbroken text": (["x" * 9000, NEEDLE], {}),
     "end of a text": (["word " * 9000 + NEEDLE], {}),
+    "after typed values": (
+        [[uuid.uuid4(), datetime(2020, 1, 2, tzinfo=UTC), Decimal("1.5"), b"raw", "x " * 9000, NEEDLE]],
+        {},
+    ),
     "deep": ([{"a": {"b": {"c": {"d": {"e": [NEEDLE]}}}}}], {}),
     "among fields": ([{"body": "x" * 9000, "to": NEEDLE, "footer": "y" * 9000}], {}),
 }
@@ -58,12 +65,20 @@ def test_a_celery_job_is_found_by_any_argument_waiting_and_ended(served, shown, 
     assert {each for each in found(served.app.native, NEEDLE, task="receipt") if word in each} == ids
 
 
+def test_a_waiting_celery_job_is_found_by_a_late_uuid(idle):
+    order = uuid.uuid4()
+    sent = idle.tasks["email.receipt"].delay("x " * 9000, order)
+    assert found(idle.native, str(order)) == {sent.id}
+
+
 def test_a_hidden_argument_never_matches_however_large_the_call(served, shown, word):
     receipt, filler = served.app.tasks["email.receipt"], "x " * 20_000
     calls = [
         {"args": (filler, word), "argsrepr": "(...)"},
         {"args": (filler,), "kwargs": {"to": word}, "kwargsrepr": "{'to': '***'}"},
         {"args": ("..." + filler, word), "argsrepr": repr(("..." + filler, "***"))},
+        {"args": (filler, word), "argsrepr": "('x x x...', ...)"},
+        {"args": (filler, word), "argsrepr": f"('{filler[:900]}...', '***')"},
         {"args": (filler, f"postgres://ada:{word}@db/shop")},
     ]
     for call in calls:

@@ -10,13 +10,15 @@ from shim.contrib.dashboard.guard import Form
 from shim.contrib.dashboard.render import page
 from shim.contrib.monitor import failures, letters
 from shim.contrib.monitor.filter import Filter
+from shim.contrib.monitor.rows import NO_TYPE
 from shim.contrib.monitor.search import search
 from shim.contrib.monitor.subject import Subject
 from shim.core.errors import ConfigError
-from shim.core.interface.queue import queries
+from shim.core.interface.queue import dead_letters, queries
 
 _MOST_GROUPS, _MOST_LETTERS = 200, 100
-_MOST_COUNTED = 100_000
+_MOST_COUNTED, _SAMPLE = 100_000, 30_000
+"""With more dead letters than the first, the page counts only the newest of them unless it is asked."""
 _CHOSEN = "letter:"
 """A ticked box is a field of this name and a job's id."""
 
@@ -28,7 +30,8 @@ def view(request: Request) -> Response:
     wanted = _group(given.get("task", ""), given["error"]) if is_one else Filter("dead")
     # The buttons act on what was counted, and not on letters that come later.
     wanted = replace(wanted, until=app.store.run(queries.now()))
-    found = failures.grouped(app, wanted, math.inf if is_one or "all" in given else _MOST_COUNTED)
+    counts_all = is_one or "all" in given or app.store.run(dead_letters.totals()).kept <= _MOST_COUNTED
+    found = failures.grouped(app, wanted, math.inf if counts_all else _SAMPLE)
     return page(
         request,
         "failures",
@@ -37,6 +40,7 @@ def view(request: Request) -> Response:
         groups=found.groups[:_MOST_GROUPS],
         letters=search(app, wanted, _MOST_LETTERS) if is_one else None,
         chosen=_CHOSEN,
+        no_type=NO_TYPE,
     )
 
 

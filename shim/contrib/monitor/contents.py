@@ -47,6 +47,10 @@ def holds(parts: list[Part], is_in: Callable[[str], bool]) -> bool:
     return False
 
 
+def is_readable(parts: list[Part] | None) -> bool:
+    return parts is not None and not any(part.is_hiding for part in parts)
+
+
 def hidden_values(parts: list[Part]) -> set[str]:
     return {each for part in parts if part.is_hiding for each in masking.unshown(part.values, part.shown)}
 

@@ -105,12 +105,12 @@ class Filter:
 
 
 def _stored_forms(text: str) -> list[bytes]:
-    """As it is, as JSON escapes it, and as a native call holds a number or a UUID."""
+    """As it is, as JSON escapes it, and as a call holds a number or a UUID."""
     forms = {_bytes(text), json.dumps(text)[1:-1].encode()}
     if re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]+)?", text):
         forms.add(msgpack.packb(float(text) if "." in text else int(text)))
     with suppress(ValueError):
-        forms.add(UUID(text).bytes)
+        forms |= {UUID(text).bytes, UUID(text).hex.encode()}
     return sorted(forms)
 
 

@@ -20,4 +20,4 @@ def of_arguments(jobs: int) -> list[str]:
     if not jobs:
         return []
     whose = counted(jobs, "job")
-    return [f"The arguments of {whose} were not searched in full: too long to keep, or pickled."]
+    return [f"The arguments of {whose} were not searched in full: too long to keep, hidden or pickled."]

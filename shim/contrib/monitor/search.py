@@ -85,7 +85,7 @@ class Scan:
             return
         parts = contents.read(self.app, kind, row.name, payload)
         row.holds_text = contents.holds(parts or [], wanted.is_in)
-        if parts is None and abridged.GAP in row.arguments:
+        if not row.holds_text and abridged.GAP in row.arguments and not contents.is_readable(parts):
             self.unread.add(row.id)
 
     def running(self, text_filter: TextFilter, wanted: Filter) -> Iterator[Row]:

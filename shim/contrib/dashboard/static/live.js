@@ -48,6 +48,6 @@ async function keepCurrent() {
 if (interval) setTimeout(keepCurrent, interval);
 
 document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
+  const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
 });
