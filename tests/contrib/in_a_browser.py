@@ -209,6 +209,10 @@ def test_failing(visit):
     page.emulate_media(color_scheme="light")
     page.locator(".tile", has_text="Failed").click()
     expect(page.get_by_role("button", name="Replay").first).to_be_visible()
+    visit.shoot("failing-failures")
+    page.get_by_role("link", name="billing.charge").click()
+    visit.shoot("failing-group")
+    visit.shoot_narrow("group")
 
     visit.shoot("failing-dead", "jobs?state=dead&q=stolen")
     page.get_by_label("Text").fill("expired")

@@ -17,7 +17,7 @@ from shim.core.errors import ConfigError
 from shim.core.interface.queue import dead_letters, queries
 
 _MOST_GROUPS, _MOST_LETTERS = 200, 100
-_MOST_COUNTED, _SAMPLE = 100_000, 30_000
+_MOST_COUNTED, _SAMPLE = 100_000, 20_000
 """With more dead letters than the first, the page counts only the newest of them unless it is asked."""
 _CHOSEN = "letter:"
 """A ticked box is a field of this name and a job's id."""
