@@ -24,7 +24,7 @@ def test_cron_tasks_and_beat_entries_know_their_next_run(idle_native, redis_url)
     assert (audit.last_run, datetime.fromtimestamp(audit.next_run, UTC).hour) == (None, 3)
     nightly = by_name(shop.compat_app(redis_url, timezone="Asia/Tokyo"))["nightly report"]
     assert datetime.fromtimestamp(nightly.next_run + 30, UTC).strftime("%H:%M") == "17:30"
-    assert nightly.schedule.endswith("Asia/Tokyo")
+    assert nightly.schedule == "30 2 * * * Asia/Tokyo"
     assert 0 < nightly.next_run - time.time() <= 86400
 
 

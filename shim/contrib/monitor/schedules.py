@@ -1,6 +1,7 @@
 """Recurring jobs, with their last and next runs: native cron tasks and beat's entries."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -93,4 +94,5 @@ def _beat_entries(subject: Subject, now: float) -> Iterator[Recurring]:
 
 def _described(text: str) -> str:
     text = " ".join(text.strip().strip("<>").split()).removeprefix("crontab: ")
+    text = re.sub(r" \(m/h/[A-Za-z/]+\)", "", text)
     return text.replace("freq: ", "every ", 1).replace("clocked: ", "at ", 1)

@@ -1,5 +1,12 @@
 // Keeps a page current by fetching it again, and says so when it cannot.
-import { patch } from "./patch.js";
+
+document.addEventListener("submit", (event) => {
+  const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+// The query names the release, so that a browser never takes an older script from its cache.
+const { patch } = await import(`./patch.js${new URL(import.meta.url).search}`);
 
 const PATIENCE = 5000;
 const GIVE_UP = 30000;
@@ -46,8 +53,3 @@ async function keepCurrent() {
 }
 
 if (interval) setTimeout(keepCurrent, interval);
-
-document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
-});
