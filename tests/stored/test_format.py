@@ -181,6 +181,8 @@ def test_the_newest_fixture_has_every_documented_key():
             "expiries",
             "table:times",
             "saved",
+            "table:running-beats",
+            "table:signed-out",
             "table:outbox",
             "table:outbox-names",
             "replayed:ID",

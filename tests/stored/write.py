@@ -13,6 +13,7 @@ from shim.bridge.ops import routes
 from shim.bridge.ops.rollout import state
 from shim.compat import Celery, chord
 from shim.compat.beat import ScheduleEntry
+from shim.contrib.dashboard import sign_outs
 from shim.contrib.monitor.search import Filter, search
 from shim.contrib.outbox import names
 from shim.core.ops import queries
@@ -117,6 +118,8 @@ def record_schedules_and_routes(app):
     app.native.store.run(names.note_sweep())
     app.native.store.run(stamps.revoke({"batch": "revoked"}))
     app.native.store.run(Presence(app, "beat@host", 0)._renew())
+    app.native.store.run(Presence(app, '["app", "celery", "beat"]', 0, "running-beats")._renew())
+    app.native.store.run(sign_outs.add("session", 60))
 
 
 def in_django(url, *functions, cwd=None):
