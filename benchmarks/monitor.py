@@ -132,6 +132,7 @@ def cases_of(app, last):
     client = stranger(app)
     paths = (
         *("", "?range=24h", "jobs", "jobs?state=queued", "jobs?state=failed", "jobs?state=dead"),
+        *("jobs?state=scheduled", "jobs?state=throttled", "jobs?state=blocked"),
         *("confirm?action=replay", "failures", "tasks", "workers", "schedules", "migration"),
         *(f"job?id={last}", "jobs?q=needle", "metrics"),
     )

@@ -61,9 +61,16 @@ class Scan:
         return self.out_of_time
 
     def place(
-        self, place: Place, name: str, text_filter: TextFilter, wanted: Filter, enough: int, worker: str = ""
+        self,
+        place: Place,
+        name: str,
+        text_filter: TextFilter,
+        wanted: Filter,
+        enough: int,
+        worker: str = "",
+        due_from: float = 0.0,
     ) -> Iterator[Row]:
-        for page in find_jobs(self.app.store, place, name, text_filter, enough):
+        for page in find_jobs(self.app.store, place, name, text_filter, enough, due_from):
             self.looked_at += page.looked_at
             matched, later = list[Row](), list[Row]()
             for found in page.found:
@@ -111,7 +118,8 @@ class Scan:
     def overdue(self, text_filter: TextFilter, wanted: Filter, enough: int) -> Iterator[Row]:
         """The scheduled jobs whose time has come are queued, although only a worker moves them."""
         now = self.app.store.run(queries.now())
-        for row in self.place("scheduled", "", text_filter, wanted, enough):
+        due_from = now if wanted.state == "scheduled" else 0.0
+        for row in self.place("scheduled", "", text_filter, wanted, enough, due_from=due_from):
             if row.state == "scheduled" and row.at <= now:
                 row.state = "queued"
                 self.waits.explain([row])
@@ -125,8 +133,16 @@ class Scan:
                 yield from self.place("ready", queue, text_filter, wanted, enough)
         if wanted.state in ("", "queued", "scheduled") and not self.out_of_time:
             yield from self.overdue(text_filter, wanted, enough)
-        if wanted.state in ("", "queued", "blocked", "throttled"):
+        if wanted.state in ("", "queued", "blocked", "throttled") and not self._has_none(wanted.state):
             yield from self.place("parked", "", text_filter, wanted, enough)
+
+    def _has_none(self, state: str) -> bool:
+        """Blocked and throttled jobs are stored with others, so their counts can spare a long search."""
+        if state not in ("blocked", "throttled") or self._with_later_steps:
+            return False
+        return not any(
+            getattr(size, state) for size in self.app.store.run(queries.sizes(quick=True)).values()
+        )
 
     def attempts(
         self, text_filter: TextFilter, state: str, keep: Callable[[history.Entry], bool]

@@ -63,16 +63,17 @@ class BarrierState(NamedTuple):
 
 
 def find_jobs(
-    store: Store, place: Place, name: str, text_filter: TextFilter, enough: int = 500
+    store: Store, place: Place, name: str, text_filter: TextFilter, enough: int = 500, due_from: float = 0.0
 ) -> Iterator[Page]:
     """`name` is the worker for `running`, and the queue for a queue's jobs.
 
+    Scheduled jobs start at `due_from`.
     Dead letters come newest first. With a job's id as `name`, they start near that job's newest.
     """
     if place == "dead":
         yield from _find_letters(store, name, text_filter, enough)
         return
-    start: _Mark | None = _Mark()
+    start: _Mark | None = _Mark(b"\t", b"%d" % (due_from * 1000)) if due_from else _Mark()
     while start:
         page, start = store.run(_page_of_jobs(place, name, start, enough, text_filter))
         yield page
