@@ -10,7 +10,7 @@ import pytest
 import shim
 from shim import App, BrokerError, JobFailed
 from shim.core.model.effects import Add, Once
-from shim.core.ops import claims, dead_letters, queries, tables, transfer, transitions
+from shim.core.ops import claims, dead_letters, lines, queries, tables, transfer, transitions
 from shim.core.redis import outages, scripts
 from shim.core.redis.requests import Key, Script, command
 from tests.faults.site import KINDS, Site, side_by_side
@@ -139,6 +139,20 @@ def test_large_jobs_are_read_outside_the_script_so_that_a_repeat_is_cheap(server
     repeat = run(claims.exchange(request))
     assert repeat.keys == [job.id.encode() for job in jobs]
     assert [len(record) > 2**20 for record in repeat.records] == list(map(bool, payloads))
+
+
+def test_where_rules_need_the_records_each_claim_reads_one_large_job(server):
+    app = App(server.url())
+    app.task(name="limited", concurrency=1)(lambda: None)
+    run, rule = app.store.run, claims.ClaimRule(False, "")
+    run(lines.publish("worker", 60, app.rules()))
+    jobs = [app.send_sync("task", bytes(3 * 2**20)) for _ in range(3)]
+    run(claims.join("worker", "consumer", 0, 60, ["default"]))
+    for turn, job in enumerate(jobs, 1):
+        request = run(claims.prepare_exchange("worker", "consumer", turn, 3, None, rule, b"", []))
+        claimed = run(claims.exchange(request))
+        assert claimed.keys == [job.id.encode()] and len(claimed.records[0]) > 2**20
+        assert claimed.due_in_ms == 0 or job is jobs[-1]
 
 
 def test_a_job_whose_claim_was_unanswered_at_shutdown_is_handed_back_unharmed(server, stack):

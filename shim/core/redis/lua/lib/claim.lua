@@ -4,8 +4,8 @@
 local MOST_LISTED = 32
 
 -- One claim's own state. `offers` has each queue's offers that may still give a job, `best_ranks` the best rank that
--- they had at first, `scores` where each job stood in its queue, and `admissions` what each job from an offer holds.
-local claimer = {offers = {}, best_ranks = {}, scores = {}, admissions = {}}
+-- they had at first, `queues` and `scores` where each job stood, and `admissions` what each job from an offer holds.
+local claimer = {offers = {}, best_ranks = {}, queues = {}, scores = {}, admissions = {}}
 
 local function offers_in(queue)
   if not claimer.offers[queue] then
@@ -79,7 +79,7 @@ local function pop_ready(keys, queue, rank, share)
       key = deferred().take_offered(claimer, offer)
       if not key then table.remove(offers, 1) end
     else
-      popped, claimer.scores[key] = popped + 1, score
+      popped, claimer.queues[key], claimer.scores[key] = popped + 1, queue, score
     end
     keys[#keys + 1] = key or nil
   end
@@ -114,10 +114,28 @@ local function claim_from_one(queue, free, any_paused)
   local popped = call('ZPOPMIN', READY .. queue, string.format('%d', free))
   for at = 1, #popped, 2 do keys[#keys + 1] = popped[at] end
   if any_rules then
-    for at = 1, #popped, 2 do claimer.scores[popped[at]] = popped[at + 1] end
+    for at = 1, #popped, 2 do claimer.queues[popped[at]], claimer.scores[popped[at]] = queue, popped[at + 1] end
   end
   if #keys < free then call('ZREM', HEADS, queue) end
   return keys
+end
+
+-- A job that comes straight from its queue is admitted by its record. If records are large, one claim reads only the
+-- first, and the other such jobs go back to their places. Gives the keys that stay, and that record at its index.
+local function keep_one_to_admit(claimed)
+  local keys, records, has_one = {}, {}, false
+  for _, key in ipairs(claimed) do
+    local queue, score = claimer.queues[key], claimer.scores[key]
+    if score and has_one then
+      call('ZADD', READY .. queue, string.format('%d', score), key)
+      promise_rank(queue, rank_of(score))
+      has_new_jobs[queue], claimer.look_again = true, now
+    else
+      keys[#keys + 1] = key
+      if score then has_one, records[#keys] = true, call('HGET', JOBS, key) end
+    end
+  end
+  return keys, records
 end
 
 -- Ends a claim in a namespace that has rules. Gives the keys and records of the jobs that stay claimed.

@@ -138,7 +138,7 @@ local function claim_by_lanes(consumer, serves, free, plan)
     if not key then return end
     keys[#keys + 1] = key
     if job.key then
-      claimer.scores[key] = job.score
+      claimer.queues[key], claimer.scores[key] = job.queue, job.score
       call('ZREM', READY .. job.queue, key)
     elseif not selection then
       table.insert(lane.waiting, job)

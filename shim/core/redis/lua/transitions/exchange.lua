@@ -130,10 +130,14 @@ elseif only_queue then
 else
   keys = claim_from_many(serves, free, is_unusual, in_order)
 end
--- Only a repeat measures every job. Here the first stands for the batch, and rules need the records anyway.
-local is_large = keys[2] and not any_rules and #keys * call('HSTRLEN', JOBS, keys[1]) > MOST_RECORD_BYTES
+-- Only a repeat measures every job. Here the first stands for the batch.
+local is_large = keys[2] and #keys * call('HSTRLEN', JOBS, keys[1]) > MOST_RECORD_BYTES
 local records, admissions = is_large and {} or records_of(keys), claimer.admissions
-if any_rules then keys, records = admit(keys, records) end
+if any_rules and is_large then
+  keys = admit(keep_one_to_admit(keys))
+elseif any_rules then
+  keys, records = admit(keys, records)
+end
 -- The timers stand as they were, unless lines have changed.
 if flush_lines then timer = next_timer() end
 for _, moment in next, {timer or nil, look_again, claimer.look_again} do due = math.min(due or moment, moment) end
