@@ -269,6 +269,9 @@ class Scripts(RuleBasedStateMachine):
 
     @rule()
     def save(self):
+        # A return to before the first join is a flush, after which an ending may apply again.
+        if not self.client.hexists(f"{self.prefix}meta", "began"):
+            return
         self.snapshot = [(key, self.client.pttl(key), self.client.dump(key)) for key in self.client.keys("*")]
 
     @precondition(lambda self: self.snapshot is not None)
@@ -346,8 +349,10 @@ class Scripts(RuleBasedStateMachine):
         for slot in range(len(SERVED)):
             self.exchange(slot, 1)
             self.run(recover(f"worker{slot}", None))
+        # The letter of a job that got no verdict is meant to last until someone discards it.
+        self.app.discard_sync(*(each for each in self.app.dead_letters_sync() if not each.expires_at))
         lasting = [key.decode() for key in self.client.keys("*") if self.client.pttl(key) == -1]
-        assert set(lasting) <= {f"{self.prefix}meta"}
+        assert set(lasting) <= {f"{self.prefix}meta"}, lasting
         self.app.store.link.close()
         self.client.close()
 
