@@ -12,7 +12,7 @@ from shim.interop.protocols import CeleryApp
 def replay(app: CeleryApp, letters: Sequence[DeadLetter]) -> tuple[int, int]:
     """Return how many went to shim, and how many to Celery."""
     run = app.native.store.run
-    leaving = _routed_to_celery(app, letters)
+    leaving = _routed_to_celery(app, dead_letters.checked(letters))
     exported = 0
     if leaving:
         with broker.connect(app):  # Nothing may leave for a broker that is down.
@@ -34,11 +34,13 @@ def _routed_to_celery(app: CeleryApp, letters: Sequence[DeadLetter]) -> set[byte
     workers = [*run(presence.shim_workers()), *run(presence.celery_workers())]
     if not select.is_bridged() and all(worker.mode == "standalone" for worker in workers):
         return set()  # The routes are what is left of a move that has ended.
+    # A search's letters come without their jobs.
+    unread = {each.name for each in letters if each.name in names and not each.delivery}
+    whole = [*letters, *(each for name in unread for each in run(dead_letters.letters(name=name)))]
     found = [
         (each.key, job)
-        for name in names
-        for each in run(dead_letters.letters(name=name))
-        if (job := each.delivery) and job.kind == messages.KIND and not job.member_of
+        for each in whole
+        if each.name in names and (job := each.delivery) and job.kind == messages.KIND and not job.member_of
     ]
     # A payload that hides something is not in its letter, so only a whole route can be told for it.
     return {

@@ -18,6 +18,7 @@ from shim.bridge.ops import routes
 from shim.bridge.patches import beat as beat_patches
 from shim.bridge.patches import current_task, outbox
 from shim.bridge.patches.control import broadcast, purge
+from shim.bridge.patches.native_app import BridgedNativeApp
 from shim.bridge.patches.producer import create_task_sender
 from shim.bridge.patches.replace import on_replace
 from shim.bridge.patches.retries import retry
@@ -29,7 +30,6 @@ from shim.interop.backlog.mover import Mover
 from shim.interop.priority import Priorities
 from shim.interop.protocols import CeleryApp
 from shim.interop.typed.methods import add_typed_calls
-from shim.interop.typed.native_app import NativeApp
 from shim.interop.typed.protocols import TaskLibrary
 from shim.launch import is_switched_on
 
@@ -59,7 +59,7 @@ class Bridge:
     @cached_property
     def native(self) -> App:
         app: Any = self.app
-        return NativeApp(
+        return BridgedNativeApp(
             app, lambda function, options: app.task(**options)(function), TaskLibrary(signals, _as_current)
         )
 

@@ -206,15 +206,15 @@ def classify(start: Mark, life: float) -> Steps[Mark | None]:
 
 def replay(chosen: Sequence[DeadLetter], *, export: bool = False) -> Steps[int]:
     """Enqueue the jobs again under their old ids, oldest first, or make exports of them. Returns how many."""
-    oldest_first = sorted(_checked(chosen), key=lambda each: each.died_at)
+    oldest_first = sorted(checked(chosen), key=lambda each: each.died_at)
     return (yield from _in_batches("replay_dead", oldest_first, "export" if export else ""))
 
 
 def discard(chosen: Sequence[DeadLetter]) -> Steps[int]:
-    return (yield from _in_batches("discard_dead", _checked(chosen)))
+    return (yield from _in_batches("discard_dead", checked(chosen)))
 
 
-def _checked(chosen: Sequence[DeadLetter]) -> Sequence[DeadLetter]:
+def checked(chosen: Sequence[DeadLetter]) -> Sequence[DeadLetter]:
     if not all(isinstance(letter, DeadLetter) for letter in chosen):
         raise ConfigError("Give letters from dead_letters(), each as an argument, as in replay(*letters).")
     return chosen
