@@ -8,13 +8,23 @@ from tests.support.processes import ROOT
 
 GUIDE = ROOT / "migration_guide"
 QUICKLY = ("--steps", "50,100", "--min-calls", "3", "--hold", "0")
+# It waits for its results, so that a slow machine makes no backlog, and a doubt soon has the calls it needs.
 BILLING_LOAD = """
-import time
 import shop.celery
 from shop.billing import charge, refund
 
-while not time.sleep(0.2):
-    charge.delay("load"), refund.delay("load")
+while True:
+    for result in [task.delay("load") for task in (charge, refund) for _ in range(4)]:
+        result.get()
+"""
+# pip would also remove the distribution, which tells real Celery from the alias.
+WITHOUT_CELERY = """
+import sys
+from importlib.machinery import PathFinder
+
+sys.modules["celery"] = None
+installed = PathFinder.find_distributions
+PathFinder.find_distributions = lambda *args: (each for each in installed(*args) if each.name != "celery")
 """
 
 
@@ -32,6 +42,9 @@ class Shell:
         self.site = site
         self.env = {"SHIM_BRIDGE": "", "REDIS_URL": site.redis_url, "SHIM_URL": ""}
         self.background = []
+        self._without_celery = site.folder / "without-celery"
+        self._without_celery.mkdir(exist_ok=True)
+        (self._without_celery / "sitecustomize.py").write_text(WITHOUT_CELERY)
 
     def follow(self, page):
         """Yields each command and its output, once it has ended or, in the background, is ready."""
@@ -46,7 +59,7 @@ class Shell:
             case ["unset", name]:
                 self.env[name] = ""
             case ["pip", verb, *_, "celery"]:
-                self.env["PYTHONPATH"] = str(self.site.folder / "uninstalled") if verb == "uninstall" else ""
+                self.env["PYTHONPATH"] = str(self._without_celery) if verb == "uninstall" else ""
             case ["kill", "$(cat", pidfile]:
                 pid = int((self.site.code / pidfile.rstrip(")")).read_text())
                 process = next(process for process in self.background if process.pid == pid)

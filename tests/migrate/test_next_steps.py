@@ -1,8 +1,12 @@
+from importlib import metadata
+
 import pytest
 
-from shim.bridge.ops.next_steps import Position, next_steps
+from shim.bridge.ops.next_steps import Position, installed_celery, next_steps
 from shim.bridge.ops.presence import Server
+from shim.bridge.ops.rollout.state import Plan, Rollout, TaskRollout
 from shim.bridge.ops.routes import Routes
+from shim.launch import ALIAS_PATH
 
 TASKS = ["a.one", "b.two"]
 CELERY, BRIDGED, STANDALONE = (
@@ -15,6 +19,19 @@ def table_of(routes, rolled_out=()):
         f"rollout\t{name}": "id" for name in rolled_out
     }
     return Routes(fields | {f"route\t{pattern}": str(percent) for pattern, percent in routes.items()})
+
+
+def advice(table, workers, **facts):
+    usual = {"unserved": [], "rollouts": [], "celery_version": "5.6.3", "is_bridged": True}
+    position = Position(
+        table,
+        shares={name: table.share(name).percent for name in TASKS},
+        shim=[worker for worker in workers if worker is not CELERY],
+        celery=[worker for worker in workers if worker is CELERY],
+        now=0,
+        **usual | {"is_on_redis": True} | facts,
+    )
+    return next_steps(position)
 
 
 @pytest.mark.parametrize(
@@ -43,18 +60,28 @@ def table_of(routes, rolled_out=()):
     ],
 )
 def test_the_next_step(routes, workers, facts, expected):
-    table = table_of(routes)
-    position = Position(
-        table,
-        shares={name: table.share(name).percent for name in TASKS},
-        unserved=[],
-        shim=[worker for worker in workers if worker is not CELERY],
-        celery=[worker for worker in workers if worker is CELERY],
-        rollouts=[],
-        now=0,
-        **{"celery_version": "5.6.3", "is_bridged": True, "is_on_redis": True} | facts,
-    )
-    assert expected in next_steps(position)[-1]
+    assert expected in advice(table_of(routes), workers, **facts)[-1]
+
+
+def test_a_task_without_a_worker_is_named_to_the_end():
+    assert "No live shim worker serves b.two" in advice(table_of({}), [STANDALONE], unserved=["b.two"])[0]
+
+
+@pytest.mark.parametrize(("rolled_out", "is_rare"), [(["a.one"], True), ([], False)])
+def test_a_task_is_called_rare_only_until_an_operator_routes_it(rolled_out, is_rare):
+    rollout = Rollout("a.*", "id", Plan(), {"a.one": TaskRollout(50, 0, "too rare")})
+    steps = advice(table_of({"a.one": 50}, rolled_out), [CELERY, BRIDGED], rollouts=[rollout])
+    assert ("Too rare to judge: a.one" in " ".join(steps)) == is_rare
+
+
+def test_the_alias_is_not_taken_for_an_installed_celery(monkeypatch):
+    real = metadata.version("celery")
+    monkeypatch.syspath_prepend(ALIAS_PATH)
+    assert installed_celery() == real
+    with monkeypatch.context() as uninstalled:
+        uninstalled.setattr("sys.path", [str(ALIAS_PATH)])
+        found = installed_celery()
+    assert found is None
 
 
 def test_a_rollouts_routes_give_way_only_to_a_pattern_that_then_decides():

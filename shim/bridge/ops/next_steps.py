@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
-from importlib.util import find_spec
+from pathlib import Path
 
 from shim.bridge import supported
 from shim.bridge.ops import routes
@@ -14,6 +14,7 @@ from shim.bridge.ops.rollout.state import Rollout
 from shim.bridge.ops.set_route import some
 from shim.core.errors import ConfigError
 from shim.interop.bindings import is_broadcast
+from shim.launch import ALIAS_PATH
 
 
 @dataclass
@@ -40,10 +41,9 @@ class Position:
 
 
 def installed_celery() -> str | None:
-    try:
-        return metadata.version("celery") if find_spec("celery") else None
-    except (metadata.PackageNotFoundError, ValueError):  # Under the alias, the module may have no spec.
-        return None
+    """The version of real Celery. The alias poses as a distribution of the same name."""
+    found = metadata.distributions(name="celery")
+    return next((each.version for each in found if Path(str(each.locate_file(""))) != ALIAS_PATH), None)
 
 
 def before_the_bridge(version: str | None) -> str:
@@ -64,13 +64,21 @@ def next_steps(at: Position) -> list[str]:
     """The last one is the next step."""
     if any(worker.mode == "bridged" for worker in at.shim):
         return _while_moving(at) or [_WATCHERS, *_once_all_moved(at)]
-    return _without_the_bridge(at) if at.shim else _without_workers(at)
+    if not at.shim:
+        return _without_workers(at)
+    return [*_no_worker_for(at.unserved), *_without_the_bridge(at)]
 
 
 _WATCHERS = (
     "Autoscalers and alarms that read Celery's queues do not see shim's jobs. Point them at "
     "`shim_queue_jobs` in the dashboard's metrics. `shim scan` finds them in your files."
 )
+
+
+def _no_worker_for(names: Sequence[str]) -> list[str]:
+    if own := [name for name in names if not routes.is_built_in(name)]:
+        return [f"No live shim worker serves {some(own)}. Start one that has the task and its queue."]
+    return []
 
 
 def _without_workers(at: Position) -> list[str]:
@@ -109,16 +117,18 @@ def _while_moving(at: Position) -> list[str]:
     failed = {name for rollout in at.rollouts for name in rollout.named("rolled back") if name in behind}
     failed = {name for name in failed if at.table.patterns.get(name) == 0}
     unserved = [name for name in own if name in at.unserved]
-    if unserved:
-        steps.append(
-            f"No live shim worker serves {some(unserved)}. Start one that has the task and its queue."
-        )
+    steps += _no_worker_for(unserved)
     if failed:
         first = shlex.quote(min(failed))
         steps.append(
             f"A rollout moved {some(sorted(failed))} back. Fix the cause, then run `shim rollout {first}`."
         )
-    rare = {name for rollout in at.rollouts for name in rollout.named("too rare") if name in behind} - failed
+    rare = {
+        name
+        for rollout in at.rollouts
+        for name in rollout.named("too rare")
+        if name in behind and at.table.rollouts.get(name) == rollout.id  # Nobody has routed it since.
+    }
     if rare:
         first = shlex.quote(min(rare))
         steps.append(
@@ -199,4 +209,4 @@ def _without_the_bridge(at: Position) -> list[str]:
         )
     if at.celery_version:
         steps.append("Once no process runs on Celery, uninstall it: `pip uninstall celery`.")
-    return [_WATCHERS, *steps] if steps else ["The move is done: shim runs every task, without Celery."]
+    return [_WATCHERS, *steps] if steps else ["The move is done: shim runs without Celery."]

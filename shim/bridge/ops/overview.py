@@ -91,7 +91,7 @@ def overview(app: CeleryApp, most: int = LOOKED_AT) -> Overview:
     served = (name for worker in (*shim.workers, *celery.workers) for name in worker.tasks)
     for name in sorted({*app.tasks, *table.tasks, *served, *(shim.by_task or ()), *(celery.by_task or ())}):
         queue = presence.usual_queue(app, name)
-        share = table.share(name) if queue is None or table.serves(queue) else routes.Share(0, "unserved")
+        share = table.share_in(name, queue)
         row = TaskRow(name, share.percent, share.reason, shim.side(name, queue), celery.side(name, queue))
         is_used = any(side.waiting or side.succeeded or side.failed for side in (row.shim, row.celery))
         if is_used or not routes.is_built_in(name):

@@ -81,6 +81,10 @@ class Routes:
             return Share(0, "unserved")
         return self._shares.get(name) or self._shares.setdefault(name, self._look_up(name))
 
+    def share_in(self, name: str, queue: str | None) -> Share:
+        """The share of the task's calls to this queue, if that is known."""
+        return self.share(name) if queue is None or self.serves(queue) else Share(0, "unserved")
+
     def _look_up(self, name: str) -> Share:
         if self.tasks[name] == "native":  # Celery could not run it.
             return Share(100, "native")

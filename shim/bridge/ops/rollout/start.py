@@ -78,7 +78,10 @@ def _new(app: CeleryApp, pattern: str, plan: Plan, table: routes.Routes, now: fl
                 f"{set_route.some(shared)} is already in the rollout of {other.pattern!r}. Let that end, "
                 "or end it with `shim route` or on the dashboard."
             )
-    tasks = {name: _first_step(table, name, seen, plan) for name, seen in observe(app, names).items()}
+    tasks = {
+        name: _first_step(table.share_in(name, presence.usual_queue(app, name)), seen, plan)
+        for name, seen in observe(app, names).items()
+    }
     if all(task.state == "unserved" for task in tasks.values()):
         set_route.check_served(app, pattern, names, run(presence.shim_workers()))
         raise ConfigError(f"No bridged shim worker serves {pattern!r}. Start one with SHIM_BRIDGE=1.")
@@ -88,8 +91,7 @@ def _new(app: CeleryApp, pattern: str, plan: Plan, table: routes.Routes, now: fl
     return rollout
 
 
-def _first_step(table: routes.Routes, name: str, seen: Seen, plan: Plan) -> TaskRollout:
-    share = table.share(name)
+def _first_step(share: routes.Share, seen: Seen, plan: Plan) -> TaskRollout:
     task = TaskRollout(share.percent, seen.now, celery_at_start=seen.celery)
     # A swap alone has proved nothing, so its task takes the steps for as long as Celery can run the rest.
     percent = 0 if share.reason == "swapped" and seen.has_celery_worker else share.percent
