@@ -5,6 +5,7 @@ import os
 import time
 
 from shim.bridge.ops.rollout.drive import Event, take_turn
+from shim.bridge.ops.rollout.judge import SHORTEST_STEP
 from shim.bridge.ops.rollout.start import start
 from shim.bridge.ops.rollout.state import Plan, Rollout, parse_steps
 from shim.cli.arguments import duration, parser_for, whole_number
@@ -57,7 +58,8 @@ def main(argv: list[str], app_path: str | None) -> int:
     _say(
         f"{'Resuming' if is_resumed else 'Starting'} the rollout of {rollout.pattern} "
         f"({counted(len(rollout.tasks), 'task')}) through {', '.join(f'{step}%' for step in plan.steps)}. "
-        f"A step takes {plan.hold:g} s and {counted(plan.min_calls, 'call')} on each side."
+        f"A step takes {max(plan.hold, SHORTEST_STEP):g} s "
+        f"and {counted(plan.min_calls, 'call')} on each side."
     )
     for name, task in rollout.tasks.items():
         _say(f"{name} is at {task.percent}%" + ("." if task.state == "moving" else f": {task.reason}."))
@@ -114,10 +116,11 @@ def _sum_up(rollout: Rollout) -> int:
         _say(f"{counted(rollout.returned, 'waiting job')} went back to Celery.")
     if rollout.named("too rare"):
         _say(
-            "For a rare task, try `--steps 50,100 --min-calls 20`, or test it and move it with `shim route`."
+            "For a rare task, try `--steps 50,100`, a lower `--min-calls` or a higher `--max-wait`. "
+            "Or test it, and move it with `shim route`."
         )
     if rollout.named("rolled back"):
-        _say("`shim dead list` shows what failed on shim, and `shim dead replay` sends it to Celery.")
+        _say("`shim dead list` shows what failed on shim. `shim dead replay --task NAME` sends it to Celery.")
         return _ROLLED_BACK
     return _DONE if len(done) == len(rollout.tasks) else _UNFINISHED
 

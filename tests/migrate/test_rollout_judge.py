@@ -5,9 +5,10 @@ import pytest
 
 from benchmarks.rollout import Case, simulate
 from shim import ConfigError
+from shim.bridge.ops.rollout import drive
 from shim.bridge.ops.rollout.figures import Figures
-from shim.bridge.ops.rollout.judge import Seen, judge
-from shim.bridge.ops.rollout.state import Plan, TaskRollout, parse_steps
+from shim.bridge.ops.rollout.judge import Seen, Verdict, judge
+from shim.bridge.ops.rollout.state import Backlog, Plan, TaskRollout, parse_steps
 from shim.bridge.ops.rollout.statistics import fisher, spent_at
 from shim.core.model.distribution import bucket_of
 
@@ -47,6 +48,9 @@ def test_one_failure_in_ten_calls_decides_nothing():
         (Figures(0, 40), Figures(0, 40), "go on", "no worse"),
         (Figures(40), Figures(3), "hold", "Celery has 3 of 10"),
         (Figures(40, retried=80), Figures(40), "hold", "retried more often"),
+        (Figures(retried=50), Figures(40), "hold", "retried more often"),
+        (Figures(retried=200), Figures(40), "roll back", "retried more often"),
+        (Figures(retried=200), Figures(200, retried=200), "hold", "retried more often"),
         (running_for(1), running_for(0.1), "roll back", "more slowly"),
         (running_for(1, calls=8), running_for(0.1, calls=800), "hold", "too few calls"),
         (running_for(0.05), running_for(0.001), "go on", "no worse"),
@@ -56,6 +60,10 @@ def test_verdicts(shim, celery, action, reason):
     found = verdict(shim, celery)
     assert found.action == action
     assert reason in found.reason
+
+
+def test_a_task_that_is_only_ever_retried_on_shim_is_not_left_there_as_rare():
+    assert verdict(Figures(retried=9), Figures(40), now=PLAN.longest_step).action == "roll back"
 
 
 def test_at_the_last_step_celerys_last_figures_count():
@@ -94,6 +102,19 @@ def test_only_a_backlog_that_grows_faster_than_celerys_is_a_rollback(late, on_ce
     ]
     assert actions[-1] == last
     assert "shed" not in actions[:-1]
+
+
+@pytest.mark.parametrize(("rises", "action"), [(3, "hold"), (6, "shed")])
+def test_a_light_task_waits_a_while_for_the_heavy_one_of_its_queue_to_go(monkeypatch, rises, action):
+    monkeypatch.setattr(drive.presence, "usual_queue", lambda app, name: "celery")
+    tasks = {
+        "light": TaskRollout(50, 0, shim=running_for(0.001), backlog=Backlog(rises=rises)),
+        "heavy": TaskRollout(50, 0, shim=running_for(2), backlog=Backlog(rises=2)),
+    }
+    seen = dict.fromkeys(tasks, Seen(10, Figures(), Figures(), late_on_shim=40))
+    verdicts = {"light": Verdict("shed", ""), "heavy": Verdict("hold", "")}
+    drive._spare_bystanders(None, tasks, seen, verdicts)
+    assert verdicts["light"].action == action
 
 
 def test_a_short_absence_of_shims_workers_only_holds():

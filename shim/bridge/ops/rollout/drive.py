@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shim.bridge.ops import presence, rollback, routes, set_route
 from shim.bridge.ops.rollout import state
-from shim.bridge.ops.rollout.judge import Seen, Verdict, begin_step, judge
+from shim.bridge.ops.rollout.judge import RISES, Seen, Verdict, begin_step, judge
 from shim.bridge.ops.rollout.observe import observe
 from shim.bridge.ops.rollout.start import COMMAND_LEASE, overruled
 from shim.bridge.ops.rollout.state import Backlog, Rollout, TaskRollout
@@ -119,11 +119,13 @@ def _spare_bystanders(
             work[presence.usual_queue(app, name)][name] = seen[name].late_on_shim * each
     for queue in work.values():
         heavy = {name for name, amount in queue.items() if amount >= max(queue.values()) / 2}
-        if any(verdicts[name].action in ("roll back", "shed") for name in heavy):
-            for name in queue.keys() - heavy:
+        is_relieved = any(verdicts[name].action in ("roll back", "shed") for name in heavy)
+        for name in queue.keys() - heavy:
+            if is_relieved:
                 tasks[name].backlog = Backlog(waiting=seen[name].late_on_shim)
-                if verdicts[name].action == "shed":
-                    verdicts[name] = Verdict("hold", "another task has backed up its queue")
+            # The heavy task's count may be a sample or two behind, so it gets as long again.
+            if verdicts[name].action == "shed" and tasks[name].backlog.rises < 2 * RISES:
+                verdicts[name] = Verdict("hold", "another task has backed up its queue")
 
 
 def _return_jobs(app: CeleryApp, rollout: Rollout, now: float) -> None:

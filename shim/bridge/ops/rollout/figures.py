@@ -60,7 +60,9 @@ class Figures:
     def __str__(self) -> str:
         if not self.attempts:
             return "no calls"
-        text = f"{self.failed:,} of {self.calls:,} failed ({self.failed / max(self.calls, 1):.1%})"
+        text = "no call ended"
+        if self.calls:
+            text = f"{self.failed:,} of {self.calls:,} failed ({self.failed / self.calls:.1%})"
         if self.retried:
             text += f", {self.retried:,} retried"
         if self.timed:

@@ -13,7 +13,10 @@ FALSE_ROLLBACKS = 0.01
 _FEWEST_SETBACKS = 3
 _DOUBT = 0.1
 _SLOWER_BY, _SLOWER_AT_LEAST, _SLOWER_SHARE = 2, 0.1, 0.2
-_SHORTEST_STEP = 3.0  # Senders learn of a route a second late, and Celery's counts take another.
+_RETRIED_TIMES = 10
+RISES = 3
+"""How often a backlog must rise without a fall before it counts as growing."""
+SHORTEST_STEP = 3.0  # Senders learn of a route a second late, and Celery's counts take another.
 
 
 class Seen(NamedTuple):
@@ -62,6 +65,8 @@ def judge(task: TaskRollout, seen: Seen, plan: Plan) -> Verdict:
                 return Verdict("roll back", f"{sign.reason} (p = {sign.p:.1g})")
 
     lack, waited = _lack(task, plan), seen.now - task.since
+    if verdict := _retries(task, waited, plan):
+        return verdict
     doubt = None if lack else _doubt(task, plan)
     task.is_rare = bool(lack or doubt) and _is_out_of_time(task, waited, plan)
     if lack or doubt:
@@ -70,8 +75,8 @@ def judge(task: TaskRollout, seen: Seen, plan: Plan) -> Verdict:
         return Verdict("hold", f"{lack or doubt}{absent}")
     if task.backlog.waiting and not task.backlog.has_fallen:
         return Verdict("hold", "its backlog on shim is not shrinking")
-    if task.percent and waited < max(plan.hold, _SHORTEST_STEP):
-        return Verdict("hold", f"each step lasts {max(plan.hold, _SHORTEST_STEP):g} s")
+    if task.percent and waited < max(plan.hold, SHORTEST_STEP):
+        return Verdict("hold", f"each step lasts {max(plan.hold, SHORTEST_STEP):g} s")
     return Verdict("go on", "shim does no worse" if task.percent else "Celery's figures are known")
 
 
@@ -152,7 +157,7 @@ def _backlog(task: TaskRollout, seen: Seen, plan: Plan) -> Verdict | None:
             backlog.rises += late > backlog.sampled
             backlog.sampled_at, backlog.sampled, backlog.has_fallen = seen.now, late, False
     backlog = task.backlog
-    if backlog.rises < 3 or late < 1.5 * backlog.first + 5:
+    if backlog.rises < RISES or late < 1.5 * backlog.first + 5:
         return None
     if (
         task.shim.calls
@@ -173,20 +178,38 @@ def _lack(task: TaskRollout, plan: Plan) -> str | None:
 
 def _doubt(task: TaskRollout, plan: Plan) -> str | None:
     """A sign that proves nothing yet buys more calls. Holding a task is no error, so it needs no proof."""
-    shim, celery = task.shim, task.celery
     for sign in _signs(task, plan):
-        if sign.p < _DOUBT and shim.calls < max(10 * plan.min_calls, 200):
+        if sign.p < _DOUBT and task.shim.calls < _plenty(plan):
             return f"more calls must show whether {sign.reason}"
-    # One call may retry many times, so attempts are not independent, and never prove enough for a rollback.
-    excess = shim.retried / max(shim.attempts, 1) - celery.retried / celery.attempts
-    if excess > 0.1 and fisher(shim.retried, shim.attempts, celery.retried, celery.attempts) < 0.001:
-        return "it is retried more often on shim"
     return None
+
+
+def _plenty(plan: Plan) -> int:
+    return max(10 * plan.min_calls, 200)
+
+
+def _retries(task: TaskRollout, waited: float, plan: Plan) -> Verdict | None:
+    """It counts attempts, since a call that is retried for ever never ends, and would pass for a rare one.
+
+    Attempts are not independent, and early in a step shim has had the retries of calls that have yet to
+    end. So only a gross excess, or one that outlasts the step, is a rollback.
+    """
+    shim, celery = task.shim, task.celery
+    if not (task.percent and shim.retried and celery.attempts):
+        return None
+    on_shim, on_celery = shim.retried / shim.attempts, celery.retried / celery.attempts
+    p = fisher(shim.retried, shim.attempts, celery.retried, celery.attempts)
+    if on_shim - on_celery <= 0.1 or p >= 0.001:
+        return None
+    task.is_rare = False
+    is_gross = on_shim > _RETRIED_TIMES * on_celery and shim.retried >= _plenty(plan)
+    is_over = is_gross or _is_out_of_time(task, waited, plan)
+    return Verdict("roll back" if is_over else "hold", "it is retried more often on shim")
 
 
 def _is_out_of_time(task: TaskRollout, waited: float, plan: Plan) -> bool:
     """Whether the step has taken its longest time, or will at the pace of its first tenth."""
-    if waited < max(plan.longest_step / 10, _SHORTEST_STEP):
+    if waited < max(plan.longest_step / 10, SHORTEST_STEP):
         return False
     if task.percent in (0, 100):
         rarer = (task.shim if task.percent else task.celery).calls * 1.0
