@@ -12,9 +12,11 @@ from pathlib import Path
 
 from shim.bridge.ops import routes
 from shim.bridge.ops.rollout import state
+from shim.bridge.ops.rollout.judge import SHORTEST_STEP
 from tests.bridge.deployment import Site, ready
 from tests.support.rabbitmq import RabbitServer
 from tests.support.servers import RedisServer
+from tests.support.waiting import wait_until
 
 SMALL = ("--steps", "50,100", "--min-calls", "20", "--hold", "0")
 THREE = ("trial.healthy", "trial.flaky", "trial.broken")
@@ -39,8 +41,34 @@ class Trial:
     def rollout(self, pattern):
         return state.decode(self.run(state.read(pattern)))
 
-    def judge_three(self, flags=SMALL, rate=20):
-        load, command = self.load(rate, *THREE), self.command("trial.*", *flags)
+    def edit(self, pattern, change):
+        """Change a stored rollout, unless it takes a turn meanwhile."""
+        if stored := self.run(state.read(pattern)):
+            change(rollout := state.decode(stored))
+            if rollout != state.decode(stored):
+                self.run(state.commit(rollout, stored, self.run(routes.read()), {}))
+
+    def wait_without_holds(self, pattern, condition, timeout=120, backlog=False):
+        """Meanwhile, the seconds that `--hold 0` still waits have always just passed."""
+
+        def backdate(rollout):
+            long_ago = rollout.judged_at - SHORTEST_STEP
+            for task in rollout.tasks.values():
+                task.since = min(task.since, long_ago)
+                task.unserved_since = task.unserved_since and min(task.unserved_since, long_ago)
+                if backlog:
+                    task.backlog.sampled_at = min(task.backlog.sampled_at, long_ago)
+
+        def is_met():
+            self.edit(pattern, backdate)
+            return condition()
+
+        wait_until(is_met, timeout, lambda: str(self.rollout(pattern)))
+
+    def judge_three(self, flags=SMALL, rate=40):
+        command, load = self.command("trial.*", *flags), self.load(rate, *THREE)
+        if flags == SMALL:
+            self.wait_without_holds("trial.*", lambda: command.popen.poll() is not None, 900)
         assert command.wait(900) == 1, command.output()
         load.kill()
         assert [self.percent(name) for name in THREE] == [100, 100, 0], command.output()

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from shim.bridge.ops import routes
-from shim.bridge.ops.rollout import state
+from shim.bridge.ops.rollout import figures, state
 from shim.core.ops import tables
 from tests.bridge.deployment import Site
 from tests.bridge.trial import SMALL, Trial
@@ -18,6 +18,13 @@ from tests.support.waiting import wait_until
 def shared(tmp_path_factory, new_redis_url):
     with Site(tmp_path_factory.mktemp("rollout"), new_redis_url) as site:
         yield Trial(site)
+
+
+@pytest.fixture(scope="module")
+def console(shared):
+    console = shared.site.console()
+    console("import asyncio, shop.trial\nfrom shim.bridge.ops.overview import overview\nNone")
+    return console
 
 
 @pytest.fixture
@@ -32,20 +39,30 @@ def trial(shared):
         shared.run(routes.remove(pattern))
 
 
-def test_each_task_is_judged_by_itself_and_the_advice_and_replays_follow(trial):
+def route_to_shim(trial, console, name):
+    trial.run(routes.put(name, 100))
+    wait_until(lambda: console(f"app.shim_bridge.routes.get().share({name!r}).percent") == 100)
+
+
+def test_each_task_is_judged_by_itself_and_the_advice_and_replays_follow(trial, console):
     output, site = trial.judge_three(), trial.site
     assert re.search(r"Rolled back trial.broken: .* shim: (\d+) of \1 failed .* Celery: 0 of", output)
 
-    advice = site.overview()["advice"]
-    assert "`shim rollout trial.broken`" in " ".join(advice)
-    assert "moves all" not in " ".join(advice)
+    advice = " ".join(console("overview(app).advice"))
+    assert "`shim rollout trial.broken`" in advice
+    assert "moves all" not in advice
 
-    trial.run(routes.put("trial.broken", 100))
-    site.python("from shop.trial import broken; broken.apply_async([-1], task_id='letter', retries=2)")
-    wait_until(lambda: "letter" in [letter.id for letter in site.core().dead_letters_sync()])
+    route_to_shim(trial, console, "trial.broken")
+    ids = {"command", "sync", "async"}
+    send = "app.tasks['trial.broken'].apply_async([-1], task_id=id, retries=2).id"
+    console(f"[{send} for id in {ids}]")
+    wait_until(lambda: ids <= {letter.id for letter in site.core().dead_letters_sync()})
     trial.run(routes.put("trial.broken", 0))
-    assert "1 went to Celery" in site.shim("dead", "replay", "letter")
-    assert site.sides("replayed") == ["celery"]
+    assert "1 went to Celery" in site.shim("dead", "replay", "command")
+    console("letters = {each.id: each for each in app.native.dead_letters_sync()}\nNone")
+    assert console("app.native.replay_sync(letters['sync'])") == 1
+    assert console("asyncio.run(app.native.replay(letters['async']))") == 1
+    assert site.sides("replayed", 3) == ["celery"] * 3
 
     trial.run(routes.put("*", 0))
     assert trial.percent("trial.healthy") == 0
@@ -59,6 +76,7 @@ def test_one_command_drives_at_a_time_and_an_operators_route_ends_it(trial):
     assert "already in the rollout of 'other.rare'" in rivals[1].output()
     first.wait_for("other.rare holds at 7%: too few calls to judge").kill()
 
+    trial.edit("other.rare", lambda rollout: setattr(rollout, "driven_at", 0))
     second = trial.command("other.rare").wait_for("Resuming").wait_for("is at 7%")
     assert "That ends the rollout" in trial.site.shim("route", "other.*", "30%")
     assert second.wait() == 3
@@ -66,10 +84,17 @@ def test_one_command_drives_at_a_time_and_an_operators_route_ends_it(trial):
     assert trial.percent("other.rare") == 30
 
 
-def test_a_backlog_sends_back_the_task_that_caused_it(trial):
-    trial.load(10, "other.slow", "other.rare")
+def test_a_backlog_sends_back_the_task_that_caused_it(trial, console):
+    # A task that has never run on shim may be the slow one, for all that a rollout knows.
+    route_to_shim(trial, console, "other.rare")
+    console("shop.trial.rare.delay(0).id")
+    wait_until(lambda: trial.run(figures.on_shim()).get("other.rare", figures.Figures()).timed)
+    trial.run(routes.remove("other.rare"))
+
     command = trial.command("other.*", "--steps", "50,100", "--min-calls", "5000", "--hold", "0")
-    command.wait_for("other.slow is rolled back from 50%: its backlog on shim grew", timeout=120)
+    trial.load(20, "other.slow", "other.rare")
+    trial.wait_without_holds("other.*", lambda: "is rolled back" in command.output(), backlog=True)
+    assert "other.slow is rolled back from 50%: its backlog on shim grew" in command.output()
     wait_until(lambda: trial.rollout("other.*").returning_since is None)
     rollout = trial.rollout("other.*")
     assert rollout.returned
@@ -80,8 +105,8 @@ def test_workers_drive_what_the_dashboard_starts_and_roll_back_when_shim_has_no_
     dashboard = trial.site.spawn(
         "-m", "shim", "-A", "shop", "dashboard", "--port", 0, SHIM_DASHBOARD_TOKEN=TOKEN
     )
+    load = trial.load(30, "trial.healthy")
     link = re.search(r"http\S+", dashboard.wait_for("is at").output())[0]
-    trial.load(30, "trial.healthy")
     with httpx.Client(
         base_url=link, headers=BEARER, follow_redirects=True, timeout=60, trust_env=False
     ) as web:
@@ -96,8 +121,11 @@ def test_workers_drive_what_the_dashboard_starts_and_roll_back_when_shim_has_no_
         assert trial.percent("other.rare") == 50
 
         start("trial.healthy")
-        wait_until(lambda: trial.percent("trial.healthy") == 100)
+        trial.wait_without_holds("trial.healthy", lambda: trial.percent("trial.healthy") == 100)
+        load.kill()
         start("other.slow")
         trial.shim.kill()
-        wait_until(lambda: trial.percent("other.slow") == 0)
+        leases = "shim:{default}:workers"
+        trial.site.redis.zadd(leases, dict.fromkeys(trial.site.redis.zrange(leases, 0, -1), 1))
+        trial.wait_without_holds("other.slow", lambda: trial.percent("other.slow") == 0)
         assert "at 50%, no live shim worker serves it" in web.get("migration").text

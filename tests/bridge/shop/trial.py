@@ -1,4 +1,7 @@
-"""Tasks for rollouts. As a program, it sends the named ones at a steady pace until it is killed."""
+"""Tasks for rollouts. As a program, it sends the named ones at a steady pace until it is killed.
+
+It waits for shim's workers to keep up, so that a slow machine makes no backlog. Only `other.slow` makes one.
+"""
 
 import itertools
 import os
@@ -7,6 +10,7 @@ import time
 
 from shop.books import note
 from shop.celery import app
+from tests.support.waiting import wait_until
 
 ON_SHIM = os.environ.get("SHOP_SIDE") == "shim"
 app.conf.task_ignore_result = True
@@ -48,3 +52,5 @@ if __name__ == "__main__":
         for name in names:
             app.tasks[name].delay(number)
         time.sleep(1 / float(rate))
+        if number % 5 == 0 and slow.name not in names:
+            wait_until(lambda: not any(size.ready for size in app.native.queue_sizes_sync().values()))
