@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import enum
 import time
+import types
 import uuid
 
 import pydantic
@@ -14,8 +15,10 @@ import shim
 from shim import App, ConfigError, JobFailed, current_task
 from shim.core.api.keys import stored_key
 from shim.core.model import line_key
-from shim.core.ops import queries, transfer
+from shim.core.model.delivery import Fate
+from shim.core.ops import leases, queries, transfer
 from shim.core.redis.requests import command
+from shim.core.worker.consumer import Consumer
 from tests.support.waiting import eventually
 
 
@@ -336,3 +339,19 @@ async def test_a_key_function_that_raises_fails_the_call_or_else_the_job(app):
     with pytest.raises(JobFailed, match="key function"):
         await bad.result(1)
     assert (await good.status(), seen) == ("succeeded", [("a", 0)])
+
+
+@pytest.mark.parametrize("fate", [Fate.LOST, Fate.STOPPED])
+@pytest.mark.parametrize("has_key", [True, False], ids=["keyed", "bare"])
+async def test_a_recovered_job_stays_ahead_of_those_that_waited_for_it(app, fate, has_key):
+    note, seen = recorder(app, key=lambda tenant: tenant, concurrency=1)
+    sender = note if has_key else by_name(app).ref("note")
+    gone = Consumer(types.SimpleNamespace(app=app, resources=None), "gone", "gone", ["default"], 3600)
+    await app.store.arun(gone.exchange(0))
+    for number in range(3):
+        await sender.enqueue("a", number)
+    (attempt,) = await app.store.arun(gone.exchange(1))
+    assert attempt.must_line_up is not has_key
+    await app.store.arun(leases.recover("gone", None, fate))
+    await app.run(burst=True, concurrency=4)
+    assert seen == [("a", 0), ("a", 1), ("a", 2)]

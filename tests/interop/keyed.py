@@ -5,6 +5,7 @@ import os
 import pydantic
 import redis
 
+from shim import current_task
 from shim.compat import Celery
 from shim.compat.worker.control import control_command
 
@@ -64,4 +65,5 @@ def pay(self, amount):
 def rebuild(self, shop, full=False):
     notes.rpush("rebuilt", shop)
     if shop == "flaky":
+        current_task().save("halfway")
         raise self.retry(countdown=3600)

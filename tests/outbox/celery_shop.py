@@ -156,6 +156,24 @@ def an_address_that_leads_nowhere_is_set_aside():
         lost.result_sync(60)
 
 
+def a_repeat_follows_the_first_job():
+    once = add.options(idempotency_key="once", job_id="first")
+    (first,) = commit(once.call(1, 1))
+    assert first.result_sync(60) == 2
+    flow = add.options(idempotency_key="flow").call(1, 2).then(add, 1)
+    signature = add.s(5, 5).set(headers={"shim_idempotency_key": "once"})
+    jobs = commit(once.call(3, 3), signature, flow, flow)
+    assert (jobs[1], jobs[3]) == (first, jobs[2])
+    assert [job.result_sync(60) for job in jobs] == [2, 2, 4, 4]
+
+
+def every_bound_queue_gets_a_copy():
+    queues = [Queue(name, Exchange("everyone", "fanout")) for name in ("left", "right")]
+    own = {"shim_once": {"idempotency_key": "copies", "debounce": 60}}
+    commit(add.s(1, 1).set(exchange="everyone", routing_key="all", declare=queues, headers=own))
+    assert [app.native.queue_size_sync(queue.name) for queue in queues] == [1, 1]
+
+
 def on_celerys_broker():
     """No shim worker has ever run, so every call is routed to Celery."""
     with mock.patch.object(Rows, "delete_sent", side_effect=OSError):
@@ -175,12 +193,18 @@ def on_celerys_broker():
     wait_until(sweep)
     assert notes.llen("celery") == 3
 
+    once = add.options(idempotency_key="once")
+    flow = add.options(idempotency_key="flow").call(1, 2).then(add, 1)
+    repeats = [*commit(once.call(1, 1), once.call(2, 2), flow, flow), once.enqueue_sync(3, 3)]
+    assert notes.llen("celery") == 5
+
     with mock.patch.dict(app.conf, broker_write_url=os.environ["SHOP_DEAD_BROKER"]):
         job, native = commit(chord([add.s(1, 1), add.s(4, 4)], total.s()), double.call(1))
     assert ([row.reason for row in rows()], native.status_sync()) == ([None], "queued")
     wait_until(sweep)
     print("sent", flush=True)
     assert job.result_sync(60) == 10
+    assert [each.result_sync(60) for each in repeats] == [2, 2, 4, 4, 2]
     assert notes.lrange("posted:a", 0, -1) == ["1", "2"]
 
 

@@ -30,9 +30,9 @@ def test_every_kind_of_call_goes_through(env, spawn, mode, pool):
     env["SHIM_BRIDGE"] = "1" if mode == "bridged" else ""
     spawn("-m", "shim", "-A", SHOP, "worker", "-P", pool, "-c", 2, "-l", "info", env=env).wait_for("ready")
     scenes = ["during_an_outage", "straight_after_the_commit", "times_count_from_the_commit"]
-    scenes += ["a_pickle_is_left_to_the_worker", "eagerly"]
+    scenes += ["a_repeat_follows_the_first_job", "a_pickle_is_left_to_the_worker", "eagerly"]
     if mode == "standalone":
-        scenes.insert(-1, "an_address_that_leads_nowhere_is_set_aside")
+        scenes[-1:-1] = ["an_address_that_leads_nowhere_is_set_aside", "every_bound_queue_gets_a_copy"]
     assert spawn("-m", SHOP, *scenes, env=env).wait(150) == 0
 
 

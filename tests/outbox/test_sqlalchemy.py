@@ -475,3 +475,26 @@ def test_native_workers_sweep_and_take_over_from_each_other(shop, database, redi
     assert shop.leave(shop.double.call(2))[0].result_sync(60) == 4
     second.signal(signal.SIGTERM)
     assert second.wait() == 0
+
+
+@pytest.mark.parametrize(
+    "options", [{"debounce": 60}, {"unique": True}, {"idempotency_key": "once"}], ids=str
+)
+def test_a_job_follows_the_one_that_its_call_has_joined(shop, options):
+    call = shop.double.options(**options).call(1)
+    first, sent_here = shop.commit(call, call)
+    assert sent_here.id == first.id
+    with mock.patch("shim.contrib.outbox.commit._Courier.send", return_value=None):
+        (swept,) = shop.commit(call)
+    assert shop.sweep() == 1
+    assert swept.status_sync() == first.status_sync() != "unknown"
+    assert swept.id == first.id
+    assert swept.abort_sync() and first.status_sync() == "aborted"
+
+
+def test_a_leftover_does_not_replace_a_later_debounced_call(shop):
+    debounced = shop.double.options(debounce=60)
+    shop.leave(debounced.call(1))
+    shop.commit(debounced.call(2))
+    shop.sweep()
+    assert numbers(shop.app) == [2]

@@ -1,5 +1,6 @@
 """The part of a Celery call's send that needs a server: its queues, its priority and its route."""
 
+import itertools
 import logging
 import os
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from kombu.utils import json
 from shim.bridge.ops import broker
 from shim.contrib.outbox.marks import Postponed, mark_of
 from shim.core.errors import BrokerError, PayloadError
-from shim.core.interface.queue import App, Effect, StoredPut, transfer
+from shim.core.interface.queue import App, Effect, StoredPut, transfer, transitions, unprotect
 from shim.interop import held, messages, sqs_options
 from shim.interop.backlog.mover import MARK_LIFE, RETURNED
 from shim.interop.messages import Message
@@ -22,6 +23,8 @@ from shim.interop.priority import is_lane
 from shim.interop.typed.guest import CeleryGuest
 
 _TURN = 5.0
+_Publication = tuple[str, Message, list[Queue]]
+"""A call for Celery's broker: its ticket, its message and the queues that it declares."""
 
 log = logging.getLogger("shim.outbox")
 
@@ -38,21 +41,23 @@ class CelerySender:
     def route(self, token: str, stored: Sequence[Effect], notes: Sequence[held.Note]) -> list[Effect]:
         """Do all that no script can do, and give the effects that are left for the core."""
         effects: list[Effect] = []
-        for_broker: list[tuple[str, Message, list[Queue]]] = []
-        for number, effect in enumerate(stored):
-            if not isinstance(effect, StoredPut) or effect.head.kind != messages.KIND:
-                effects.append(effect)
+        for_broker: list[_Publication] = []
+        repeated: set[str] = set()
+        tickets = (f"{token}-{number}" for number in itertools.count())
+        for send in unprotect(stored):
+            ticketed = list(zip(send.effects, tickets, strict=False))
+            if send.idempotency and self._run(transitions.first_ids(send.idempotency)):
+                # A repeat only asks for the first job's ids. With no window, it cannot become the first.
+                effects += send.idempotency._replace(window=0).protect(send.ids, ())
+                repeated.update(send.ids)
                 continue
-            message, declared = self._read(effect)
-            ticket = f"{token}-{number}"
-            if queues := self._queues(ticket, effect, message, declared):
-                priority = (self._bridge or self._app).priorities.offset(message.properties["priority"])
-                for queue in queues:
-                    packed = messages.pack(message, effect.head.id, effect.head.name, queue)
-                    effects.append(effect.placed(queue, priority, packed))
-            elif queues is None:
-                for_broker.append((ticket, message, declared))
-        for_backend = [note for note in notes if note[0] != held.EVENT]
+            left = [each for effect, ticket in ticketed for each in self._place(effect, ticket, for_broker)]
+            effects += send._replace(effects=left).protected()
+        for_backend = [
+            note
+            for note in notes
+            if note[0] != held.EVENT and not (note[0] == held.FORGET and note[2] in repeated)
+        ]
         if (for_broker or for_backend) and not self._run(transfer.is_marked(mark_of(token))):
             if for_broker and self._is_broker_down:
                 raise Postponed
@@ -63,6 +68,24 @@ class CelerySender:
             for ticket, message, declared in for_broker:
                 self._publish(ticket, message, declared)
         return effects
+
+    def _place(self, effect: Effect, ticket: str, for_broker: list[_Publication]) -> list[Effect]:
+        """Give what the core is to apply for one effect. A call for Celery's broker joins `for_broker`."""
+        put = StoredPut.read(*effect.encode())
+        if not put or put.head.kind != messages.KIND:
+            return [effect]
+        message, declared = self._read(put)
+        queues = self._queues(ticket, put, message, declared)
+        if queues is None:
+            for_broker.append((ticket, message, declared))
+            return []
+        if len(queues) > 1:  # The copies of one call must not collapse into one job.
+            put = put._replace(before="")
+        priority = (self._bridge or self._app).priorities.offset(message.properties["priority"])
+        return [
+            put.placed(queue, priority, messages.pack(message, put.head.id, put.head.name, queue))
+            for queue in queues
+        ]
 
     def announce(self, notes: Sequence[held.Note]) -> None:
         try:

@@ -79,9 +79,9 @@ def send(table: Rows, app: App, tickets: Sequence[Ticket], wait: Wait = wait_in_
         rows = with_predecessors(table, table.with_tokens(list(own)))
         if not rows or not (report := courier.send(app, rows, set(own), wait)):
             return
-        for row in report.sent:
-            if row.token in own and (job := own[row.token].job):
-                job.may_wait = False
+        for token, joins in report.joins.items():
+            if token in own and (job := own[token].job):
+                job.note_sent(joins)
         report.store(table)
         if report.sent:
             courier.threads.submit(_release_marks, app, report)

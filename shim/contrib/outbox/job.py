@@ -9,7 +9,17 @@ from typing import Any, Self, TypeVar
 from shim.contrib.outbox.marks import mark_of
 from shim.contrib.outbox.rows import Row, Table
 from shim.core.errors import BrokerError, JobAborted, JobFailed, ResultTimeout
-from shim.core.interface.queue import App, Duration, Job, Progress, Status, seconds, transfer
+from shim.core.interface.queue import (
+    App,
+    Duration,
+    Job,
+    Joins,
+    Progress,
+    Status,
+    seconds,
+    transfer,
+    transitions,
+)
 
 R = TypeVar("R", covariant=True)
 
@@ -27,6 +37,12 @@ class OutboxJob(Job[R]):
 
     def follow(self, sent: Job[R]) -> None:
         self._sent = sent
+
+    def note_sent(self, joins: Joins) -> None:
+        """The call may have become part of an earlier job."""
+        if self._sent and (ids := joins.get(self.id)):
+            self._sent, self.id = self._sent._as(ids), ids[0]
+        self.may_wait = False
 
     def __await__(self) -> Generator[Any, None, Self]:
         """Beside an async session it is natural to await `add`, though there is no need."""
@@ -52,10 +68,13 @@ class OutboxJob(Job[R]):
             return None
         with self._table.open() as table:
             row = next(iter(table.with_tokens([self._token])), None) if table else None
+        if row and row.reason:
+            return row
         with suppress(BrokerError):
-            if row and not row.reason and self._app.store.run(transfer.is_marked(mark_of(self._token))):
-                row = None
-        self.may_wait = row is not None
+            joins = self._app.store.run(transitions.joins_behind(mark_of(self._token)))
+            if joins is not None or not row:
+                self.note_sent(joins or {})
+                return None
         return row
 
     async def _arow(self) -> Row | None:

@@ -14,7 +14,7 @@ from shim.contrib.outbox import names, payload
 from shim.contrib.outbox.marks import Postponed, mark_of
 from shim.contrib.outbox.rows import ANY_LINE, Row, Rows
 from shim.core.errors import BrokerError, ShimError
-from shim.core.interface.queue import App, Once, StoredPut, masking, transfer, transitions
+from shim.core.interface.queue import App, Joins, Once, StoredPut, masking, transfer, transitions
 from shim.core.interface.redis import Refused
 
 if TYPE_CHECKING:
@@ -33,6 +33,8 @@ log = logging.getLogger("shim.outbox")
 @dataclass
 class Report:
     sent: list[Row] = field(default_factory=list)
+    joins: dict[str, Joins] = field(default_factory=dict)
+    """By token, for those of `sent` that no other sender had sent first."""
     refused: list[tuple[Row, str]] = field(default_factory=list)
     outage: BrokerError | None = None
 
@@ -92,7 +94,7 @@ class Sender:
     def _settle(self, row: Row, is_new: bool, report: Report) -> bool:
         """False if the row must wait."""
         try:
-            self._send(row, 0.0 if is_new else max(time.time() - row.created_ms / 1000, 0))
+            joins = self._send(row, 0.0 if is_new else max(time.time() - row.created_ms / 1000, 0))
         except Postponed:
             return False
         except (transitions.PartlyRefused, Refused) as error:
@@ -107,9 +109,12 @@ class Sender:
             report.refused.append((row, masking.mask(reason)))
         else:
             report.sent.append(row)
+            if joins is not None:
+                report.joins[row.token] = joins
         return True
 
-    def _send(self, row: Row, waited: float) -> None:
+    def _send(self, row: Row, waited: float) -> Joins | None:
+        """None if the row had been sent before."""
         stored, notes = payload.unpack(row.payload)
         effects = [each.aged(waited) if isinstance(each, StoredPut) else each for each in stored]
         is_celerys = notes or any(
@@ -117,9 +122,12 @@ class Sender:
         )
         if is_celerys:
             effects = self._celery.route(row.token, effects, notes)
-        once = Once(mark_of(row.token), _WITH_ITS_ROW)
-        if self._app.store.run(transitions.enqueue([once, *effects])) and is_celerys:
+        once, joins = Once(mark_of(row.token), _WITH_ITS_ROW), Joins()
+        if not self._app.store.run(transitions.enqueue([once, *effects], joins)):
+            return None
+        if is_celerys:
             self._celery.announce(notes)
+        return joins
 
     @cached_property
     def _celery(self) -> "CelerySender":

@@ -118,7 +118,7 @@ def _line(app: App, puts: Sequence[StoredPut]) -> str | None:
         name = put.head.name
         if app.tasks.get(name) is None and not (app.guest and app.guest.has_task(name)):
             return ANY_LINE
-        if put.ordered:
+        if put.ordered or put.is_debounced:  # An older call must not replace a newer one's arguments.
             lines.add(f"{app.store.prefix}\t{name}\t{put.head.line_key}")
     if len(lines) > 1:
         return ANY_LINE

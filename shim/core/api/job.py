@@ -61,9 +61,9 @@ class Job(Generic[R_co]):
         self._convert = convert
         self._earlier = earlier
 
-    def _as(self, id: str) -> "Job[R_co]":
-        """The earlier job that this one's call has joined."""
-        return Job(self._store, id, self._convert)
+    def _as(self, ids: Sequence[str]) -> "Job[R_co]":
+        """The earlier job that this one's call has joined. Its id is first, and its steps' may follow."""
+        return Job(self._store, ids[0], self._convert)
 
     def __repr__(self) -> str:
         return f"<Job {self.id}>"

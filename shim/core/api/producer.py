@@ -80,7 +80,7 @@ class Producer:
                 yield from transitions.enqueue(effects, joins)
                 sent = position
             yield from transitions.enqueue_each(singles[sent:], joins)
-        return [job._as(joins[job.id][0]) if job.id in joins else job for job in jobs] if joins else jobs
+        return [job._as(joins[job.id]) if job.id in joins else job for job in jobs] if joins else jobs
 
     @contextlib.contextmanager
     def prepared(self, call: Call[Any]) -> Iterator[tuple[list[Planned], Sequence[Effect]]]:
@@ -94,7 +94,7 @@ class Producer:
 
     def job(self, call: Call[Any], plan: list[Planned], joins: Joins | None = None) -> Job[Any]:
         job: Job[Any] = Job(self._app.store, plan[0].id, workflow.converter(call), plan[0].earlier)
-        return job._as(joins[job.id][0]) if joins and job.id in joins else job
+        return job._as(joins[job.id]) if joins and job.id in joins else job
 
     def _learn_sync(self, call: Call[Any]) -> None:
         if call.by_name and not all(map(self._app.published.is_fresh, call.by_name)):

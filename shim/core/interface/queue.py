@@ -50,6 +50,7 @@ from shim.core.model.effects import (
     Write,
     annex,
     check_text,
+    unprotect,
 )
 from shim.core.model.outcome import Outcome
 from shim.core.model.profile import NO_PROFILE, Profile
@@ -207,4 +208,5 @@ __all__ = [
     "topics",
     "transfer",
     "transitions",
+    "unprotect",
 ]

@@ -116,9 +116,9 @@ class Put:
         ordered = "ordered" if job.is_ordered else ""
         line = f"put\t{job.mode}\t{_start(job)}\t{_expiry(job)}\t{waits_on}\t{ordered}".rstrip("\t")
         call = record.format_call(head, job.payload)
-        if job.saved is None:
-            return job.share.before(line) if job.share else line, call
-        return f"resume\t{len(job.saved)}{line.removeprefix('put')}", job.saved + call
+        if job.saved is not None:
+            line, call = f"resume\t{len(job.saved)}{line.removeprefix('put')}", job.saved + call
+        return job.share.before(line) if job.share else line, call
 
 
 def _is_plain(job_id: str, name: str, queue: str) -> bool:
@@ -385,6 +385,33 @@ class Idempotency(NamedTuple):
         for count, (line, blob) in enumerate(others, 1):
             protected.append(_Encoded(f"following\t{token}\t{count == len(others):d}\n{line}", blob))
         return protected
+
+
+class Send(NamedTuple):
+    """What `Idempotency.protect` was given. A send without a key has no `ids`."""
+
+    idempotency: Idempotency | None
+    ids: Sequence[str]
+    effects: list[Effect]
+
+    def protected(self) -> list[Effect]:
+        return self.idempotency.protect(self.ids, self.effects) if self.idempotency else self.effects
+
+
+def unprotect(effects: Iterable[Effect]) -> list[Send]:
+    """The sends that stored effects are made of, for whoever must change their effects."""
+    sends: list[Send] = []
+    for effect in effects:
+        line, blob = effect.encode()
+        head, _, inner = line.partition("\n")
+        match head.split("\t"):
+            case ["first", digest, window, _, *ids]:
+                sends.append(Send(Idempotency(digest, int(window) / 1000), ids, [_Encoded(inner, blob)]))
+            case ["following", *_]:
+                sends[-1].effects.append(_Encoded(inner, blob))
+            case _:
+                sends.append(Send(None, (), [effect]))
+    return sends
 
 
 def pre_encoded(effects: Iterable[Effect]) -> list[Effect]:

@@ -35,6 +35,10 @@ class StoredPut(NamedTuple):
         return self.before + line.rstrip("\t"), record.format_call(self.head, self.payload)
 
     @property
+    def is_debounced(self) -> bool:
+        return any(line.startswith("share\tdebounce\t") for line in self.before.split("\n"))
+
+    @property
     def delay(self) -> float | None:
         return _seconds(self.start)
 

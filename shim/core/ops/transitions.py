@@ -98,9 +98,18 @@ def _enqueue(effects: Sequence[Argument], joins: Joins | None = None) -> Steps[b
     if not answer.startswith(b"applied\n"):
         raise PartlyRefused(f"Redis refused part of a write: {answer.decode(errors='replace')}")
     if joins is not None:
-        for own, *ids in (line.split("\t") for line in answer.decode().split("\n")[1:]):
-            joins[own] = ids
+        joins.update(_joins_in(answer))
     return True
+
+
+def _joins_in(answer: bytes) -> Joins:
+    return {own: ids for own, *ids in (line.split("\t") for line in answer.decode().split("\n")[1:])}
+
+
+def joins_behind(digest: str) -> Steps[Joins | None]:
+    """The joins of the send that began with a `Once` guard of this digest. None if there is no such mark."""
+    mark: bytes | None = yield Command(("GET", Key(f"once:{digest}")))
+    return None if mark is None else _joins_in(mark)
 
 
 def first_ids(once: Idempotency) -> Steps[list[str] | None]:

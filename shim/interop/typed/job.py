@@ -40,6 +40,15 @@ class CeleryJob(JobById):
         self._app, self._shape, self._steps = app, shape, steps
         self._last = list(leaves(shape))
 
+    def _as(self, ids: Sequence[str]) -> Job[Any]:
+        step_ids = ids[1:] or ids
+        if len(step_ids) != len(self._steps):
+            return self._app.native.job(ids[0])
+        self.id = ids[0]
+        for step, step_id in zip(self._steps, step_ids, strict=True):
+            step.id, step.due = step_id, 0.0
+        return self
+
     @cached_property
     def _queue(self) -> Store | None:
         """A Celery app that has not joined the bridge has no side on shim."""

@@ -96,31 +96,22 @@ class _Plan:
         # A repeat must not forget the first result, nor send anything to Celery's broker.
         if idempotency and not gateway.is_collecting():  # noqa: SIM102
             if earlier := gateway.run(app, transitions.first_ids(idempotency)):
-                return self._job(earlier)
+                return self._job()._as(earlier)
         for step in self.steps:
             step.forget_earlier_result()
         if self._is_single:
             self._sends[0]()
-            return self._job(None)
-        job = self._job(None)
+            return self._job()
+        job = self._job()
         with gateway.batch(app, joins=joins) as effects:
             for send in self._sends:
                 send()
             if idempotency:
                 effects[:] = idempotency.protect([job.id, *(step.id for step in self.steps)], effects)
-        return self._job(joins[job.id]) if job.id in joins else job
+        return job._as(joins[job.id]) if job.id in joins else job
 
-    def _job(self, earlier: Sequence[str] | None) -> Job[Any]:
-        """`earlier` has the id of the job that an idempotency key stands for, and then those of its steps."""
-        job = CeleryJob(self._app, self._shape, self.steps)
-        if earlier:
-            step_ids = earlier[1:] or earlier
-            if len(step_ids) != len(self.steps):
-                return self._app.native.job(earlier[0])
-            job.id = earlier[0]
-            for step, step_id in zip(self.steps, step_ids, strict=True):
-                step.id, step.due = step_id, 0.0
-        return job
+    def _job(self) -> CeleryJob:
+        return CeleryJob(self._app, self._shape, self.steps)
 
     def _branches(self, call: Call[Any]) -> Shape:
         """A gather that nothing follows needs no chord, as its `Job` collects the results."""

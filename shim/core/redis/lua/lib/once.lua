@@ -20,6 +20,7 @@ local function put_shared(job, sign, digest, latest, ordered)
   call('SADD', TWINS .. job.id, key)
   call('HSET', SHARED, digest, (latest and string.format('%d', latest) or '') .. ' ' .. key)
   place_new(key, job, ordered)
+  return key
 end
 
 -- A delivery that has run has no entry in SHARED by the time that it waits again, unless it has a fate.
@@ -60,17 +61,26 @@ local function join(job, digest, keeps_id, ordered)
     return put_shared(job, '=', digest, nil, ordered)
   end
   if not keeps_id then return note_join(job.id, old.id) end
-  place_new(insert_record(job.id, format_record(job)), job, ordered)
+  key = insert_record(job.id, format_record(job))
+  place_new(key, job, ordered)
+  return key
 end
 
-function effect.share(fields, blob)
-  local how, digest, wait, max_wait, put_fields = match(fields, '^(%a+)\t(%x+)\t(%d+)\t(%d*)\nput\t?(.*)')
-  local job = parse_record((new_record(blob)))
+-- Gives the key of the new delivery, if the call has made one.
+local function share(job, how, digest, wait, max_wait, put_fields)
   local _, when, expires, ordered = parse_put(put_fields)
   set_times(job, when, expires)
   if is_revoked(job.id) then return put(job, put_fields) end
   if how == 'debounce' then return debounce(job, digest, tonumber(wait), tonumber(max_wait), ordered) end
-  join(job, digest, how == 'hold', ordered)
+  return join(job, digest, how == 'hold', ordered)
+end
+
+function effect.share(fields, blob)
+  local how, digest, wait, max_wait, verb, put_fields = match(fields, '^(%a+)\t(%x+)\t(%d+)\t(%d*)\n(%a+)\t?(.*)')
+  local state
+  if verb == 'resume' then put_fields, blob, state = parse_resume(put_fields, blob) end
+  local key = share(parse_record((new_record(blob))), how, digest, wait, max_wait, put_fields)
+  if key and state then call('HSET', SAVED, key, state) end
 end
 
 local function apply_line(line, blob)

@@ -41,11 +41,16 @@ local function put(job, fields)
   return key
 end
 
--- A put whose blob starts with the job's saved state.
-function effect.resume(fields, blob)
+-- A resume is a put whose blob starts with the job's saved state. Gives the put's fields and blob, and that state.
+local function parse_resume(fields, blob)
   local size, put_fields = match(fields, '^(%d+)\t?(.*)')
-  local key = put(parse_record((new_record(string.sub(blob, size + 1)))), put_fields)
-  if key then call('HSET', SAVED, key, string.sub(blob, 1, size)) end
+  return put_fields, string.sub(blob, size + 1), string.sub(blob, 1, size)
+end
+
+function effect.resume(fields, blob)
+  local put_fields, put_blob, state = parse_resume(fields, blob)
+  local key = put(parse_record((new_record(put_blob))), put_fields)
+  if key then call('HSET', SAVED, key, state) end
 end
 
 function effect.save(key, state)

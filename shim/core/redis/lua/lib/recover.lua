@@ -4,11 +4,22 @@
 local MOST_BARE_LOSSES = 3
 local is_settled = {aborted = true, terminated = true, timeout = true, expired = true}
 
+-- A recovered job has given up its permit, so the claim that takes it from the queue would also start the one behind it.
+-- One that is likely to run again goes straight to the front of its line instead. Its runner still decides.
+local function keeps_place(key, job, claim)
+  local _, name = parse_admission(claim.admission)
+  if not name or job.fate == 'recorded' or is_settled[match(job.fate, '^%a*')] then return false end
+  local rule = load_task(name).rule
+  if rule.is_ordered or rule.each.concurrency + rule.total.concurrency == 0 then return false end
+  return job.losses <= MOST_BARE_LOSSES and (job.kind == 'native' or call('HEXISTS', SAVED, key) == 1)
+end
+
 local function recover_job(key, fate, claim)
   local job, signal = load_or_dead_letter(key), call('HGET', STOPS, key)
   call('HDEL', STOPS, key)
   if not job then return end
-  if match(fate, '^lost') or match(fate, '^crashed') then job.losses = job.losses + 1 end
+  local is_loss = match(fate, '^lost') or match(fate, '^crashed')
+  job.losses = tonumber(job.losses) + (is_loss and 1 or 0)
   if job.fate == '' and must_wait(claim.admission or '') and not signal and job.losses <= MOST_BARE_LOSSES then
     -- The job never started: its worker was only working out its key.
     save_job(key, job)
@@ -31,6 +42,7 @@ local function recover_job(key, fate, claim)
     job.fate = signal == '' and 'aborted' or signal and 'terminated:' .. signal or fate
   end
   save_job(key, job)
+  if keeps_place(key, job, claim) then return line_up(key, job, (parse_admission(claim.admission))) end
   make_ready(key, job.queue, RECOVERED)
 end
 

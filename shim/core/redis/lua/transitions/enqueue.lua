@@ -9,5 +9,9 @@ return repeatable(function()
   if not joins or answer ~= 'applied' then return answer end
   local lines = {answer}
   for own, ids in next, joins do lines[#lines + 1] = own .. '\t' .. ids end
-  return table.concat(lines, '\n')
+  answer = table.concat(lines, '\n')
+  -- The mark of a guarded send keeps the answer, for a caller whose call another process has sent.
+  local guard = match(effects[1], '^once\t(.*)')
+  if guard then call('SET', ONCE .. guard, answer, 'XX', 'KEEPTTL') end
+  return answer
 end)
