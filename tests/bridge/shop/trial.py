@@ -10,6 +10,7 @@ import time
 
 from shop.books import note
 from shop.celery import app
+
 from tests.support.waiting import wait_until
 
 ON_SHIM = os.environ.get("SHOP_SIDE") == "shim"
