@@ -150,17 +150,17 @@ def test_banners_say_what_the_numbers_hide(idle):
     ]
 
 
-@pytest.mark.parametrize("later", [0, 1])
+@pytest.mark.parametrize("later", [2, 600])
 def test_the_overview_says_when_it_has_not_read_every_overdue_job(idle_native, monkeypatch, later):
     for module in ("pages", "banners"):
         monkeypatch.setattr(f"shim.contrib.dashboard.{module}.MOST_OVERDUE", 500)
-    delays = [0.001] * 1200 + [3600] * 2 * later
+    delays = [0.001] * 1200 + [3600] * later
     puts = (Put(Envelope(str(n), "sync", "ab"[n % 2], b"", delay=delay)) for n, delay in enumerate(delays))
     idle_native.store.run(transitions.enqueue_each(put.encode() for put in puts))
     wait_until(lambda: [size.ready for size in idle_native.queue_sizes_sync().values()] == [600, 600])
     page = stranger(idle_native).get("/", headers=BEARER).text
-    assert ("1,200 delayed jobs are overdue, and 700 of them" in page) == bool(later)
-    assert ("<strong>1,200</strong>" in page) != bool(later)
+    assert ("1,200 delayed jobs are overdue, and 700 of them" in page) == (later > 500)
+    assert ("<strong>1,200</strong>" in page) == (later < 500)
 
 
 @pytest.mark.parametrize("per_millisecond", [1, 50_000])

@@ -1,7 +1,7 @@
 """Reads of the queue's state. Run each with `Store.run` or `Store.arun`."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -155,6 +155,7 @@ def _count_overdue(found: dict[str, QueueSize], counts: _Counts, most: float) ->
         _add_ready(size, count, waited)
 
     start, seen = 0, set[str]()
+    later: Counter[str] | None = None
     while start < min(counts.overdue, most):
         looked_at, rows = yield Script("overdue", (counts.now_ms, start))
         if not looked_at:
@@ -163,14 +164,29 @@ def _count_overdue(found: dict[str, QueueSize], counts: _Counts, most: float) ->
         for queue, count, due in rows:
             if (name := queue.decode()) in found:
                 move(found[name], count, (counts.now_ms - due) / 1000)
-        # The rest need not be read if a single queue can own it, or if every scheduled job is in it.
         seen.update(queue.decode() for queue, _, _ in rows)
-        owners = [name for name, size in found.items() if size.scheduled]
         rest = counts.overdue - start
-        if seen.issuperset(owners) and (len(owners) == 1 or rest == sum(found[n].scheduled for n in owners)):
-            for name in owners:
-                move(found[name], rest, 0)
+        not_due = sum(size.scheduled for size in found.values()) - rest
+        if later is None and rest > 0 and not_due < min(rest, most):
+            later = yield from _count_from(counts.overdue)
+        # The rest need not be read if one queue owns it, or if the fewer jobs that are not due were counted.
+        owners = {name: size.scheduled - (later[name] if later else 0) for name, size in found.items()}
+        owners = {name: count for name, count in owners.items() if count > 0}
+        if seen.issuperset(owners) and (later is not None or len(owners) == 1):
+            for name, count in owners.items():
+                move(found[name], min(count, rest), 0)
             return
+
+
+def _count_from(start: int) -> Steps[Counter[str]]:
+    """The scheduled jobs of each queue, from this position to the end."""
+    found = Counter[str]()
+    while True:
+        looked_at, rows = yield Script("overdue", (2**53, start))
+        if not looked_at:
+            return found
+        start += looked_at
+        found.update({queue.decode(): count for queue, count, _ in rows})
 
 
 def count_scheduled() -> Steps[tuple[int, int]]:
