@@ -59,6 +59,24 @@ def files():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
+def with_bytecode():
+    return {name: value for name, value in os.environ.items() if "BYTECODE" not in name}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compiled_libraries():
+    """`parity` lets no process write bytecode, so each would otherwise spend most of its life compiling."""
+    source = """
+import pytest, xdist.plugin, xdist.dsession, django.test.runner, django.core.management.commands.test
+import {0} as library
+library.Celery(broker="memory://", task_always_eager=True).task(name="warm")(lambda: None).delay()
+pytest.main(["--version", "--version"])
+"""
+    env = {**with_bytecode(), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    for library in ("celery", "shim.compat"):
+        subprocess.run([sys.executable, "-c", source.format(library)], env=env, check=True)
+
+
 @pytest.fixture
 def parity(project, tmp_path_factory):
     """Write the files and run the command, which must leave them as they are."""
@@ -66,11 +84,10 @@ def parity(project, tmp_path_factory):
     def run(tests, *command, options=("--json",), **env):
         project({**SHOP, **tests})
         before = files()
-        inherited = {name: value for name, value in os.environ.items() if "BYTECODE" not in name}
         done = subprocess.run(
             [sys.executable, "-m", "shim", "parity", *options, "--", *command],
             env={
-                **inherited,
+                **with_bytecode(),
                 "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # The plugins installed here take seconds to load.
                 "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
                 "SCRATCH": str(tmp_path_factory.mktemp("scratch")),
