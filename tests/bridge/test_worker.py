@@ -95,7 +95,7 @@ def test_a_detached_thread_pool_is_still_shims_and_sends_events(site):
     try:
         assert site.core().workers_sync()[0].name.startswith("shim@")
         with site.redis.pubsub() as events:
-            events.psubscribe("*celeryev*")
+            events.psubscribe("*celeryev*task.*")
             events.get_message(timeout=60)
             assert ask("charge.delay('key').get(60)") == "shim"
             heard = [events.get_message(timeout=60)["channel"].rpartition(b"/")[2] for _ in range(3)]

@@ -61,9 +61,25 @@ def pay(self, amount):
     return amount
 
 
-@app.task(name="rebuild", bind=True, shim_options={"unique": True})
+def linger(task, value, task_id, args, kwargs):
+    """A bridged job's result is stored by now, and the job is not yet settled."""
+    if args[0] == "a" and hasattr(app, "shim_bridge"):
+        notes.blpop("released", 60)
+
+
+@app.task(name="rebuild", on_success=linger, bind=True, shim_options={"unique": True})
 def rebuild(self, shop, full=False):
     notes.rpush("rebuilt", shop)
     if shop == "flaky":
         current_task().save("halfway")
         raise self.retry(countdown=3600)
+
+
+@app.task(name="hasty", bind=True)
+def hasty(self):
+    if self.request.retries:
+        return notes.rpush("retried", 1)
+    try:
+        raise self.retry(countdown=0)
+    finally:
+        notes.rpush("overtaken", int(bool(notes.blpop("retried", 0.2))))

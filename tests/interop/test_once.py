@@ -39,6 +39,7 @@ notes.set("unique", first.id)
 ended = rebuild.delay("a")
 ended.get(60)
 assert rebuild.delay("a").id != ended.id
+notes.rpush("released", 1, 2)
 """
 
 
@@ -51,3 +52,9 @@ def test_calls_share_a_job(site):  # noqa: F811
     assert "then()" in site.notes.get("refused")
     assert site.stranger.send_task("rebuild", ["flaky", False]).id == site.notes.get("unique")
     assert site.noted("rebuilt", 3) == ["flaky", "a", "a"]
+
+
+def test_a_retry_starts_once_the_run_that_sent_it_has_stored_its_state(site):  # noqa: F811
+    site.worker("one", "-c", "2")
+    assert site.stranger.send_task("hasty").get(60) == 1
+    assert site.noted("overtaken", 1) == ["0"]

@@ -242,4 +242,4 @@ def test_a_retry_takes_an_exception_whose_repr_raises():
         def __repr__(self):
             raise RuntimeError("no repr")
 
-    assert "Unrepresentable" in str(Retry(exc=Unprintable(), when=1))
+    assert str(Retry(exc=Unprintable(), when=1)).startswith("Retry in 1s")

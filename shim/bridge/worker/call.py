@@ -26,7 +26,17 @@ from shim.bridge.worker.chords import mask_chord_errors
 from shim.bridge.worker.coroutines import FINISH
 from shim.bridge.worker.limits import until_the_body_ends
 from shim.bridge.worker.results import WAIT, make_patient
-from shim.core.interface.queue import Delivery, Effect, Fate, Outcome, outcome, results, run_patiently
+from shim.core.interface.queue import (
+    Delivery,
+    Effect,
+    Fate,
+    Outcome,
+    StopSharing,
+    outcome,
+    queries,
+    results,
+    run_patiently,
+)
 from shim.interop import bodies, long_chains
 from shim.interop.as_celery import tell_waiters
 from shim.interop.as_native import native_result
@@ -45,6 +55,9 @@ from shim.interop.soft_limit import SoftLimit
 if TYPE_CHECKING:
     from shim.bridge.worker.runner import BridgedRunner
     from shim.core.interface.runner import Attempt
+
+# A body may go on after its retry, with `throw=False`, and even wait for it.
+_EARLIER_RUN_PATIENCE = 2.0
 
 LEFT_TO_STANDALONE = outcome.defer(0.2)
 
@@ -119,8 +132,18 @@ class BridgedCall(ClaimedCall):
         is_stored = task.store_errors_even_if_ignored or not (task.ignore_result or ignored)
         return bool(is_stored) and not isinstance(task.backend, DisabledBackend)
 
+    def _await_earlier_run(self) -> None:
+        """Celery stores RETRY after it has sent the retry, and would overwrite the result of a quick one."""
+        store, deadline = self.attempt.host.app.store, time.monotonic() + _EARLIER_RUN_PATIENCE
+        while time.monotonic() < deadline:
+            if run_patiently(store, lambda: queries.status(self.delivery.id)).states.count("running") < 2:
+                return
+            time.sleep(0.005)
+
     def _trace(self, hard_limit: float | None, soft_limit: float | None) -> Outcome:
         request, tracer = self.request, self.runner.tracer(self.task)
+        if self.message.headers["retries"]:
+            self._await_earlier_run()
         run_hook(request.on_accepted, os.getpid(), time.monotonic())
         soft = SoftLimit(soft_limit, SoftTimeLimitExceeded, request)
         if self.runner.awaits_bodies:
@@ -157,9 +180,20 @@ class BridgedCall(ClaimedCall):
     ) -> AbstractContextManager[object]:
         host = self.attempt.host
         soft = limit.enforced(host)
+        if self.delivery.is_joinable:
+            return until_the_body_ends(tracer, self._joinable(), host.hard_limit(hard_limit), soft)
         if not (hard_limit or soft_limit):
             return soft
         return until_the_body_ends(tracer, host.hard_limit(hard_limit), soft)
+
+    @contextmanager
+    def _joinable(self) -> Iterator[None]:
+        """Whoever reads the result and calls again must get a new job, before this one is settled."""
+        try:
+            yield
+        finally:
+            stop = StopSharing(self.delivery.key)
+            run_patiently(self.attempt.host.app.store, lambda: self.attempt.apply([stop]))
 
     def _ended_with(self, error: BaseException) -> Outcome:
         if any(self._requeues):

@@ -68,6 +68,11 @@ class Delivery:
     def attempt_number(self) -> int:
         return self.attempt + self.before_replay
 
+    @property
+    def is_joinable(self) -> bool:
+        """Whether it was stored for unique calls to join."""
+        return b"=" in self.key.partition(b"\t")[2]
+
 
 def decode(key: bytes, stored: bytes | None) -> Delivery | None:
     """None if the record is corrupt."""

@@ -198,6 +198,15 @@ class SaveState(NamedTuple):
         return f"save\t{self.key.decode()}", self.state
 
 
+class StopSharing(NamedTuple):
+    """No later call joins this running delivery, whose result is about to be stored outside."""
+
+    key: bytes
+
+    def encode(self) -> tuple[str, bytes]:
+        return f"unshare\t{self.key.decode()}", b""
+
+
 class Open(NamedTuple):
     """Start a barrier, before its members and the job that waits on it. It must be a new or a full one."""
 

@@ -81,14 +81,16 @@ def busiest(most: int) -> Steps[list[Backlog]]:
 
 
 def migrate() -> Steps[None]:
-    """Once for a namespace: make the timers of format 1's lines due, so that exchanges move their jobs."""
-    if (yield Command(("HEXISTS", Key("meta"), "lined"))):
+    """Make the timers of format 1's lines due, so that exchanges move their jobs now."""
+    counts = yield Command(("HGETALL", Key("waiting")))
+    pairs = zip(counts[::2], counts[1::2], strict=True)
+    throttled = sum(int(count) for field, count in pairs if field.startswith(b"throttled"))
+    if not throttled or throttled <= sum(line.waiting for line in (yield from sizes())):
         return
-    has_lines = any(field.startswith(b"throttled") for field in (yield Command(("HKEYS", Key("waiting")))))
-    cursor = b"0" if has_lines else None
-    while cursor:
+    cursor = b"0"
+    while True:
         scan = ("ZSCAN", Key("scheduled"), cursor, "MATCH", "\tlimit\t*", "COUNT", 5000)
         cursor, page = yield Command(scan)
         yield from transitions.make_due(page[::2])
-        cursor = None if cursor == b"0" else cursor
-    yield Command(("HSET", Key("meta"), "lined", 1))
+        if cursor == b"0":
+            return

@@ -90,7 +90,9 @@ class Upkeep:
                 self.control.commands.clear()
             self.control.open()
             self.info["started"] = self.app.store.run(queries.now())
-            self.app.store.run(lines.migrate())
+            # Redis may be full or a count corrupt, and the timers also come due by themselves.
+            with suppress(BrokerError, ValueError):
+                self.app.store.run(lines.migrate())
             self.register()
             self.add_duty(self._check, self._check())
             self.add_duty(self._adopt_journals)

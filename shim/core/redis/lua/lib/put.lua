@@ -59,4 +59,9 @@ end
 
 function effect.record(key, ending)
   call('HSET', RECORDED, key, ending)
+  stop_sharing(key, '=')
+end
+
+function effect.unshare(key)
+  stop_sharing(key, '=')
 end
