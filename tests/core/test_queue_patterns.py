@@ -97,11 +97,13 @@ def test_keyed_and_recovered_jobs_come_through_a_pattern(new_app, lanes):
     assert not second.claim(9)
     app.store.run(leases.recover(first.upkeep.id, None, Fate.LOST))
     attempts = second.claim(9)
-    recovered = [attempt for attempt in attempts if attempt.delivery.fate is Fate.LOST]
-    assert len(attempts) == 4 and sorted(queues_of(recovered)) == ["q-a", "q-b"]
-    for attempt in attempts:
-        second.slots[0].settle(attempt, outcome.finished([]))
-    second.claim(0)
+    for fate in (Fate.LOST, Fate.FRESH):
+        assert sorted(queues_of(attempts)) == ["q-a", "q-b"]
+        assert {attempt.delivery.fate for attempt in attempts} == {fate}
+        for attempt in attempts:
+            second.slots[0].settle(attempt, outcome.finished([]))
+        attempts = second.claim(9)
+    assert not attempts
     app.store.run(leases.recover(second.upkeep.id, None, Fate.LOST))
     assert not app.store.run(command("KEYS", f"{app.store.prefix}[sr]e[la][ed][cy]*"))
     assert not app.store.run(command("EXISTS", Key("rules")))

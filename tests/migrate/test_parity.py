@@ -69,7 +69,8 @@ def compiled_libraries():
     source = """
 import pytest, xdist.plugin, xdist.dsession, django.test.runner, django.core.management.commands.test
 import {0} as library
-library.Celery(broker="memory://", task_always_eager=True).task(name="warm")(lambda: None).delay()
+def warm(): ...
+library.Celery(broker="memory://", task_always_eager=True).task(warm).delay()
 pytest.main(["--version", "--version"])
 """
     env = {**with_bytecode(), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

@@ -49,16 +49,16 @@ def end_of_worker(worker: int, session: int) -> None:
     _end(lambda: {pid for pid, _ in _marked(worker, session)})
 
 
-def end_of_thread(native_id: int, seconds: float) -> None:
-    """End what a thread of this process has started in the last `seconds`, and all below that."""
+def end_of_thread(native_id: int, began: float) -> None:
+    """End what a thread of this process has started since `began`, a monotonic time, and all below."""
     if sys.platform != "linux":
         return
     try:
         children = {*map(int, Path(f"/proc/self/task/{native_id}/children").read_bytes().split())}
     except OSError:  # The thread has ended.
         return
-    # Linux rounds a start down to its tick.
-    since = time.clock_gettime(time.CLOCK_BOOTTIME) - seconds - 1 / os.sysconf("SC_CLK_TCK")
+    # Linux rounds a start down to its tick. A pause between the two clocks can only make this earlier.
+    since = time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic() + began - 1 / os.sysconf("SC_CLK_TCK")
     family = {pid for pid in children if (status := _status(pid)) and status.started >= since}
 
     def find() -> set[int]:

@@ -275,10 +275,11 @@ class ThreadSlot(Slot):
         self._loop.abandoned = True
         self._code = -signal.SIGKILL
         if self.state.job:
+            started = self._loop.host.body_started
             self._throw(Interrupted)
             # This also frees a thread that waits for one of them, where no exception reaches it.
-            if self.owns_thread and (started := self._loop.host.body_started):
-                descendants.end_of_thread(self._native_id, time.monotonic() - started)
+            if self.owns_thread and started:
+                descendants.end_of_thread(self._native_id, started)
 
     def signal_job(self, number: int) -> None:
         if number != signal.SIGUSR1:
