@@ -120,11 +120,21 @@ local function create_selection(name, serves, in_order)
   write_selection(name, name .. excluded .. patterns)
 end
 
+-- Most releases of the embedded engine lack `redis.sha1hex`. This gives 14 hexadecimal digits.
+local function digest_of(text)
+  local first, second = 1, 1
+  for at = 1, #text do
+    local byte = string.byte(text, at)
+    first, second = (first * 1000003 + byte) % 268435399, (second * 8388617 + byte) % 268435367
+  end
+  return string.format('%07x%07x', first, second)
+end
+
 -- Gives the name of the selection for these queues. Workers share one only if they claim in the same way.
 local function join_selection(worker, serves, in_order, lane_plan)
   local plan = lane_plan ~= '' and cjson.decode(lane_plan)
   local manner = tostring(in_order) .. (plan and plan.first_rank .. ' ' .. #plan.lanes or '')
-  local name = SELECTION_MARK .. string.sub(redis.sha1hex(manner .. serves), 1, 16)
+  local name = SELECTION_MARK .. digest_of(manner .. serves)
   if call('HGET', SELECTED, worker) ~= name then
     leave_selection(worker)
     call('HSET', SELECTED, worker, name)
