@@ -107,7 +107,7 @@ async def test_max_wait_bounds_steady_calls_and_a_calls_delay_still_holds(app):
     note, _ = recorder(app, debounce=HOUR, max_wait=60)
     job = await note.enqueue("a")
     due = (await delivery_of(app, job)).due
-    assert due <= await app.store.arun(queries.now()) + 60
+    assert due <= await app.store.arun(queries.now()) + 60.002  # A delay is rounded up.
     assert await note.options(queue="other").enqueue("b") == job
     moved = await delivery_of(app, job)
     assert (moved.due, moved.queue, list(await app.queue_sizes())) == (due, "other", ["other"])
