@@ -14,6 +14,14 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
     return argparse.ArgumentParser(f"shim -A APP {command}", description=description, allow_abbrev=False)
 
 
+def parse_with_pattern(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    """Extra arguments are most likely the files that an unquoted glob matched."""
+    options, extra = parser.parse_known_args(argv)
+    if extra:
+        parser.error(f"unexpected {' '.join(extra)}. Quote a pattern, so that the shell leaves it alone")
+    return options
+
+
 def duration(text: str) -> float:
     try:
         return labels.seconds_in(text)

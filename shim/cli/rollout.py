@@ -8,7 +8,7 @@ from shim.bridge.ops.rollout.drive import Event, take_turn
 from shim.bridge.ops.rollout.judge import SHORTEST_STEP
 from shim.bridge.ops.rollout.start import start
 from shim.bridge.ops.rollout.state import Plan, Rollout, parse_steps
-from shim.cli.arguments import duration, parser_for, whole_number
+from shim.cli.arguments import duration, parse_with_pattern, parser_for, whole_number
 from shim.cli.output import printable
 from shim.cli.subjects import load_with_tasks
 from shim.contrib.monitor.labels import counted
@@ -45,10 +45,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str], app_path: str | None) -> int:
-    parser = _parser()
-    options, extra = parser.parse_known_args(argv)
-    if extra:
-        parser.error(f"unexpected {' '.join(extra)}. Quote a pattern, so that the shell leaves it alone")
+    options = parse_with_pattern(_parser(), argv)
     given = {name: value for name, value in vars(options).items() if value is not None and name != "pattern"}
     if "steps" in given:
         given["steps"] = parse_steps(given["steps"])

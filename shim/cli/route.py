@@ -10,6 +10,7 @@ from shim.bridge.ops import routes, set_route
 from shim.bridge.ops.next_steps import before_the_bridge, installed_celery
 from shim.bridge.ops.overview import Overview, TaskRow, overview
 from shim.cli.apps import load_app
+from shim.cli.arguments import parse_with_pattern
 from shim.cli.output import printable, table
 from shim.cli.subjects import load_with_tasks
 from shim.contrib.monitor.labels import counted
@@ -32,9 +33,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str], app_path: str | None) -> int:
     parser = _parser()
-    options, extra = parser.parse_known_args(argv)
-    if extra:
-        parser.error(f"unexpected {' '.join(extra)}. Quote a pattern, so that the shell leaves it alone")
+    options = parse_with_pattern(parser, argv)
     if options.forget and (options.target or options.pattern is None):
         parser.error("--forget takes a pattern, and no target")
     percent = None if options.target is None else routes.percent_of(options.target)

@@ -59,7 +59,7 @@ class LetterState(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """The last letter of a page, and its time of death."""
+    """The last job of a page and its score, which for a letter is its time of death, or a scan's cursor."""
 
     key: bytes = b""
     score: bytes = b""

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from shim.core.durations import milliseconds
 from shim.core.model.delivery import Delivery, decode
 from shim.core.ops import dead_letters, history
+from shim.core.ops.dead_letters import Mark
 from shim.core.ops.transitions import counted
 from shim.core.redis.requests import Argument, Command, Key, Script, Steps
 from shim.core.redis.store import Store
@@ -48,13 +49,6 @@ class Page(NamedTuple):
     is_last: bool
 
 
-class _Mark(NamedTuple):
-    """The last job of a page and its score, or a scan's cursor."""
-
-    key: bytes = b""
-    score: bytes = b""
-
-
 class BarrierState(NamedTuple):
     arrived: int
     left: int
@@ -73,14 +67,14 @@ def find_jobs(
     if place == "dead":
         yield from _find_letters(store, name, text_filter, enough)
         return
-    start: _Mark | None = _Mark(b"\t", b"%d" % (due_from * 1000)) if due_from else _Mark()
+    start: Mark | None = Mark(b"\t", b"%d" % (due_from * 1000)) if due_from else Mark()
     while start:
         page, start = store.run(_page_of_jobs(place, name, start, enough, text_filter))
         yield page
 
 
 def _find_letters(store: Store, job_id: str, text_filter: TextFilter, enough: int) -> Iterator[Page]:
-    start = store.run(dead_letters.mark_before(job_id)) if job_id else dead_letters.Mark()
+    start = store.run(dead_letters.mark_before(job_id)) if job_id else Mark()
     while start:
         found, looked_at, start = store.run(
             dead_letters.page(start, enough, text_filter.longest, text_filter.encode())
@@ -89,15 +83,15 @@ def _find_letters(store: Store, job_id: str, text_filter: TextFilter, enough: in
 
 
 def _page_of_jobs(
-    place: Place, name: str, start: _Mark, enough: int, text_filter: TextFilter
-) -> Steps[tuple[Page, _Mark | None]]:
+    place: Place, name: str, start: Mark, enough: int, text_filter: TextFilter
+) -> Steps[tuple[Page, Mark | None]]:
     """A page, and where the next one starts."""
     mark, score, looked_at, matches = yield Script(
         "find_jobs", (place, name, *start, enough, text_filter.longest, *text_filter.encode())
     )
     found = (_found(place, *match) for match in matches)
     page = Page(looked_at, [each for each in found if each.delivery], not mark)
-    return page, _Mark(mark, score) if mark else None
+    return page, Mark(mark, score) if mark else None
 
 
 def _found(place: Place, key: bytes, note: bytes | int, record: bytes) -> Match:
