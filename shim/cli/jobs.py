@@ -111,7 +111,7 @@ def _render(found: Detail, now: float) -> str:
                 row.state,
                 timestamp(row.at),
                 span(row.waited or 0),
-                span(row.took or 0),
+                "" if row.took is None else span(row.took),
                 row.worker,
             ]
             for row in found.attempts

@@ -12,6 +12,7 @@ from shim.contrib.monitor.snapshot import snapshot
 from shim.contrib.monitor.subject import Subject
 from shim.core.model.distribution import Distribution, bucket_of
 from shim.core.ops import history, queries
+from tests.contrib.web import operator
 from tests.core.conftest import Site
 from tests.support.waiting import wait_until
 
@@ -117,6 +118,7 @@ def test_a_job_that_is_aborted_in_a_paused_queue_keeps_its_name_and_arguments(si
     asyncio.run(site.app.run(burst=True))
     [ended] = job(site.app, waiting.id).attempts
     assert (ended.state, ended.worker, ended.took) == ("aborted", "", None)
+    assert "Attempts" in operator(site.app).get(f"/job?id={waiting.id}").text
 
 
 def test_percentiles_show_the_tail_that_a_mean_hides():
