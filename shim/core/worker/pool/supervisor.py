@@ -138,9 +138,12 @@ class Supervisor:
         self.upkeep.keeper.note_stopping()
         # This cannot be left to the loop, which may be waiting out an outage.
         self._leave_if_idle()
-        for slot in list(self.slots):
-            slot.state.worker_stopping = 1
+        slots = list(self.slots)
+        for slot in slots:
             slot.ask_to_stop()
+        # Jobs are told last, so that no slot of this worker claims a job that another has handed back.
+        for slot in slots:
+            slot.state.worker_stopping = 1
         self.wake()
 
     def _leave_if_idle(self) -> None:
