@@ -159,8 +159,14 @@ class Site(contextlib.ExitStack):
 def resident_megabytes(worker, with_children=True):
     """Of a worker, its children and its keeper."""
     process = psutil.Process(worker.pid)
-    family = (process, *(process.children() if with_children else ()), *keepers_of(worker.pid))
-    return sum(each.memory_info().rss for each in family) / 2**20
+
+    def measure():
+        family = (process, *(process.children() if with_children else ()), *keepers_of(worker.pid))
+        # A child may be replaced meanwhile, and a sum without it would be too low.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return sum(each.memory_info().rss for each in family) / 2**20
+
+    return wait_until(measure)
 
 
 def side_by_side(scenario, sites):

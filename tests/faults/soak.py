@@ -143,10 +143,12 @@ class Soak:
                 time.sleep(dice.uniform(0, 2 * SHORT_LEASE))
                 victim.signal_group(signal.SIGCONT)
             elif harm == "kills of a child" and children:
-                dice.choice(children).kill()
+                with contextlib.suppress(psutil.NoSuchProcess):  # A revoke or a fence may have ended it.
+                    dice.choice(children).kill()
             elif harm == "kills of the keeper":
                 for keeper in keepers_of(victim.pid):
-                    keeper.kill()
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        keeper.kill()
                 # A job that holds the GIL keeps the worker from starting another.
                 wait_until(lambda pid=victim.pid: keepers_of(pid))
             elif harm == "kills that spare the keeper":
