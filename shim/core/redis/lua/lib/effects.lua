@@ -1,5 +1,5 @@
 -- Effects are the writes that producers and outcomes ask for. Each is a line and a blob; effects.py builds them.
--- include: ready record
+-- include: ready record writes
 -- defer: put once barriers tables staging
 local effect, any_revoked = {}, nil
 local joins -- For each call that became part of another job: its own id -> that job's ids.
@@ -14,30 +14,6 @@ local function is_revoked(id)
   return any_revoked and tonumber(call('ZSCORE', REVOKED, id) or 0) > now
 end
 
--- Whether a key holds a JSON object with this `field=text`.
-local function holds(key, wanted)
-  local field, text = match(wanted, '^(.-)=(.*)')
-  local stored = try('GET', key)
-  if not field or type(stored) ~= 'string' then return false end
-  -- Python writes lone surrogates, which cjson refuses, so all surrogates become other characters.
-  local ok, object = pcall(cjson.decode, (string.gsub(stored, '\\u[dD]', '\\u0')))
-  return ok and type(object) == 'table' and object[field] == text
-end
-
--- Sets a key and publishes its value, unless it `holds` what `keep` names.
-local function write(key, value, ttl, channel, keep)
-  local stored = keep ~= '' and ttl ~= '' and ttl ~= '0' and call('SET', key, value, 'NX', 'PX', ttl)
-  if not stored then
-    if keep ~= '' and holds(key, keep) then return end
-    if ttl == '' then
-      call('SET', key, value)
-    elseif ttl ~= '0' then
-      call('SET', key, value, 'PX', ttl)
-    end
-  end
-  call('PUBLISH', channel, value)
-end
-
 -- The effects of a plain job are here. The deferred files add the others to `effect`.
 local function apply_one(verb, fields, blob)
   if verb == 'put' then
@@ -48,19 +24,8 @@ local function apply_one(verb, fields, blob)
     else
       deferred().put(parse_record(record), fields)
     end
-  elseif verb == 'result' then
-    local ttl, id = match(fields, '^(%d*)\t(.*)')
-    write(RESULT .. id, blob, ttl, channels .. 'result:' .. id, '')
-  elseif verb == 'write' then
-    local ttl, keep, channel, key = match(fields, '^(%d*)\t([^\t]*)\t([^\t]*)\t(.*)')
-    write(key, blob, ttl, channel == '' and key or channel, keep)
-  elseif verb == 'writein' then
-    -- This writes to another database of the server. The channel prefix ends with the number of our own.
-    local db, rest = match(fields, '^(%d+)\t(.*)')
-    call('SELECT', db)
-    local ok, problem = pcall(apply_one, 'write', rest, blob)
-    call('SELECT', match(channels, '(%d+):$'))
-    if not ok then error(problem, 0) end
+  elseif is_write(verb) then
+    apply_write(verb, fields, blob)
   else
     deferred()
     return effect[verb](fields, blob)
@@ -75,8 +40,7 @@ local function apply(effects)
     local verb, fields = match(line, '^(%a*)\t?(.*)')
     local ok, reply = pcall(apply_one, verb, fields, blob)
     if not ok then
-      answer = type(reply) == 'table' and reply.err or tostring(reply)
-      note_fault(verb, 'Refused: ' .. string.sub(line, 1, 200) .. ': ' .. answer)
+      answer = note_refusal(verb, line, reply)
     elseif reply == false then
       return 'skipped'
     end

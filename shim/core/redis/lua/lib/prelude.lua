@@ -99,6 +99,8 @@ local LAST_RANK = 511
 local BATCH = 200
 local LONGEST_SLEEP = 10000
 local DAY = 86400000
+local MARKER_LIFE = '60000'
+local SENT_LIFE = '300000'
 
 local deferred -- scripts.py defines this function, and writes the constants above in place.
 

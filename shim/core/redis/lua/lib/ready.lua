@@ -35,7 +35,7 @@ end
 
 -- Wakes one consumer that blocks on this marker.
 local function wake(marker)
-  if call('ZADD', WAKE .. marker, '0', '') == 1 then call('PEXPIRE', WAKE .. marker, '60000') end
+  if call('ZADD', WAKE .. marker, '0', '') == 1 then call('PEXPIRE', WAKE .. marker, MARKER_LIFE) end
 end
 
 local function wake_queue(queue)

@@ -2,6 +2,7 @@
 -- Scripts own the state at its start. The producer wrote the head and the payload, which Lua never decodes.
 local STATE = '^(%d+)\t(%d+)\t(%d+)\t([^\t]*)\t(%d*)\t(%d*)\t()'
 local HEAD = '^([^\t]+)\t([^\t]*)\t([^\t]+)\t(%d%d?%d?)\t([^\t]*)\t([^\t]*)\t([^\t]*)\t([^\t\n]*)\t?([^\n]*)\n'
+local NAME = '^%d+\t%d+\t%d+\t[^\t]*\t%d*\t%d*\t[^\t]+\t([^\t]*)' -- the task of a record
 local UNTRIED = '\t1\t0\t\t\t\t' -- the state of a first attempt, after its due time
 
 -- Gives the record of a first attempt that is due now, and what is needed to queue it.
@@ -13,7 +14,7 @@ end
 
 -- These three read a little of a record, at a fraction of the cost of parsing it.
 local function name_of(record)
-  return match(record, '^%d+\t%d+\t%d+\t[^\t]*\t%d*\t%d*\t[^\t]+\t([^\t]*)') or ''
+  return match(record, NAME) or ''
 end
 
 local function name_and_queue_at(text, record_at)

@@ -6,7 +6,7 @@ local sender, call_number = take(), take()
 local function repeatable(work)
   -- The usual answer is written ahead, which saves most calls a command.
   local key = SENT .. sender
-  local before = call('SET', key, call_number .. ' applied', 'PX', '300000', 'GET')
+  local before = call('SET', key, call_number .. ' applied', 'PX', SENT_LIFE, 'GET')
   local last, answer = match(before or '0 ', '^(%d+) (.*)')
   if tonumber(call_number) > tonumber(last) then
     local ok, reply = pcall(work)

@@ -1,6 +1,6 @@
 -- Applies a producer's effects. Redis refuses the whole script when its memory is full.
 -- Reply: what `apply` gives. If all applied, a line follows for each call that joined a job: its id, then that job's.
--- include: effects repeatable
+-- include: enqueue_shortcut effects repeatable
 local effects = take_list()
 
 return repeatable(function()

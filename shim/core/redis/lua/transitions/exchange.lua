@@ -1,7 +1,7 @@
 -- A consumer's one call: settle what finished, promote what is due, and claim a job for each free slot.
 -- Reply: 'fenced', or 'behind' if Redis has lost earlier turns, or else an `Exchanged` of claims.py.
 -- flags: allow-oom
--- include: arguments effects delete held claim
+-- include: exchange_shortcut arguments effects delete held claim
 -- defer: reschedule promote timers offers lanes
 local worker, consumer, turn, free = take(), take(), take(), tonumber(take())
 local has_slept, woken_by = take() == '1', take() -- `woken_by` is the queue whose marker it took, or ''.
