@@ -10,11 +10,13 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks import report, suites
-from benchmarks.contestants import ALL, CELERY, COMPAT, NATIVE
+from benchmarks.contestants import ALL, CELERY, CELERY_56, COMPAT, FLOOR, NATIVE
 from tests.support.servers import RedisServer
 
 SUITES = {
     "headline": (suites.headline, ALL),
+    "io": (suites.io, [CELERY_56, CELERY, COMPAT, NATIVE]),
+    "redis": (suites.redis, [CELERY, COMPAT, NATIVE, FLOOR]),
     "work": (suites.work, [CELERY, COMPAT, NATIVE]),
     "scale": (suites.scale, [NATIVE]),
 }
@@ -45,7 +47,7 @@ def main() -> None:
                                 results[contestant.name][name].append(figure)
                         except subprocess.CalledProcessError:
                             print(f"{contestant.name} did not finish round {number} of {suite}.")
-            tables = [report.by_queue, report.ratios] if suite == "headline" else [report.by_measure]
+            tables = [report.by_queue if suite == "headline" else report.by_measure, report.ratios]
             print("", *(f"{table(results)}\n" for table in tables if results), sep="\n", flush=True)
             if suite == "headline" and options.chart:
                 report.chart(results, options.chart)

@@ -54,6 +54,12 @@ async def pauses(queue: ModuleType, count: int, milliseconds: int) -> float:
     return count
 
 
+async def async_pauses(queue: ModuleType, count: int, milliseconds: int) -> float:
+    for _ in range(count):
+        await _do(queue.enqueue_async_pause, milliseconds / 1000)
+    return count
+
+
 async def short_wait(queue: ModuleType, count: int) -> float:
     """The p99 wait of 5 ms jobs in milliseconds, at 50 jobs a second of which a tenth take half a second."""
     await _do(queue.call)

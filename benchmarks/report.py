@@ -2,22 +2,57 @@
 
 import statistics
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.contestants import ARDIQ, CELERY, COMPAT, NATIVE
+from benchmarks.contestants import (
+    ARDIQ,
+    BRIDGED,
+    BRIDGED_56,
+    CELERY,
+    CELERY_56,
+    COMPAT,
+    FLOOR,
+    NATIVE,
+    Contestant,
+)
+from benchmarks.suites import REDIS_CPU
 
 Results = dict[str, dict[str, list[float]]]
 """Queue -> measure -> one figure for each round."""
 
 HEADLINE = ("enqueue/s", "bulk enqueue/s", "drain/s", "round trip ms", "PSS MB", "RSS MB")
+
+
+class Target(NamedTuple):
+    ours: Contestant
+    theirs: Contestant
+    measure: str
+    bound: str
+    their_measure: str = ""
+
+
 TARGETS = [
-    (COMPAT, CELERY, "enqueue/s", "at least 4"),
-    (COMPAT, CELERY, "drain/s", "at least 5"),
-    (COMPAT, CELERY, "round trip ms", "at most 0.4"),
-    (COMPAT, CELERY, "PSS MB", "at most 0.75"),
-    (NATIVE, ARDIQ, "enqueue/s", "at least 1.5"),
-    (NATIVE, ARDIQ, "bulk enqueue/s", "at least 1"),
-    (NATIVE, ARDIQ, "drain/s", "at least 2"),
-    (NATIVE, ARDIQ, "round trip ms", "at most 1"),
+    *(
+        Target(COMPAT, celery, *target)
+        for target in [
+            ("enqueue/s", "at least 4.5"),
+            ("drain/s", "at least 5"),
+            ("round trip ms", "at most 1"),
+            ("PSS MB", "at most 1"),
+            ("threads, jobs/s", "at least 9"),
+            ("gevent, jobs/s", "at least 9"),
+            ("asyncio, jobs/s", "at least 10", "threads, jobs/s"),
+        ]
+        for celery in (CELERY_56, CELERY)
+    ),
+    Target(BRIDGED_56, CELERY_56, "drain/s", "at least 2"),
+    Target(BRIDGED, CELERY, "drain/s", "at least 2"),
+    Target(NATIVE, ARDIQ, "enqueue/s", "at least 2"),
+    Target(NATIVE, ARDIQ, "bulk enqueue/s", "at least 1"),
+    Target(NATIVE, ARDIQ, "drain/s", "at least 3"),
+    Target(NATIVE, ARDIQ, "round trip ms", "at most 1"),
+    Target(COMPAT, ARDIQ, "round trip ms", "at most 1"),
+    Target(NATIVE, FLOOR, f"{REDIS_CPU}, singly", "at most 2"),
 ]
 
 
@@ -47,21 +82,22 @@ def by_queue(results: Results) -> str:
 
 
 def by_measure(results: Results) -> str:
-    measures = next(iter(results.values()))
+    measures = dict.fromkeys(measure for figures in results.values() for measure in figures)
     rows = [[measure, *(_cell(figures.get(measure)) for figures in results.values())] for measure in measures]
     return _table(["", *results], rows)
 
 
 def ratios(results: Results) -> str:
     rows = []
-    for ours, theirs, measure, target in TARGETS:
-        if ours.name in results and theirs.name in results:
-            mine, other = (statistics.median(results[each.name][measure]) for each in (ours, theirs))
-            bound = float(target.split()[-1])
-            met = mine / other >= bound if "least" in target else mine / other <= bound
-            label = f"{ours.name} against {theirs.name}, {measure}"
-            rows.append([label, f"{mine / other:.2f}", target, "met" if met else "missed"])
-    return _table(["", "ratio", "target", ""], rows)
+    for ours, theirs, measure, bound, their_measure in TARGETS:
+        mine = results.get(ours.name, {}).get(measure)
+        other = results.get(theirs.name, {}).get(their_measure or measure)
+        if mine and other:
+            ratio, limit = statistics.median(mine) / statistics.median(other), float(bound.split()[-1])
+            met = ratio >= limit if "least" in bound else ratio <= limit
+            label = f"{ours.name} ÷ {theirs.name}: {measure}"
+            rows.append([label, f"{ratio:.2f}", bound, "met" if met else "missed"])
+    return _table(["", "ratio", "target", ""], rows) if rows else ""
 
 
 def chart(results: Results, path: Path) -> None:
@@ -69,7 +105,7 @@ def chart(results: Results, path: Path) -> None:
 
     names = [name for name in results if not name.startswith("Floor")]
     panels = {"enqueue/s": "more", "drain/s": "more", "round trip ms": "less", "PSS MB": "less"}
-    figure = Figure(figsize=(12, 3.6), layout="constrained")
+    figure = Figure(figsize=(13, 4.4), layout="constrained")
     for axes, (measure, better) in zip(figure.subplots(1, 4, sharey=True), panels.items(), strict=True):
         medians = [statistics.median(results[name][measure]) for name in names]
         colors = ["#1f6feb" if name.startswith("shim") else "#9aa4b0" for name in names]

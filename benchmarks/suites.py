@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from benchmarks.contestants import NATIVE, Contestant
+from benchmarks.contestants import COMPAT, NATIVE, Contestant
 from benchmarks.rig import Rig, memory, memory_of_imports
 from tests.support.processes import Process
 from tests.support.servers import RedisServer, free_port
@@ -13,7 +13,9 @@ Figures = Iterator[tuple[str, float]]
 
 JOBS = 10_000
 BULK = 20_000
+IO_JOBS = 3000
 IDLE_SECONDS = 20
+REDIS_CPU = "Redis CPU µs for a job's life"
 
 
 def headline(server: RedisServer, contestant: Contestant) -> Figures:
@@ -37,12 +39,31 @@ def headline(server: RedisServer, contestant: Contestant) -> Figures:
             yield "RSS MB", memory(worker.pid, "rss")
 
 
-def work(server: RedisServer, contestant: Contestant) -> Figures:
-    threads = () if contestant is NATIVE else ("-P", "threads")
-    rig = Rig(server, contestant)
-    rig.produce("pauses", 3000, 10)
-    yield "10 ms I/O jobs, 100 at once, jobs/s", rig.drain(3000, *threads, "-c", "100")
+def io(server: RedisServer, contestant: Contestant) -> Figures:
+    """Jobs that wait for 10 ms, 100 at once. No queue could pass 10,000 a second."""
+    pools = {NATIVE.name: ["asyncio"], COMPAT.name: ["threads", "gevent", "asyncio"]}
+    for pool in pools.get(contestant.name, ["threads", "gevent"]):
+        rig = Rig(server, contestant)
+        rig.produce("async_pauses" if pool == "asyncio" else "pauses", IO_JOBS, 10)
+        yield f"{pool}, jobs/s", rig.drain(IO_JOBS, "-P", pool, "-c", "100")
 
+
+def redis(server: RedisServer, contestant: Contestant) -> Figures:
+    """All of the server's CPU time, from each job's send to its stored result."""
+    prefork = ("-P", "prefork", "-c", "1") if contestant is NATIVE else ()
+    cases = [("singly", "enqueue", prefork)]
+    if contestant is NATIVE:
+        cases += [("singly, serving two queues", "enqueue", (*prefork, "-Q", "default,other"))]
+        cases += [("in batches", "bulk", ())]
+    for label, send, flags in cases:
+        rig = Rig(server, contestant)
+        before = rig.info("used_cpu_sys", "used_cpu_user")
+        rig.produce(send, JOBS)
+        rig.drain(JOBS, *flags)
+        yield f"{REDIS_CPU}, {label}", (rig.info("used_cpu_sys", "used_cpu_user") - before) / JOBS * 1e6
+
+
+def work(server: RedisServer, contestant: Contestant) -> Figures:
     rig = Rig(server, contestant)
     with rig.worker("-c", "4"):
         yield "Short jobs among long ones, 4 at once, p99 wait ms", rig.produce("short_wait", 300)
@@ -89,14 +110,6 @@ def scale(server: RedisServer, contestant: Contestant) -> Figures:
         case = f"{waiting:,} waiting in {queues} queue{'s' * (queues > 1)}"
         yield f"{case}: asyncio drain/s", rig.drain(20_000, *served)
         yield f"{case}: prefork drain/s", rig.drain(JOBS, *served, *prefork)
-
-    for label, send, flags in (("one at a time", "enqueue", prefork), ("in batches", "bulk", ())):
-        rig = Rig(server, contestant)
-        before = rig.info("used_cpu_sys", "used_cpu_user")
-        rig.produce(send, BULK)
-        rig.drain(BULK, *flags)
-        used = rig.info("used_cpu_sys", "used_cpu_user") - before
-        yield f"Redis CPU µs for a job's whole life, {label}", used / BULK * 1e6
 
     rig = Rig(server, contestant)
     with rig.worker("-P", "prefork", "-c", "20"):

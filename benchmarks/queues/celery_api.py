@@ -1,5 +1,6 @@
 """One app for every queue that speaks Celery's API. BENCH_API names the package."""
 
+import asyncio
 import importlib
 import os
 import time
@@ -35,6 +36,12 @@ def pause(seconds: float) -> float:
     return started
 
 
+@app.task(name="async_pause")
+async def async_pause(seconds: float) -> None:
+    await asyncio.sleep(seconds)
+    tick()
+
+
 def enqueue(payload: Any = None) -> Any:
     return noop.delay(payload)
 
@@ -45,6 +52,10 @@ def call(payload: Any = None) -> None:
 
 def enqueue_pause(seconds: float) -> Any:
     return pause.delay(seconds)
+
+
+def enqueue_async_pause(seconds: float) -> Any:
+    return async_pause.delay(seconds)
 
 
 def result(job: Any) -> Any:

@@ -38,6 +38,9 @@ async def enqueue_pause(seconds: float) -> Job[float]:
     return await pause.enqueue(seconds)
 
 
+enqueue_async_pause = enqueue_pause
+
+
 async def result(job: Job[Any]) -> Any:
     return await job.result(120)
 
