@@ -1,4 +1,4 @@
-"""The examples, and the code in the README and the native manual, run as written."""
+"""The examples, and the code in the README and the native manual, run as written. Links lead somewhere."""
 
 import ast
 import asyncio
@@ -6,8 +6,12 @@ import importlib.util
 import inspect
 import os
 import re
+import shlex
 import shutil
+import signal
 import sys
+import tomllib
+from collections import Counter
 
 import psutil
 import pytest
@@ -15,6 +19,7 @@ import pytest
 from tests.support.processes import ROOT
 from tests.support.waiting import eventually
 
+FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 RESULTS = """\
 add      5
 later    42
@@ -65,9 +70,35 @@ def test_the_fastapi_endpoint_streams_a_workflows_progress(spawn, redis_url, mon
     assert events.endswith('event: done\ndata: "895.50 EUR in 2 regions"\n\n')
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/native.md"])
+def test_the_native_quickstart_runs_as_written(spawn, tmp_path, redis_url):
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    options = {"cwd": tmp_path, "env": {"REDIS_URL": redis_url}}
+    worker, outputs = None, []
+    for language, text in FENCED.findall((ROOT / "docs/native-quickstart.md").read_text()):
+        match language, shlex.split(text) if language == "sh" else None:
+            case "python", _:
+                (tmp_path / text.splitlines()[0].removeprefix("# ")).write_text(text)
+            case "sh", ["pip", "install", clone, "pytest"]:
+                assert set(re.search(r"\[(.+)]", clone)[1].split(",")) <= set(extras)
+            case "sh", ["shim", *args]:
+                worker = spawn("-m", "shim", *args, **options).wait_for("is ready")
+            case "sh", [("python" | "pytest") as program, *args]:
+                command = spawn(*(["-m", "pytest"] if program == "pytest" else []), *args, **options)
+                assert command.wait(120) == 0
+                outputs.append(command.output())
+            case "text", _:
+                assert outputs.pop() == text
+            case _:
+                pytest.fail(f"This test does not know how to follow {text!r}")
+    [tested] = outputs
+    assert "1 passed" in tested
+    worker.signal_group(signal.SIGINT)
+    assert worker.wait() == 0
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/native.md", "docs/native-workflows.md"])
 async def test_the_python_in_a_page_runs(page, redis_url, shim_queue):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    blocks = [text for language, text in FENCED.findall((ROOT / page).read_text()) if language == "python"]
     names = {"__name__": __name__}
 
     async def work():
@@ -88,7 +119,53 @@ async def test_the_python_in_a_page_runs(page, redis_url, shim_queue):
             await asyncio.to_thread(test, shim_queue)
 
 
+def links_in(text):
+    """The target of each link or image that stays in the repository."""
+    prose = re.sub(r"`[^`]*`", "", FENCED.sub("", text))
+    return re.findall(r"]\(([^):]+)\)", prose)
+
+
+def anchors_in(text):
+    """GitHub drops a heading's punctuation, makes each space a hyphen, and numbers the repeats."""
+    seen = Counter()
+    for heading in re.findall(r"^#{1,6} +(.+)", FENCED.sub("", text), re.MULTILINE):
+        shown = re.sub(r"]\([^)]*\)", "", heading).strip()
+        anchor = re.sub(r"[^\w -]", "", shown.lower()).replace(" ", "-")
+        yield f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor
+        seen[anchor] += 1
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors_in(target.read_text()))
+
+
+def test_links_and_anchors_are_read_as_github_reads_them():
+    text = """\
+# Celery's `shim_queue`, and --grace
+## 0.1.0 & [later](later.md)
+## Again
+```sh
+# A comment, and [no link](fenced.md)
+```
+## Again
+[`Here`](#again-1), [away](https://example.com) and `tasks[0](1)`.
+"""
+    assert list(anchors_in(text)) == ["celerys-shim_queue-and---grace", "010--later", "again", "again-1"]
+    assert links_in(text) == ["later.md", "#again-1"]
+
+
 def test_links_between_pages_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("migration_guide/*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
-    assert links and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    named = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", "benchmarks/README.md"]
+    found = ["docs/**/*.md", "migration_guide/*.md", "examples/*/README.md"]
+    pages = [ROOT / name for name in named] + [page for pattern in found for page in ROOT.glob(pattern)]
+    links = [(page, link) for page in pages for link in links_in(page.read_text())]
+    broken = [f"{page.relative_to(ROOT)}: {link}" for page, link in links if not leads_somewhere(page, link)]
+    assert links and not broken, "\n".join(broken)
+
+
+def test_the_index_links_every_page():
+    docs = ROOT / "docs"
+    linked = {link.partition("#")[0] for link in links_in((docs / "README.md").read_text())}
+    assert {str(page.relative_to(docs)) for page in docs.rglob("*.md")} - linked <= {"README.md"}
