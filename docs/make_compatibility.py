@@ -18,20 +18,21 @@ _INTRODUCTION = """\
 
 <!-- Made from shim/interop/support by `python docs/make_compatibility.py`. -->
 
-`celery.X.name` is `shim.compat.X.name`. Each of Celery's settings, options, commands, flags and public names
-has one of three verdicts. [`shim scan`](scan-and-swap.md) looks up the ones that your code uses.
+This page says whether each of Celery's settings, options, commands, flags and public names works on shim.
+[`shim scan`](scan-and-swap.md) looks up the ones that your code uses. To import a name, replace `celery` with
+`shim.compat`: `celery.result.AsyncResult` is `shim.compat.result.AsyncResult`.
 
 | Verdict | Meaning |
 |---|---|
-| works | It does what it does in Celery, apart from the [listed differences](differences.md). |
-| cannot matter | It is accepted, and has nothing to act on here. |
-| refused | Using it raises an error with the way forward. Where values are named, all others work. |
+| works | It behaves as in Celery, apart from the [listed differences](differences.md). |
+| cannot matter | shim accepts it, but has nothing for it to act on. |
+| refused | Using it raises an error that says what to do. If the row names values, only those are refused. |
 
-Settings and options that Celery does not know are kept, as Celery keeps them. Old upper-case setting names
-have the verdict of their current names.
+Old upper-case setting names have the verdict of their current names. shim keeps settings and options that Celery
+does not know, as Celery does.
 
-`hasattr` is False for a refused name. `importlib.util.find_spec` finds a refused module, as it does in
-Celery, and importing that module raises the error. So test for one with `try` and `except ImportError`.
+To test in code for a refused name, use `hasattr`, which returns False. For a refused module, import it and catch
+`ImportError`, because `importlib.util.find_spec` still finds it.
 """
 
 
@@ -109,8 +110,8 @@ def _names() -> Iterator[str]:
 
 
 def _members() -> Iterator[str]:
-    yield "A name that works has Celery's public methods and parameters, except these, which serve Celery's"
-    yield "own machinery. Nothing calls an override of one, so `shim scan` points such overrides out."
+    yield "A name that works has Celery's public methods and parameters, except the ones below. They serve"
+    yield "Celery's internals. shim never calls your override of one, so `shim scan` reports it."
     yield from ("", "| Of | Absent |", "|---|---|")
     for owner, members in ABSENT_MEMBERS.items():
         yield f"| `celery.{owner}` | {_code(members.split())} |"

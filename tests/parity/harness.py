@@ -19,7 +19,7 @@ ON_CORE = SHIM or BRIDGED
 SERVER = os.environ["PARITY_REDIS"]
 WAIT = float(os.environ.get("PARITY_WAIT", 60))  # Seconds. It only bounds a failure.
 
-# The start of a worker's default name. migration_guide/differences.md has the row.
+# The start of a worker's default name. docs/differences.md has the row.
 NODE_PREFIX = "shim@" if BRIDGED else "celery@"
 
 # Python's arguments for the side's own command. The bridged side is under `shim exec` already.

@@ -313,7 +313,7 @@ def test_purge_counts_what_it_discards(capsys):
     assert capsys.readouterr().out.splitlines() == [none if BRIDGED else some, none]
 
 
-@pytest.mark.skipif(BRIDGED, reason="As migration_guide/differences.md says, Celery's broker holds no job.")
+@pytest.mark.skipif(BRIDGED, reason="As docs/differences.md says, Celery's broker holds no job.")
 def test_kombu_counts_and_purges_a_queue():
     queue = str(uuid4())
     for _ in range(3):
