@@ -19,8 +19,8 @@ _INTRODUCTION = """\
 <!-- Made from shim/interop/support by `python docs/make_compatibility.py`. -->
 
 This page says whether each of Celery's settings, options, commands, flags and public names works on shim.
-[`shim scan`](scan-and-swap.md) looks up the ones that your code uses. To import a name, replace `celery` with
-`shim.compat`: `celery.result.AsyncResult` is `shim.compat.result.AsyncResult`.
+[`shim scan`](scan-and-swap.md) looks up the ones that your code uses. To import a name, replace `celery`
+with `shim.compat`: `celery.result.AsyncResult` is `shim.compat.result.AsyncResult`.
 
 | Verdict | Meaning |
 |---|---|
@@ -28,11 +28,11 @@ This page says whether each of Celery's settings, options, commands, flags and p
 | cannot matter | shim accepts it, but has nothing for it to act on. |
 | refused | Using it raises an error that says what to do. If the row names values, only those are refused. |
 
-Old upper-case setting names have the verdict of their current names. shim keeps settings and options that Celery
-does not know, as Celery does.
+Old upper-case setting names have the verdict of their current names. shim keeps settings and options that
+Celery does not know, as Celery does.
 
-To test in code for a refused name, use `hasattr`, which returns False. For a refused module, import it and catch
-`ImportError`, because `importlib.util.find_spec` still finds it.
+To test in code for a refused name, use `hasattr`, which returns False. For a refused module, import it and
+catch `ImportError`, because `importlib.util.find_spec` still finds it.
 """
 
 
