@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection
+from json import JSONDecoder
 from typing import Any
 
 from kombu import serialization
@@ -17,6 +18,7 @@ MAX_BODY_BYTES = 128 * 1024 * 1024  # This is before compression. The core limit
 MAX_JSON_DEPTH = 500  # This is well inside Python's recursion limit, so whatever is sent can be read.
 
 _to_json = json.JSONEncoder().encode
+_from_json = JSONDecoder(object_hook=json.object_hook).decode
 
 
 def refuse_repeats(value: object, serializer: str | None) -> None:
@@ -98,6 +100,10 @@ def decode(
             return pickle_names.Unpickler(io.BytesIO(body)).load()
         # A registered decoder is given text whenever its encoder gave text, as it is by kombu's consumer.
         data = body if encoding in serialization.SKIP_DECODE else body.decode(encoding)
+        # kombu makes a JSON decoder for each message, which would add about 10% to the CPU time of a job.
+        is_stock_json = kombu_private.decoders.get(content_type) is json.loads
+        if is_stock_json and content_type in accept and isinstance(data, str):
+            return _from_json(data)
     except Exception as error:
         raise DecodeError(error) from error
     return serialization.loads(data, content_type, encoding, accept=accept)

@@ -77,27 +77,29 @@ class Delivery:
 def decode(key: bytes, stored: bytes | None) -> Delivery | None:
     """None if the record is corrupt."""
     try:
-        state, head, payload = record.parse(stored or b"")
-        fate, _, detail = state.fate.partition(":")
+        fields, payload = record.parse(stored or b"")
+        due, attempt, losses, fate, deferred, expires, *head = fields
+        job_id, name, queue, rank, kind, barrier, position, waits_on, line_key = head
+        fate, _, detail = fate.partition(":")
         delivery = Delivery(
             key,
-            head.id,
-            head.name,
-            head.queue,
-            MIDDLE_RANK - int(head.rank),
-            head.kind,
+            job_id,
+            name,
+            queue,
+            MIDDLE_RANK - int(rank),
+            kind,
             payload,
-            int(state.due) / 1000,
-            int(state.attempt),
-            int(state.losses),
+            int(due) / 1000,
+            int(attempt),
+            int(losses),
             _FATES[fate],
             detail,
-            int(state.deferred) / 1000 if state.deferred else None,
-            int(state.expires) / 1000 if state.expires else None,
-            (head.barrier, head.position) if head.barrier else None,
-            head.waits_on or None,
-            head.line_key,
+            int(deferred) / 1000 if deferred else None,
+            int(expires) / 1000 if expires else None,
+            (barrier, position) if barrier else None,
+            waits_on or None,
+            line_key,
         )
-    except (ValueError, TypeError, KeyError, OverflowError):
+    except (ValueError, KeyError, OverflowError):
         return None
-    return delivery if head.id and head.name and head.queue else None
+    return delivery if job_id and name and queue else None

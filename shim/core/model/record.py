@@ -1,20 +1,10 @@
-"""The layout of a stored job, which no other module knows. `lua/lib/record.lua` is the other side.
+"""The layout of a stored job. `lua/lib/record.lua` is the other side.
 
-A record is the fields of `State` and then of `Head`, with tabs between them, a newline, and the payload.
+A record is its fields with tabs between them, a newline, and the payload. Scripts write the first six fields:
+due, attempt, losses, fate, deferred and expires, with times in milliseconds. The others are those of `Head`.
 """
 
 from typing import NamedTuple
-
-
-class State(NamedTuple):
-    """The fields that scripts write. Times are in milliseconds."""
-
-    due: str
-    attempt: str
-    losses: str
-    fate: str
-    deferred: str
-    expires: str
 
 
 class Head(NamedTuple):
@@ -32,7 +22,7 @@ class Head(NamedTuple):
     """Only a job that has a key stores this field."""
 
 
-_STATE_SIZE = len(State._fields)
+_FIELDS = 6 + len(Head._fields)
 
 
 def format_call(head: Head, payload: bytes) -> bytes:
@@ -45,8 +35,10 @@ def parse_call(call: bytes) -> tuple[Head, bytes]:
     return Head(*line.decode().split("\t")), payload
 
 
-def parse(record: bytes) -> tuple[State, Head, bytes]:
-    """Raises ValueError or TypeError if the record is corrupt."""
+def parse(record: bytes) -> tuple[list[str], bytes]:
+    """The fields and the payload. Raises ValueError if the record is corrupt."""
     line, payload = record.split(b"\n", 1)
     fields = line.decode().split("\t")
-    return State._make(fields[:_STATE_SIZE]), Head(*fields[_STATE_SIZE:]), payload
+    if len(fields) == _FIELDS - 1:
+        fields.append("")
+    return fields, payload

@@ -10,6 +10,7 @@ import msgpack
 from shim.core.model.distribution import Distribution, bucket_of
 from shim.core.model.retention import KEEP_HISTORY
 from shim.core.ops import queries, tables
+from shim.core.payload.codec import new_packer
 from shim.core.redis.requests import Command, Key, Script, Steps
 
 TOTALS = "totals"
@@ -118,7 +119,7 @@ def read(batch: bytes) -> tuple[str, list[Entry]]:
 def pack_journal(written: Iterable[Written]) -> bytes:
     """A journal is such parts, one after another."""
     rows = [(consumer, life, tuple(entry)) for consumer, life, entry in written]
-    packed: bytes = msgpack.packb(rows, unicode_errors="surrogatepass")
+    packed: bytes = new_packer(unicode_errors="surrogatepass").pack(rows)
     return packed
 
 

@@ -1,6 +1,6 @@
 -- The exchange of a busy process on one queue: a plain job has finished, and the next is plain too, if there is one.
 -- It ends the script before the rest is even defined, which more than halves its time, and writes nothing unless it
--- applies. tests/core/test_shortcuts.py holds it to what the rest would have done.
+-- applies. tests/faults/test_shortcuts.py holds it to what the rest would have done.
 -- include: writes
 local function exchange_plain(_, consumer, turn, free, has_slept, _, _, lane_plan, journal, _, ended, verb, _, _, line, blob)
   if free ~= '1' or has_slept == '1' or lane_plan ~= '' or verb ~= 'finish' then return end
