@@ -3,11 +3,11 @@
 Run it with `python -m benchmarks.scripts`. A step that saves less than 3% is not worth having.
 """
 
-import re
 import statistics
 import tempfile
 import types
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -22,17 +22,17 @@ from tests.support.servers import RedisServer
 ROUNDS, JOBS = 25, 640
 
 
-def keep_keys_as_variables(source: str, inline: Any = scripts._inline) -> str:
-    """Only the key names, since Lua refuses a function that captures all the constants."""
-    for name in re.findall(r"(?m)^local ([A-Z_]+) = prefix", source):
-        source = re.sub(rf"\b{name}\b", f"key_{name.lower()}", source)
-    return str(inline(source))
+def without_shortcuts(files: Any = scripts._files) -> dict[Path, str]:
+    return {path: "" if "shortcut" in path.name else text for path, text in files().items()}
 
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "as shipped": {"_DEFERRED": scripts._DEFERRED},
-    "key names not inlined": {"_inline": keep_keys_as_variables},
-    "nothing deferred": {"_DEFERRED": f"{scripts._DEFERRED}\ndeferred()"},
+    "no shortcuts": {"_files": without_shortcuts},
+    "no shortcuts, and nothing deferred": {
+        "_files": without_shortcuts,
+        "_DEFERRED": f"{scripts._DEFERRED}\ndeferred()",
+    },
 }
 
 

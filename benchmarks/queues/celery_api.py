@@ -11,6 +11,11 @@ from benchmarks.meter import URL, tick
 api = importlib.import_module(os.environ["BENCH_API"])
 app = api.Celery("bench", broker=URL, backend=URL)
 
+if namespace := os.environ.get("BENCH_NAMESPACE"):
+    app.conf.shim_namespace = namespace
+if tag := os.environ.get("BENCH_TAG"):
+    app.conf.broker_transport_options = {"global_keyprefix": f"{{{tag}}}"}
+    app.conf.result_backend_transport_options = {"global_keyprefix": f"{{{tag}}}"}
 if os.environ.get("BENCH_TUNED"):
     app.conf.update(
         task_serializer="msgpack",

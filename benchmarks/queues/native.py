@@ -1,11 +1,12 @@
 import asyncio
+import os
 import time
 from typing import Any
 
 from benchmarks.meter import URL, tick
 from shim import App, Job, gather
 
-app = App(URL)
+app = App(URL, namespace=os.environ.get("BENCH_NAMESPACE", "default"))
 
 
 @app.task(name="noop")

@@ -2,7 +2,8 @@
 
 A file's header may declare `flags` for Redis, the files of `lib` to `include`, and those to `defer`.
 Redis runs a script from its first line at every call, so each definition costs time whether it is used or
-not. The two steps that avoid this are measured by `benchmarks/scripts.py`.
+not. Deferring avoids some of that, and a script that first includes a shortcut avoids nearly all of it for a
+plain job. `benchmarks/scripts.py` measures both.
 """
 
 import functools
@@ -67,10 +68,7 @@ def _gather(names: list[str], sources: dict[str, str]) -> dict[str, str]:
 
 
 def _defer(sources: str) -> str:
-    """Wrap files in `deferred()`, which runs them when first called and gives a table of their functions.
-
-    This saves about a fifth of Redis's time for a job that is sent and run singly.
-    """
+    """Wrap files in `deferred()`, which runs them when first called and gives a table of their functions."""
     names = re.findall(r"(?m)^local function (\w+)", sources)
     return _DEFERRED.format(sources=sources, functions=", ".join(f"{name} = {name}" for name in names))
 
@@ -78,8 +76,8 @@ def _defer(sources: str) -> str:
 def _inline(source: str) -> str:
     """Replace each `local NAME = value` by its value wherever it is used, outside strings and comments.
 
-    This saves about a tenth of Redis's time for a job that is sent and run singly. It also keeps
-    `deferred()` within Lua's limit of 60 captured variables.
+    A script then builds only the keys that it uses, and `deferred()` stays within Lua's limit of 60 captured
+    variables. A constant can be used before the file that declares it, as the shortcuts do.
     """
     values = dict(_CONSTANT.findall(source))
     return re.sub(
