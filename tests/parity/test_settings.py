@@ -123,6 +123,8 @@ def test_settings_from_a_command_line():
     app.conf.task_time_limit  # noqa: B018
     app.config_from_cmdline(["worker.prefetch_multiplier=2", 'task.routes=(json){"a": "b"}'])
     assert (app.conf.worker_prefetch_multiplier, app.conf.task_routes) == (2, {"a": "b"})
+    app.config_from_cmdline(["worker.prefetch_multiplier=3", ".max_tasks_per_child=5"], namespace="worker")
+    assert (app.conf.worker_prefetch_multiplier, app.conf.worker_max_tasks_per_child) == (3, 5)
 
 
 def test_a_whole_flask_configuration_with_old_names():

@@ -93,6 +93,17 @@ class CeleryDaemonCommand(CeleryCommand):
         return super().parse_args(ctx, args[:end])
 
 
+def apply_settings(ctx: click.Context, namespace: str) -> None:
+    """Give the app the settings that followed `--`."""
+    if not ctx.meta["settings"]:
+        return
+    app = app_of(ctx)
+    try:
+        app.config_from_cmdline(ctx.meta["settings"], namespace)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
 @contextmanager
 def reported() -> Iterator[None]:
     try:

@@ -7,6 +7,7 @@ import click
 from shim.compat.bin.base import (
     CeleryDaemonCommand,
     app_of,
+    apply_settings,
     as_daemon,
     daemon_options,
     handle_preload_options,
@@ -28,7 +29,6 @@ from shim.compat.bin.base import (
 def beat(ctx: click.Context, /, **options: Any) -> None:
     """Run the scheduler of periodic tasks."""
     app = app_of(ctx)
-    if ctx.meta["settings"]:
-        app.config_from_cmdline(ctx.meta["settings"])
+    apply_settings(ctx, "celery")
     with as_daemon(options):
         app.Beat(quiet=ctx.obj.quiet, no_color=ctx.obj.no_color, **options).run()

@@ -9,6 +9,7 @@ from shim.compat.bin.base import (
     CeleryDaemonCommand,
     Parsed,
     app_of,
+    apply_settings,
     as_daemon,
     daemon_options,
     handle_preload_options,
@@ -64,8 +65,7 @@ def worker(ctx: click.Context, /, hostname: str | None, **options: Any) -> None:
     service_flags.reload_if_asked(options)
     app = app_of(ctx)
     check_flag("worker", "--pool", options["pool"])
-    if ctx.meta["settings"]:
-        app.config_from_cmdline(ctx.meta["settings"], namespace="worker")
+    apply_settings(ctx, "worker")
     try:
         hostname = host_format(default_nodename(hostname))
         options["pidfile"] = options["pidfile"] and node_format(options["pidfile"], hostname)

@@ -134,7 +134,9 @@ _CASTS: dict[str, Callable[[str], Any]] = {
 
 def _parse_assignment(argument: str, namespace: str) -> tuple[str, Any]:
     key, equals, text = argument.partition("=")
-    name = key.lower().replace(".", "_").removeprefix(namespace).removeprefix("_")
+    name = key.lower().replace(".", "_")
+    if name.startswith("_"):  # The namespace is left out, as in `.concurrency=4`.
+        name = namespace.lower() + name
     if not equals or name not in OPTIONS:
         raise ValueError(f"Cannot read {key!r} as a setting. Write it like worker.prefetch_multiplier=1.")
     for marker, cast in _CASTS.items():
