@@ -42,6 +42,15 @@ def given_text(text: str) -> str:
     return text.strip()
 
 
+def valid_text(text: str) -> str:
+    """An id or a queue's name goes to Redis as UTF-8, and a shell can pass any bytes."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not UTF-8") from None
+    return text.strip()
+
+
 def add_filters(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -50,7 +59,7 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
         type=given_text,
         help="a task's name or its end, or a quoted glob such as 'billing.*'",
     )
-    add("-Q", "--queue", type=given_text)
+    add("-Q", "--queue", type=lambda text: given_text(valid_text(text)))
     add("--error", type=given_text, metavar="TYPE", help="the exception's class, such as TimeoutError")
     add(
         "--match", type=given_text, metavar="TEXT", help="part of the id, name, arguments, error or traceback"

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from textwrap import indent
 
-from shim.cli.arguments import add_filters, filter_of, parser_for
+from shim.cli.arguments import add_filters, filter_of, parser_for, valid_text
 from shim.cli.output import Cell, print_json, printable, table
 from shim.cli.subjects import load_subject
 from shim.contrib.monitor.detail import Detail, detail
@@ -21,7 +21,7 @@ _LIMIT = 50
 
 def main(argv: list[str], app_path: str | None) -> int:
     parser = parser_for("jobs", "List the jobs that match or, given an id, show that job.")
-    parser.add_argument("id", nargs="?", type=str.strip)
+    parser.add_argument("id", nargs="?", type=valid_text)
     parser.add_argument("--abort", action="store_true", help="end the job, whether it waits or runs")
     parser.add_argument("--state", type=lambda text: text.strip().lower(), choices=STATES)
     add_filters(parser)

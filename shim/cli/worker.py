@@ -48,7 +48,12 @@ def _names(text: str) -> list[str]:
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="shim -A APP worker", description="Run a native app's jobs.")
     add = parser.add_argument
-    add("-c", "--concurrency", type=_positive, help=f"jobs at once in each process (default {CONCURRENCY})")
+    add(
+        "-c",
+        "--concurrency",
+        type=_positive,
+        help=f"jobs at once in each worker (default: {CONCURRENCY}, or the number of CPUs with -P prefork)",
+    )
     add("-Q", "--queues", type=_names, action="extend", help="a,b (default: all that the tasks name)")
     add("-n", "--name", "--hostname", help="the start of the worker's id; %%h is the host's name")
     add("-l", "--loglevel", type=str.lower, choices=_LEVELS, default="warning")

@@ -83,6 +83,13 @@ def native_app(url):
         hold(gate)
         return 1
 
+    @app.task(name="stock.reindex")
+    def reindex(gate: str) -> None:
+        current_task().save(1)
+        while not Path(gate).exists():
+            current_task().checkpoint()
+            time.sleep(0.05)
+
     @app.task(name="stock.login")
     def login(user: str, password: SecretStr) -> SecretStr:
         return password

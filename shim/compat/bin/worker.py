@@ -27,7 +27,10 @@ _MOOT = "Accepted, and not needed here."
 @click.command(cls=CeleryDaemonCommand)
 @click.option("-n", "--hostname", help="The worker's name, such as w1@%h.")
 @click.option(
-    "-c", "--concurrency", type=_CONCURRENCY, help="Jobs at once, or auto. By default, the number of CPUs."
+    "-c",
+    "--concurrency",
+    type=_CONCURRENCY,
+    help="Jobs at once, or auto. By default, the number of CPUs, or 32 with -P asyncio.",
 )
 @click.option("-P", "--pool", help="prefork, solo, threads, gevent or asyncio.")
 @click.option("-Q", "--queues", type=COMMA_SEPARATED_LIST, help="Serve only these queues.")

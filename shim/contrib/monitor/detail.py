@@ -59,6 +59,16 @@ class Detail:
     def is_live(self) -> bool:
         return self.job.state in LIVE
 
+    @property
+    def moment(self) -> str:
+        """What happened, or will, at the job's time."""
+        job = self.job
+        if job.state == "running":
+            return "Started"
+        if job.state == "dead" or not (job.key or self.is_live):
+            return "Ended"
+        return "Last ran" if job.worker else "Due"
+
     def plain(self) -> dict[str, Any]:
         return {
             **self.job.plain(),
@@ -149,7 +159,7 @@ def _live(scan: Scan, wanted: Filter) -> Row | None:
         holders = {"running": scan.running, "lost": scan.lost}.get(state)
         if holders and (held := next(holders(everything, wanted), None)):
             row.at, row.worker, row.reason = held.at, held.worker, held.reason
-        elif delivery.fate and (runs := run(history.earlier_runs(delivery.id))):
+        elif row.state in ("lost", "aborted") and (runs := run(history.earlier_runs(delivery.id))):
             row.at, row.worker = runs[-1].ended, rows.worker_name(runs[-1].consumer)
             row.waited, row.took = max(runs[0].started - delivery.due, 0), runs[-1].ended - runs[-1].started
         return row
@@ -180,9 +190,14 @@ def _celery_ending(subject: Subject, job_id: str) -> ShownEnding:
     state, value = _STATES.get(str(record.get("status")), ""), record.get("result")
     if state == "succeeded":
         return ShownEnding(state, cut(masking.mask(json.dumps(value, ensure_ascii=False)), LONGEST))
-    reason = (
-        f"{value.get('exc_type')}: {value.get('exc_message')}" if state and isinstance(value, dict) else ""
-    )
+    reason = _celery_reason(value) if state and isinstance(value, dict) else ""
     return ShownEnding(
         state, None, cut(masking.mask(reason), LONGEST), str(record.get("traceback") or ""), note
     )
+
+
+def _celery_reason(stored: dict[str, Any]) -> str:
+    """Celery stores an exception's arguments, which read here as `str` of an exception gives them."""
+    message = stored.get("exc_message")
+    text = str(Exception(*message)) if isinstance(message, list) else message
+    return ": ".join(str(each) for each in (stored.get("exc_type"), text) if each)

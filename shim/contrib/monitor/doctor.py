@@ -1,5 +1,6 @@
 """What `shim doctor` looks for. Each problem comes with its fix."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -121,10 +122,10 @@ def queue_findings(state: Snapshot) -> Iterator[Finding]:
     for queue in state.queues:
         holds = f"The queue {queue.name} holds {counted(queue.waiting, 'job')}"
         if queue.waiting and not queue.workers:
-            fix = f"Start one with: shim -A APP worker -Q {queue.name}"
+            fix = f"Start one with: shim -A APP worker -Q {shlex.quote(queue.name)}"
             yield Finding("error", "queues", f"{holds}, and no worker reads it.", fix)
         elif queue.paused:
-            fix = f"Resume it in the dashboard, or with App.pause_sync({queue.name!r}, False)."
+            fix = f"Resume it with: shim -A APP resume {shlex.quote(queue.name)}"
             yield Finding("warning", "queues", f"{holds}, and is paused.", fix)
     if not state.workers and not any(queue.waiting for queue in state.queues):
         yield Finding("warning", "queues", "No worker is running.", "Start one with: shim -A APP worker")

@@ -6,7 +6,7 @@ from shim.core.interface.queue import App, dead_letters, history
 
 def of_history(app: App, state: str, since: float) -> list[str]:
     start = app.store.run(history.whole_since(history.feeds_of(state)))
-    if start <= since:
+    if start <= max(since, 0):
         return []
     return [f"The history has been trimmed: attempts that ended before {timestamp(start)} may be missing."]
 

@@ -11,6 +11,7 @@ import msgpack
 from shim.contrib.monitor.labels import cut
 from shim.core.errors import PayloadError
 from shim.core.interface.queue import (
+    CHECKPOINT,
     App,
     Delivery,
     Entry,
@@ -31,6 +32,8 @@ LEASE_LAPSED = "Its worker stopped renewing its lease"
 LAPSED = "(hidden, and no longer kept)"
 
 NO_TYPE = "other"
+EXPIRED = "Expired"
+"""The error of a native job that expired. The history has only its fate."""
 _TYPE = re.compile(r"(?:[\w<>]+\.)*(\w+)(?::|$|\()")
 
 
@@ -104,7 +107,7 @@ def of_job(app: App, found: Match, worker: str = "", *, is_brief: bool = False) 
         return Row(job_id, "", "", found.state, found.since or 0, reason=found.reason, key=found.key).masked()
     state = _state(job, found.state)
     row = Row(job.id, job.name, job.queue, state, found.since or job.due, job.attempt, worker=worker)
-    row.key, row.reason = found.key, found.reason or _FATES.get(job.fate, "")
+    row.key, row.reason = found.key, found.reason or _fate_of(job, state)
     row.line_key = line_key.decode(job.line_key) if job.line_key else None
     if job.deferred_since and not row.reason:
         row.reason = "No worker that took it knows this task"
@@ -152,7 +155,20 @@ def later_steps(found: Match) -> list[Row]:
 def _state(job: Delivery, place: str) -> str:
     if place != "dead" and job.fate in (Fate.ABORTED, Fate.TERMINATED):
         return "aborted"  # It waits only for a worker to run its failure path.
-    return "lost" if place == "queued" and job.fate in _LOSSES else place
+    return "lost" if place == "queued" and job.fate in _LOSSES and not _is_handed_back(job) else place
+
+
+def _is_handed_back(job: Delivery) -> bool:
+    return job.fate is Fate.STOPPED and job.detail == CHECKPOINT
+
+
+def _fate_of(job: Delivery, state: str) -> str:
+    """A job keeps the fate of its last run while it runs again."""
+    if _is_handed_back(job):
+        return "It stopped at a checkpoint, to resume from there" if state != "running" else ""
+    if state == "running" and job.fate in _LOSSES:
+        return "An earlier run was cut short"
+    return _FATES.get(job.fate, "")
 
 
 def worker_name(consumer: str) -> str:
@@ -176,6 +192,8 @@ def of_attempt(app: App, consumer: str, entry: Entry) -> Row:
 def reason_of(entry: Entry) -> str:
     if reason := entry.reason or cut(entry.trace.rstrip().rpartition("\n")[2], 500):
         return reason
+    if entry.state == "failed" and entry.fate == Fate.EXPIRED:
+        return f"{EXPIRED}: The job expired before a worker could start it."
     if entry.state != "succeeded" and entry.fate in _FATES:
         return _FATES[entry.fate]
     return "A step before it did not succeed" if entry.state == "failed" and entry.waits_on else ""

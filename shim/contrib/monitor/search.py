@@ -13,6 +13,7 @@ from shim.contrib.monitor.rows import Row
 from shim.contrib.monitor.waits import Waits
 from shim.core.interface.queue import (
     App,
+    Fate,
     Match,
     Place,
     TextFilter,
@@ -111,6 +112,13 @@ class Scan:
         """The jobs that were lost or aborted, and wait at the front of their queues."""
         for queue in self._queues(wanted):
             yield from self.place("recovered", queue, text_filter, wanted, enough)
+
+    def aborted(self, text_filter: TextFilter, wanted: Filter, enough: int) -> Iterator[Row]:
+        """Those that still wait for the steps before them, or for a worker that has their task."""
+        text_filter = TextFilter([*text_filter.all_of, Fate.ABORTED.encode()], text_filter.any_of)
+        yield from self.place("parked", "", text_filter, wanted, enough)
+        if not self.out_of_time:
+            yield from self.place("scheduled", "", text_filter, wanted, enough)
 
     def _queues(self, wanted: Filter) -> list[str]:
         return [wanted.queue] if wanted.queue else self.app.store.run(queries.queues_with_jobs())
@@ -261,6 +269,24 @@ def _gaps(scan: Scan, wanted: Filter, found: list[Row]) -> list[str]:
     return sentences + (gaps.of_letters(scan.app) if wanted.state in ("", "dead") else [])
 
 
+def _unless_sent_again(app: App, attempts: Iterator[Row], wanted: Filter) -> Iterator[Row]:
+    """A replayed job is listed as it is now, unless the search is for something in its failure."""
+    waiting = set[str]()
+    for row in attempts:
+        if row.state == "failed" and row.id not in waiting and wanted.matches(row):
+            for state, job in app.store.run(queries.deliveries(row.id)):
+                live = rows.of_job(app, Match(job.key, state, None, "", job))
+                live.holds_text = row.holds_text
+                if (
+                    state != "running"
+                    and wanted.may_match(job.id, job.name, job.queue)
+                    and wanted.matches(live)
+                ):
+                    waiting.add(row.id)
+        if row.id not in waiting:
+            yield row
+
+
 def _candidates(scan: Scan, wanted: Filter, enough: int) -> Iterator[Row]:
     text_filter, state = wanted.text_filter(_UNSEEN_IN_JOBS), wanted.state
     if state in ("", "running"):
@@ -270,7 +296,10 @@ def _candidates(scan: Scan, wanted: Filter, enough: int) -> Iterator[Row]:
     if state in ("", "lost", "aborted"):
         yield from scan.recovered(text_filter, wanted, enough)
     if state in ("", "lost", *ENDED):
-        yield from scan.matching_attempts(wanted)
+        attempts = scan.matching_attempts(wanted)
+        yield from attempts if state else _unless_sent_again(scan.app, attempts, wanted)
+    if state == "aborted":
+        yield from scan.aborted(text_filter, wanted, enough)
     if state in ("", "dead"):
         yield from scan.place("dead", "", text_filter, wanted, enough)
     yield from scan.waiting(text_filter, wanted, enough)

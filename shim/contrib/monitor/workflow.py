@@ -55,6 +55,7 @@ def _sharing(scan: Scan, links: set[str], is_searchable: bool) -> Iterator[Row]:
     """Live jobs before the history, and that newest first, so that each job comes in its present state."""
     text_filter, run = TextFilter((), [link.encode(errors="replace") for link in links]), scan.app.store.run
     yield from scan.running(text_filter, Filter())
+    yield from scan.lost(text_filter, Filter())
     if is_searchable:
         yield from scan.waiting(text_filter, Filter(), _MOST_STEPS)
     for link in () if is_searchable else links:
