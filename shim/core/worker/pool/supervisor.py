@@ -9,6 +9,7 @@ import itertools
 import os
 import selectors
 import signal
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -79,7 +80,12 @@ class Supervisor:
         with contextlib.ExitStack() as stack:
             stack.callback(self._close_alerts)
             if self._slot_class is ProcessSlot:
-                self._prepare_to_fork(stack)
+                self._wake_on_child_exits(stack)
+            if self._slot_class is ProcessSlot or threading.current_thread() is threading.main_thread():
+                # A full collection would otherwise walk all of the application's objects, while every slot
+                # of the process waits. In a child, it would also copy every page that holds one.
+                gc.freeze()
+                stack.callback(gc.unfreeze)
             stack.callback(self._end)
             self._fill()
             if on_forked:
@@ -181,14 +187,11 @@ class Supervisor:
         since = [slot.state.idle_since for slot in self.slots]
         return 0.0 if 0 in since else time.monotonic() - max([self._idle_since, *since])
 
-    def _prepare_to_fork(self, stack: contextlib.ExitStack) -> None:
+    def _wake_on_child_exits(self, stack: contextlib.ExitStack) -> None:
         with contextlib.suppress(ValueError):  # Off the main thread, `_wait` looks for dead children.
             stack.callback(
                 signal.signal, signal.SIGCHLD, signal.signal(signal.SIGCHLD, lambda *_: self.wake())
             )
-        # A collection in a child would otherwise copy every page that holds an object.
-        gc.freeze()
-        stack.callback(gc.unfreeze)
 
     def _is_over(self) -> bool:
         if self.stop_at is not None:
