@@ -77,7 +77,10 @@ def test_one_command_drives_at_a_time_and_an_operators_route_ends_it(trial):
     first.wait_for("other.rare holds at 7%: too few calls to judge").kill()
 
     trial.edit("other.rare", lambda rollout: setattr(rollout, "driven_at", 0))
-    second = trial.command("other.rare").wait_for("Resuming").wait_for("is at 7%")
+    trial.command("other.rare").wait_for("Resuming").wait_for("is at 7%").kill()
+    trial.edit("other.rare", lambda rollout: setattr(rollout, "driven_at", 0))
+    second = trial.command("other.rare", "--steps", "20,100").wait_for("Resuming").wait_for("is at 20%")
+    assert trial.percent("other.rare") == 20
     assert "That ends the rollout" in trial.site.shim("route", "other.*", "30%")
     assert second.wait() == 3
     assert "an operator routed other.rare" in second.output()

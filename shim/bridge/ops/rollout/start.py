@@ -44,6 +44,7 @@ def start(
                 time.sleep(0.2)
                 continue
             rollout.plan = dataclasses.replace(rollout.plan, **options)
+            changes = _join_new_steps(app, rollout)
         else:
             rollout = _new(app, pattern, plan, table, now)
             for name in rollout.named("moving"):
@@ -100,10 +101,25 @@ def _first_step(share: routes.Share, seen: Seen, plan: Plan) -> TaskRollout:
     elif percent == 100:
         task.state, task.reason = "done", "it was on shim already"
     else:
-        first = next(step for step in plan.steps if step >= percent)
-        # At 100% nothing more is learnt of Celery, so a task reaches that only by being judged.
-        begin_step(task, percent if first == 100 else first, seen)
+        begin_step(task, _step_for(percent, plan), seen)
     return task
+
+
+def _step_for(percent: int, plan: Plan) -> int:
+    first = next(step for step in plan.steps if step >= percent)
+    # At 100% nothing more is learnt of Celery, so a task reaches that only by being judged.
+    return percent if first == 100 else first
+
+
+def _join_new_steps(app: CeleryApp, rollout: Rollout) -> dict[str, str | None]:
+    """A rollout that is resumed with other steps places its tasks as a new one would."""
+    changes: dict[str, str | None] = {}
+    for name, seen in observe(app, rollout.named("moving")).items():
+        task = rollout.tasks[name]
+        if (percent := _step_for(task.percent, rollout.plan)) != task.percent:
+            begin_step(task, percent, seen)
+            changes |= routes.by_rollout(name, percent, rollout.id)
+    return changes
 
 
 def stop(app: CeleryApp, pattern: str) -> Rollout:
