@@ -46,6 +46,7 @@ def test_all_at_once_and_back(site):
             shell.background[0].wait_for("[eta] received")
         if line == "pip uninstall -y celery":
             assert shell.side_of("billing.charge") == STANDALONE
+            assert re.search(r"billing.charge +shim +standalone", site.shim("route", mode=STANDALONE))
             wait_until(lambda: site.core().job("eta").status_sync() == "scheduled")
     shell.background[-1].wait_for("[eta] received")
     assert site.waiting_on_shim() == 0

@@ -53,7 +53,7 @@ def advice(table, workers, **facts):
         ({"*": 100}, [CELERY, BRIDGED], {}, "Celery's workers may stop"),
         ({"*": 100}, [BRIDGED], {}, "start workers without SHIM_BRIDGE"),
         ({"*": 100}, [BRIDGED, STANDALONE], {}, "The last bridged worker may go"),
-        ({}, [STANDALONE], {"left_on_celery": 3}, "which `shim drain` moves"),
+        ({}, [STANDALONE], {"left_on_celery": 3}, "3. `shim drain` moves them"),
         ({}, [STANDALONE], {}, "`pip uninstall celery`"),
         ({}, [STANDALONE], {"celery_version": None, "is_on_redis": False}, "point broker_url at Redis"),
         ({}, [STANDALONE], {"celery_version": None, "is_bridged": False}, "The move is done"),

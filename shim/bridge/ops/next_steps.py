@@ -189,7 +189,7 @@ def _once_all_moved(at: Position) -> list[str]:
 
 def _leftovers(at: Position) -> list[str]:
     if at.left_on_celery and not at.celery:
-        return [f"Celery's queues hold {at.left_on_celery} messages, which `shim drain` moves."]
+        return [f"Messages left in Celery's queues: {at.left_on_celery:,}. `shim drain` moves them."]
     return []
 
 

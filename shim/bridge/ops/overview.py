@@ -88,11 +88,15 @@ def overview(app: CeleryApp, most: int = LOOKED_AT) -> Overview:
     except ShimError as error:
         view.advice.append(str(error))
 
+    # Only bridged workers offer their tasks to the route table, and only bridged senders read it.
+    is_standalone = not (select.is_bridged() or celery.workers)
     served = (name for worker in (*shim.workers, *celery.workers) for name in worker.tasks)
     for name in sorted({*app.tasks, *table.tasks, *served, *(shim.by_task or ()), *(celery.by_task or ())}):
         queue = presence.usual_queue(app, name)
         share = table.share_in(name, queue)
         row = TaskRow(name, share.percent, share.reason, shim.side(name, queue), celery.side(name, queue))
+        if is_standalone and row.reason == "unserved" and row.shim.workers:
+            row.percent, row.reason = 100, "standalone"
         is_used = any(side.waiting or side.succeeded or side.failed for side in (row.shim, row.celery))
         if is_used or not routes.is_built_in(name):
             view.tasks.append(row)

@@ -127,7 +127,7 @@ def rollback_notes(app: CeleryApp, returned: int, stuck: int) -> list[str]:
         )
     run = app.native.store.run
     if returned and not run(presence.celery_workers()):
-        notes.append("No Celery worker with the bridge is running. The jobs wait for one in Celery's queues.")
+        notes.append("The jobs wait in Celery's queues. Start Celery's workers, if they are not running.")
     if broker.is_redis(app) and any(worker.mode == "standalone" for worker in run(presence.shim_workers())):
         notes.append(
             "Standalone workers take every message from Celery's Redis queues, whatever its route. "
