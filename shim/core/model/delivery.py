@@ -30,12 +30,13 @@ class Fate(StrEnum):
     @property
     def may_run(self) -> bool:
         """Whether nothing has yet decided how the job ends."""
-        return self in (Fate.FRESH, Fate.LOST, Fate.CRASHED, Fate.STOPPED)
+        return self in _UNDECIDED
 
 
 CHECKPOINT = "checkpoint"
 """The detail of `Fate.STOPPED` for a job that handed itself back. `recover.lua` has it too."""
 
+_UNDECIDED = frozenset({Fate.FRESH, Fate.LOST, Fate.CRASHED, Fate.STOPPED})
 _FATES = {fate.value: fate for fate in Fate}
 
 

@@ -91,24 +91,23 @@ def prepare_exchange(
     ended: Sequence[EncodedOutcome],
 ) -> Steps[Exchange]:
     """`woken_by` is None if the consumer did not sleep, or else what `sleep` gave."""
-    has_slept = int(woken_by is not None)
     args: list[Argument] = [
         worker,
         consumer,
-        turn,
-        free,
-        has_slept,
+        str(turn),
+        str(free),
+        "0" if woken_by is None else "1",
         woken_by or "",
-        int(rule.in_order),
+        "1" if rule.in_order else "0",
         rule.lane_plan,
         journal,
-        len(ended),
+        str(len(ended)),
     ]
     for each in ended:
         effects = each.effects
         # A lone effect always fits.
         fitted = effects[0] if len(effects) == 1 else (yield from transitions.fit(effects)).args
-        args += (each.key, each.verb, each.detail, len(fitted), *fitted)
+        args += (each.key, each.verb, each.detail, str(len(fitted)), *fitted)
     return Exchange(args)
 
 

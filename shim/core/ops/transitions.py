@@ -56,7 +56,7 @@ def batches(encoded: Iterable[Encoded], most_bytes: int = BATCH_BYTES) -> Iterat
 
 def counted(values: Sequence[Argument]) -> tuple[Argument, ...]:
     """A list among a script's arguments, as `take_list` in Lua reads it."""
-    return len(values), *values
+    return str(len(values)), *values
 
 
 def format_queues(queues: Iterable[str]) -> str:

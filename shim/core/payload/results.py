@@ -11,9 +11,12 @@ from shim.core.payload import codec
 SUCCEEDED, FAILED, ABORTED = b"s", b"f", b"a"
 
 _LONGEST_TEXT = 64 * 1024
+_NOTHING = SUCCEEDED + codec.pack(None)  # Most tasks return this.
 
 
 def success(value: object) -> bytes:
+    if value is None:
+        return _NOTHING
     try:
         packed = codec.pack(value)
     except PayloadError as error:

@@ -53,7 +53,12 @@ _OCSP = ("ssl_validate_ocsp", "ssl_validate_ocsp_stapled", "ssl_ocsp_context", "
 
 
 def pack_command(command: Sequence[Any]) -> bytes:
-    """hiredis segfaults if a signal handler, such as a soft limit's, raises while it formats a number."""
+    """hiredis segfaults if a signal handler, such as a soft limit's, raises while it formats a number.
+
+    A command whose numbers are text already is packed faster, so each job's own commands give them so.
+    """
+    if _NUMBERS.isdisjoint(map(type, command)):
+        return _pack(tuple(command))
     return _pack(tuple([repr(each) if type(each) in _NUMBERS else each for each in command]))
 
 

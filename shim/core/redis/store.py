@@ -103,7 +103,7 @@ class Store:
             args, replicas = request.args, self.address.replicas if request.replicated else 0
             if request.numbered:
                 sender, number = self._next_call()
-                args = (sender, number, *args)
+                args = (sender, str(number), *args)
             sha, source = scripts.load(request.name)
             wait = pack_command(("WAIT", replicas, 1000)) if replicas else b""
             for call in ((b"EVALSHA", sha), (b"EVAL", source)):

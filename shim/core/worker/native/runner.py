@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from types import NoneType
 from typing import Any
 
 from shim.core.api.options import KEEP_RESULT, Options
@@ -24,6 +25,7 @@ from shim.core.worker.native.body import BodyEnding
 from shim.core.worker.native.waiters import Waiters
 
 LONGEST_BACKOFF = 600.0
+_CALL_TYPES = (list, dict, (dict, NoneType))
 
 
 log = logging.getLogger("shim.worker.job")
@@ -70,7 +72,7 @@ class _Run:
         """The earlier steps to roll back if the workflow fails."""
         self.gathered: int | None = None
         match codec.unpack(self.delivery.payload):
-            case [[list(args), dict(kwargs)], dict() | None as extras]:
+            case [[args, kwargs], extras] if all(map(isinstance, (args, kwargs, extras), _CALL_TYPES)):
                 self.args, self.kwargs = attempt.args, attempt.kwargs = args, kwargs
             case _:
                 raise PayloadError("The payload is not a native call.")
