@@ -27,7 +27,7 @@ class TestMoving:
         interrupted(site, "returned:5", "route", "shop.billing.*", "celery")
         output = site.shim("route", "shop.billing.*", "celery")
         assert "17 waiting jobs went back" in output
-        assert "No Celery worker" in output
+        assert "Start Celery's workers" in output
         assert site.waiting_on_shim() == 0
 
         worker = site.worker("celery", "-c", "1")

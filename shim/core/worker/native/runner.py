@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from types import NoneType
 from typing import Any
 
 from shim.core.api.options import KEEP_RESULT, Options
@@ -25,7 +24,6 @@ from shim.core.worker.native.body import BodyEnding
 from shim.core.worker.native.waiters import Waiters
 
 LONGEST_BACKOFF = 600.0
-_CALL_TYPES = (list, dict, (dict, NoneType))
 
 
 log = logging.getLogger("shim.worker.job")
@@ -56,6 +54,13 @@ def backoff_after(attempt: int, first: float) -> float:
     return min(first * 2.0 ** min(attempt - 1, 64) * random.uniform(1, 1.1), longest)
 
 
+def _is_call(args: object, kwargs: object, extras: object) -> bool:
+    """Class patterns would take five times as long."""
+    return (
+        isinstance(args, list) and isinstance(kwargs, dict) and (extras is None or isinstance(extras, dict))
+    )
+
+
 def _hides_already(attempt: Attempt) -> bool:
     return attempt.find_hidden is not None and attempt.find_hidden() is not None
 
@@ -72,7 +77,7 @@ class _Run:
         """The earlier steps to roll back if the workflow fails."""
         self.gathered: int | None = None
         match codec.unpack(self.delivery.payload):
-            case [[args, kwargs], extras] if all(map(isinstance, (args, kwargs, extras), _CALL_TYPES)):
+            case [[args, kwargs], extras] if _is_call(args, kwargs, extras):
                 self.args, self.kwargs = attempt.args, attempt.kwargs = args, kwargs
             case _:
                 raise PayloadError("The payload is not a native call.")
