@@ -52,7 +52,7 @@ TARGETS = [
     Target(NATIVE, ARDIQ, "drain/s", "at least 3"),
     Target(NATIVE, ARDIQ, "round trip ms", "at most 1"),
     Target(COMPAT, ARDIQ, "round trip ms", "at most 1"),
-    Target(NATIVE, FLOOR, f"{REDIS_CPU}, singly", "at most 2"),
+    Target(NATIVE, FLOOR, f"{REDIS_CPU}, singly", "at most 1.45"),
 ]
 
 
