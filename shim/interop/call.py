@@ -17,7 +17,7 @@ from billiard.einfo import ExceptionInfo
 
 from shim.core.interface.queue import Fate, described, results
 from shim.core.interface.runner import Interrupted, mask_logs_of
-from shim.interop import hidden, messages, replays, retention
+from shim.interop import chord_claims, hidden, messages, replays, retention
 from shim.interop.as_native import native_result
 from shim.interop.revoke import ENDED, stored_state
 from shim.interop.summary import summary_to_keep
@@ -137,6 +137,8 @@ class ClaimedCall(ABC):
     def execute(self) -> Outcome | None:
         attempt, task, runner = self.attempt, self.task, self.runner
         attempt.args, attempt.kwargs = self.args, self.kwargs
+        if self.delivery.fate is not Fate.FRESH and self.embed.get("chord"):
+            chord_claims.wait_out(task.backend, self.message.headers["group"] or "")
         self._announce_received()
         hard, soft = self.request.time_limits or (None, None)
         hard = hard or task.time_limit or runner.time_limit

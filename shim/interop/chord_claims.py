@@ -1,0 +1,27 @@
+"""Waits out the claim that a lost worker left on a chord that Celery counts in its Redis backend.
+
+In Celery 5.7, the member that completes a chord claims it for some seconds while it sends the body. If that
+member's job is recovered and runs again within those seconds, it sends nothing, and the chord never ends.
+"""
+
+import logging
+import time
+from typing import Any
+
+# A longer claim is a standalone worker's, which its own member can take again.
+_LONGEST_CLAIM = 3600
+_LOOK_EVERY = 0.2
+
+logger = logging.getLogger("celery.worker.request")
+
+
+def wait_out(backend: Any, group_id: str) -> None:
+    """Returns once the claim has lapsed, or its holder has sent the body and removed the chord's size."""
+    if not any(kind.__name__ == "RedisBackend" for kind in type(backend).__mro__):
+        return
+    claim, size = (backend.get_key_for_group(group_id, end) for end in (".c", ".s"))
+    try:
+        while 0 < backend.client.pttl(claim) <= _LONGEST_CLAIM * 1000 and backend.client.exists(size):
+            time.sleep(_LOOK_EVERY)
+    except Exception as error:  # The job must still run. The error's text may quote a URL.
+        logger.warning("The claim on chord %s could not be read (%s)", group_id, type(error).__name__)
