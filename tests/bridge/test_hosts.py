@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.bridge.deployment import BRIDGED, STANDALONE, stop
+from tests.support.waiting import wait_until
 
 EXEC = ("-m", "shim", "exec", "--")
 HOST = """
@@ -40,11 +41,12 @@ if __name__ == "__main__":
     site.run(*EXEC, sys.executable, "parent.py")
     assert site.sides("child") == site.sides("spawned") == ["shim"]
 
+    stop(on_shim)  # It would take the next call from Celery's queue itself.
     site.python(SEND.format("forwarded"))
     assert site.redis.llen("celery") == 1
     site.spawn(*EXEC, "celery", "-A", "shop", "worker", "-P", "solo", "--without-mingle", SHOP_SIDE="celery")
-    assert site.sides("forwarded") == ["shim"]
-    stop(on_shim)
+    wait_until(lambda: site.waiting_on_shim() == 1)
+    assert not site.books.exists("ran:forwarded")
 
 
 def test_exec_keeps_a_sitecustomize_and_loads_nothing_before_gevent_can_patch(site, tmp_path):
