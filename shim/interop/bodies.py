@@ -100,7 +100,7 @@ def decode(
             return pickle_names.Unpickler(io.BytesIO(body)).load()
         # A registered decoder is given text whenever its encoder gave text, as it is by kombu's consumer.
         data = body if encoding in serialization.SKIP_DECODE else body.decode(encoding)
-        # kombu makes a JSON decoder for each message, which would add about 10% to the CPU time of a job.
+        # kombu makes a new JSON decoder for each message, which costs more than reading a small one.
         is_stock_json = kombu_private.decoders.get(content_type) is json.loads
         if is_stock_json and content_type in accept and isinstance(data, str):
             return _from_json(data)

@@ -1,4 +1,4 @@
--- Sends one plain job, and ends the script before the rest is even defined, which more than halves its time.
+-- Sends one plain job, and ends the script before the rest is even defined, which saves a third of its work.
 -- It writes nothing unless it applies. tests/faults/test_shortcuts.py holds it to what the rest would have done.
 local function enqueue_plain(sender, call_number, _, _, blob)
   local id, name, queue, rank, _, _, _, _, line_key = match(blob, HEAD)

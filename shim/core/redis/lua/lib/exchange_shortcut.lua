@@ -1,5 +1,5 @@
 -- The exchange of a busy process on one queue: a plain job has finished, and the next is plain too, if there is one.
--- It ends the script before the rest is even defined, which more than halves its time, and writes nothing unless it
+-- It ends the script before the rest is even defined, which saves a third of its work, and writes nothing unless it
 -- applies. tests/faults/test_shortcuts.py holds it to what the rest would have done.
 -- include: writes
 local function exchange_plain(_, consumer, turn, free, has_slept, _, _, lane_plan, journal, _, ended, verb, _, _, line, blob)
