@@ -160,6 +160,28 @@ async def test_a_task_that_is_declared_while_its_worker_runs_keeps_its_limit(app
     assert (await app.queue_sizes())["default"].throttled == 1
 
 
+@pytest.mark.parametrize("sent", [2, 5])
+async def test_jobs_that_were_claimed_as_their_task_was_declared_keep_their_order(app, sent):
+    consumer = Consumer(types.SimpleNamespace(app=app, resources=None), "early", "early", ["default"], 3600)
+    await app.store.arun(consumer.exchange(0))
+    for number in range(sent):
+        await by_name(app).ref("note").enqueue("a", number)
+
+    steps = consumer.exchange(3)
+    request = next(steps)
+    _, seen = recorder(app, concurrency=1)
+
+    def the_rest():
+        with pytest.raises(StopIteration) as end:
+            steps.send((yield request))
+        return end.value.value
+
+    assert await app.store.arun(the_rest()) == []
+    await app.store.arun(consumer.exchange(0))
+    await app.run(burst=True)
+    assert seen == [("a", number) for number in range(sent)]
+
+
 @pytest.mark.parametrize("producer", ["typed", "by name", "mixed"])
 async def test_an_ordered_key_keeps_its_order_through_retries_and_failures(any_app, work, producer):
     seen, running = collections.defaultdict(list), set()

@@ -129,10 +129,9 @@ class Consumer:
             # A task that was declared during the exchange may have limits that Redis did not know.
             free = free if self._revision == self._host.app.revision else 0
             # A repeated request may have asked for more than is wanted by now.
-            while len(attempts) > free:
-                surplus = attempts.pop()
+            for surplus in attempts[free:]:
                 self._ended.append(_Ended(EncodedOutcome(surplus.delivery.key, "unclaim"), surplus))
-            return attempts
+            return attempts[:free]
         log.warning("%s no longer holds its jobs, which were recovered", self.id)
         self._joined_at, self.due_in = None, 0.0
         self._refused += (each for each in (*sent, *self._ended) if each.settlement.effects)

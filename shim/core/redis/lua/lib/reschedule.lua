@@ -1,6 +1,11 @@
 -- Settles the outcomes after which the same delivery waits again: retry, requeue, defer, unclaim and line_up.
 -- include: recover
 
+-- A job without a sequence came from the queue, and is older than those that are still there.
+local function return_to_line(key, job, sequence)
+  line_up(key, job, sequence or call('ZCARD', line_of(job)) + 1)
+end
+
 -- A worker that lacks a task leaves its jobs in their line, and looks at that again after the delay.
 local function wait_for_task(key, job, delay, worker, sequence)
   local own, field = WORKER_RULES .. worker, LACKS .. job.name
@@ -8,8 +13,7 @@ local function wait_for_task(key, job, delay, worker, sequence)
   call('HSET', own, field, since .. string.format(' %d', now + delay))
   if job.deferred == '' then job.deferred = now end
   save_job(key, job)
-  -- A job that came from the queue is older than those that are still there.
-  line_up(key, job, sequence or call('ZCARD', line_of(job)) + 1)
+  return_to_line(key, job, sequence)
 end
 
 -- `detail` is a delay, or for line_up the key that the worker worked out.
@@ -29,7 +33,7 @@ local function reschedule(key, verb, detail, claim, worker)
     if task.rule.is_ordered then wake_for_task(task) end
     return line_up(key, job, sequence)
   elseif verb == 'unclaim' then
-    if sequence and job.fate == '' then return line_up(key, job, sequence) end
+    if is_fresh_call(job) and (sequence or needs_line(job)) then return return_to_line(key, job, sequence) end
     return make_ready(key, job.queue, RECOVERED)
   elseif verb == 'defer' and is_fresh_call(job) and call('HEXISTS', WORKER_RULES .. worker, job.name) == 0 then
     return wait_for_task(key, job, detail, worker, sequence)
