@@ -8,6 +8,8 @@ import logging
 import time
 from typing import Any
 
+from shim.interop.redis_backend import chord_keys, is_redis
+
 # A longer claim is a standalone worker's, which its own member can take again.
 _LONGEST_CLAIM = 3600
 _LOOK_EVERY = 0.2
@@ -17,11 +19,11 @@ logger = logging.getLogger("celery.worker.request")
 
 def wait_out(backend: Any, group_id: str) -> None:
     """Returns once the claim has lapsed, or its holder has sent the body and removed the chord's size."""
-    if not any(kind.__name__ == "RedisBackend" for kind in type(backend).__mro__):
+    if not is_redis(backend):
         return
-    claim, size = (backend.get_key_for_group(group_id, end) for end in (".c", ".s"))
     try:
-        while 0 < backend.client.pttl(claim) <= _LONGEST_CLAIM * 1000 and backend.client.exists(size):
+        client, keys = backend.client, chord_keys(backend, group_id)
+        while 0 < client.pttl(keys.claim) <= _LONGEST_CLAIM * 1000 and client.exists(keys.size):
             time.sleep(_LOOK_EVERY)
     except Exception as error:  # The job must still run. The error's text may quote a URL.
         logger.warning("The claim on chord %s could not be read (%s)", group_id, type(error).__name__)

@@ -8,6 +8,7 @@ from typing import Any
 from shim.contrib.monitor.search import later_step
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import App, queries, transitions
+from shim.interop.redis_backend import is_redis
 
 
 class Subject:
@@ -52,10 +53,9 @@ class Subject:
             return {}, ""
         try:
             backend = self.celery.backend
-            kinds = {kind.__name__ for kind in type(backend).__mro__}
-            if "DisabledBackend" in kinds:
+            if type(backend).__name__ == "DisabledBackend":
                 return {}, ""
-            if "RedisBackend" not in kinds:
+            if not is_redis(backend):
                 return (
                     {},
                     f"Results are read only from Redis, and this app's are in {type(backend).__name__}.",

@@ -1,21 +1,13 @@
 """The Redis backend's two scripts, which are in the files beside this one."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 from shim.core.interface.redis import ForeignKeys, ForeignScript
+from shim.interop.redis_backend import ChordKeys
 
 # They are read now, since a deploy may replace or delete the files under a running process.
 _SET_AND_PUBLISH = ForeignScript(Path(__file__).with_name("set_and_publish.lua"))
 _COUNT_CHORD_MEMBER = ForeignScript(Path(__file__).with_name("count_chord_member.lua"))
-
-
-class ChordKeys(NamedTuple):
-    entries: bytes
-    seen: bytes
-    size: bytes
-    added: bytes
-    claim: bytes
 
 
 def set_and_publish(

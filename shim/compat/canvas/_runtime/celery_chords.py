@@ -21,6 +21,7 @@ from shim.compat.exceptions import ChordError
 from shim.compat.result import GroupResult, ResultBase, ResultSet, result_from_tuple
 from shim.core.interface.queue import transfer
 from shim.interop import gateway
+from shim.interop.redis_backend import chord_keys
 
 if TYPE_CHECKING:
     from shim.compat._tasks.context import Context
@@ -61,7 +62,7 @@ def add_member(app: Celery, request: Context, given: object, lazy: bool) -> Sign
     member = as_signature(given, app).clone()
     member.set(chord=request.chord, group_id=request.group, group_index=request.group_index)
     result: ResultBase = member.freeze()
-    backend.incr(_keys(backend, request).added)
+    backend.incr(chord_keys(backend, _group_of(request)).added)
     if not lazy:
         member.delay()
     return member if lazy else result
@@ -90,20 +91,12 @@ def _group_of(request: Context) -> str:
     return request.group
 
 
-def _keys(backend: RedisBackend, request: Context) -> scripts.ChordKeys:
-    group_id = _group_of(request)
-    suffixes = {"entries": ".j", "seen": ".d", "size": ".s", "added": ".t", "claim": ".c"}
-    return scripts.ChordKeys(
-        **{key: backend.get_key_for_group(group_id, end) for key, end in suffixes.items()}
-    )
-
-
 def _count_in_redis(backend: RedisBackend, request: Context, state: str, value: object) -> list[EndedMember]:
     index = "+inf" if request.group_index is None else str(request.group_index)
     ordered = backend._transport_options.get("result_chord_ordered", True)
     entry = backend.encode([1, request.id, state, backend.encode_result(value, state)])
     life = max(backend.expires or 0, 7 * _CLAIM_LIFE)
-    keys, member = _keys(backend, request), f"{request.id}:{index}"
+    keys, member = chord_keys(backend, _group_of(request)), f"{request.id}:{index}"
     entries = backend.ensure(
         scripts.count_chord_member, (backend._keys, keys, member, entry, index if ordered else None, life)
     )
