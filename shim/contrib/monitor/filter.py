@@ -12,9 +12,9 @@ from uuid import UUID
 
 import msgpack
 
-from shim.contrib.monitor.rows import EXPIRED, NO_TYPE, Row, error_type
+from shim.contrib.monitor.rows import NO_TYPE, Row, error_type
 from shim.core.errors import ConfigError
-from shim.core.interface.queue import App, Fate, TextFilter, history
+from shim.core.interface.queue import App, TextFilter, history
 
 LIVE = ("running", "lost", "queued", "scheduled", "blocked", "throttled")
 ENDED = ("succeeded", "failed", "retrying", "aborted")
@@ -57,8 +57,6 @@ class Filter:
         # A waiting job's record has its fate, which is not always its state.
         state = self.state if self.state in ENDED and self.state != "aborted" else ""
         error = "" if self.error == NO_TYPE else self.error.rpartition(".")[2]
-        if error == EXPIRED:
-            error = error[1:]  # This also finds the fate, which has no capital.
         required = [_bytes(each) for each in (literal, self.queue, state, error) if each]
         return TextFilter(required, either if len(either) <= 20 else ())
 
@@ -111,8 +109,6 @@ def _stored_forms(text: str) -> list[bytes]:
     forms = {_bytes(text), json.dumps(text)[1:-1].encode()}
     if re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]+)?", text):
         forms.add(msgpack.packb(float(text) if "." in text else int(text)))
-    if text == EXPIRED:
-        forms.add(Fate.EXPIRED.encode())
     with suppress(ValueError):
         forms |= {UUID(text).bytes, UUID(text).hex.encode()}
     return sorted(forms)

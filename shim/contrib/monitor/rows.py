@@ -32,8 +32,6 @@ LEASE_LAPSED = "Its worker stopped renewing its lease"
 LAPSED = "(hidden, and no longer kept)"
 
 NO_TYPE = "other"
-EXPIRED = "Expired"
-"""The error of a native job that expired. The history has only its fate."""
 _TYPE = re.compile(r"(?:[\w<>]+\.)*(\w+)(?::|$|\()")
 
 
@@ -192,8 +190,6 @@ def of_attempt(app: App, consumer: str, entry: Entry) -> Row:
 def reason_of(entry: Entry) -> str:
     if reason := entry.reason or cut(entry.trace.rstrip().rpartition("\n")[2], 500):
         return reason
-    if entry.state == "failed" and entry.fate == Fate.EXPIRED:
-        return f"{EXPIRED}: The job expired before a worker could start it."
     if entry.state != "succeeded" and entry.fate in _FATES:
         return _FATES[entry.fate]
     return "A step before it did not succeed" if entry.state == "failed" and entry.waits_on else ""

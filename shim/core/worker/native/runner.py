@@ -210,9 +210,10 @@ class _Run:
             log.error("%r failed with %s: %s", *failure, extra={"traceback": attempt.mask(trace)})
         else:
             log.error("%r failed with %s: %s\n%s", *failure, trace)
+        reason = f"{error.type}: {error.message}"
         if self.delivery.fate is Fate.EXPIRED:
-            return outcome.finished(effects, "failed")
-        return outcome.dead(f"{error.type}: {error.message}", effects)
+            return outcome.finished(effects, "failed")._replace(reason=reason)
+        return outcome.dead(reason, effects)
 
     def is_secret(self, step: rollback.Finished) -> bool:
         task = self.attempt.host.app.tasks.get(step.name)
