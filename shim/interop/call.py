@@ -137,8 +137,9 @@ class ClaimedCall(ABC):
     def execute(self) -> Outcome | None:
         attempt, task, runner = self.attempt, self.task, self.runner
         attempt.args, attempt.kwargs = self.args, self.kwargs
-        if self.delivery.fate is not Fate.FRESH and self.embed.get("chord"):
-            chord_claims.wait_out(task.backend, self.message.headers["group"] or "")
+        # A fresh job may be a repeat too, of a message that a lost Celery worker had.
+        if self.embed.get("chord") and not self.delivery.member_of:
+            chord_claims.wait_out(task.backend, self.message.headers.get("group") or "")
         self._announce_received()
         hard, soft = self.request.time_limits or (None, None)
         hard = hard or task.time_limit or runner.time_limit

@@ -1,7 +1,7 @@
 """Waits out the claim that a lost worker left on a chord that Celery counts in its Redis backend.
 
 In Celery 5.7, the member that completes a chord claims it for some seconds while it sends the body. If that
-member's job is recovered and runs again within those seconds, it sends nothing, and the chord never ends.
+member's worker is lost and it runs again within those seconds, it sends nothing, and the chord never ends.
 """
 
 import logging

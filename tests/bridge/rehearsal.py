@@ -72,6 +72,7 @@ class Rehearsal:
 
     def kill(self, program, moment, **options):
         if self.kills:
+            options["SPARE_CHORDS"] = "1" if program == "celery" else ""
             doomed = self.site.start_worker(program, "-I", "tests.bridge.faults", DIE=moment, **options)
             assert doomed.wait(120) == -signal.SIGKILL, doomed.output()
             self.killed += 1

@@ -6,6 +6,12 @@ import pytest
 
 from tests.bridge.deployment import BRIDGED, STANDALONE, stop
 
+CHORD = """
+from celery import chord
+from shop.reports import summarize
+chord([charge.s("gathered-0"), charge.s("gathered-1")])(summarize.s("body")).id
+"""
+
 
 @pytest.mark.parametrize("heir", [BRIDGED, STANDALONE])
 def test_the_recovered_last_member_sends_the_body(new_site, heir):
@@ -13,13 +19,7 @@ def test_the_recovered_last_member_sends_the_body(new_site, heir):
     site = new_site(task_publish_retry=False, broker_connection_timeout=2)
     site.swap_all()
     stop(site.worker("shim"))
-    site.console()(
-        """
-        from celery import chord
-        from shop.reports import summarize
-        chord([charge.s("gathered-0"), charge.s("gathered-1")])(summarize.s("body")).id
-        """
-    )
+    site.console()(CHORD)
     doomed = site.start_worker("shim", "-c", "1", "-I", "tests.bridge.faults", DIE="before_task_publish:1")
     assert doomed.wait(120) == -signal.SIGKILL, doomed.output()
     site.worker("shim", mode=heir)

@@ -1,5 +1,7 @@
 """Every test that needs RabbitMQ is in this module, so that it starts once."""
 
+import signal
+
 import pytest
 
 from shim.interop import bindings
@@ -8,6 +10,7 @@ from tests.bridge.deployment import PURE, STANDALONE
 from tests.bridge.guide import Shell
 from tests.bridge.moving import TestMoving, TestRehearsal
 from tests.bridge.stranding import TestStranding
+from tests.bridge.test_lost_chords import CHORD
 from tests.bridge.trial import Trial
 from tests.interop.test_bindings import assert_routes_as
 from tests.support.celery_versions import needs
@@ -83,3 +86,16 @@ def test_a_standalone_job_goes_back_to_a_queue_that_does_not_exist_yet(site):
 
 def test_a_rollout_judges_each_task_by_itself(site):
     Trial(site).judge_three()
+
+
+def test_a_chords_last_member_that_died_on_celery_sends_the_body_from_shim(new_site):
+    site = new_site(task_publish_retry=False, broker_connection_timeout=2)
+    site.console(PURE)(CHORD)
+    doomed = site.start_worker(
+        "celery", "-c", "1", "-I", "tests.bridge.faults", mode=PURE, DIE="before_task_publish:1"
+    )
+    assert doomed.wait(120) == -signal.SIGKILL, doomed.output()
+    site.swap_all()
+    site.spawn("-m", "shim", "-A", "shop", "drain", "--follow", mode=STANDALONE)
+    site.worker("shim", mode=STANDALONE)
+    assert site.sides("body") == [STANDALONE]
