@@ -127,6 +127,24 @@ def test_a_half_swapped_process_stops_and_names_the_modules(site, swapped, comma
     assert "shim swap" in compat
 
 
+def test_a_send_survives_an_import_during_the_check_for_a_half_swap(site):
+    # A collection can hand over to another thread at any allocation. This callback stands for that thread.
+    source = """
+import gc, sys, types, shop
+__import__("celery")
+def another_import(*_):
+    sys.modules[f"more{len(sys.modules)}"] = types.ModuleType("more")
+shop.app.send_task("first")
+for _ in range(5000):
+    another_import()
+gc.callbacks.append(another_import)
+shop.app.send_task("second")
+"""
+    site.swap_all()
+    site.python(source, mode=STANDALONE, PYTHONPATH="", SHIM_ALIAS="0")
+    assert site.waiting_on_shim() == 2
+
+
 def test_a_module_may_be_allowed_to_keep_real_celery(site):
     site.swap_all()
     (site.code / "partner.py").write_text("from celery import Celery\n")

@@ -46,7 +46,7 @@ def _programs_modules() -> dict[str, ModuleType]:
     exempt = tuple(f"{name}." for name in ("celery", "shim", *allowed))
     return {
         name: module
-        for name, module in list(sys.modules.items())
+        for name, module in sys.modules.copy().items()
         if issubclass(type(module), ModuleType)
         and not f"{name}.".startswith(exempt)
         and _PYTEST_MARK not in _contents(module)  # A test may well compare the two.

@@ -116,7 +116,7 @@ class State:
             self.workers, self.event_count, self.task_count = {}, 0, 0
 
     def itertasks(self, limit: int | None = None) -> Pairs:
-        return islice(list(self.tasks.items()), limit or None)
+        return islice(self.tasks.copy().items(), limit or None)
 
     def tasks_by_time(self, limit: int | None = None, reverse: bool = True) -> Pairs:
         ordered = sorted(self.itertasks(), key=lambda pair: pair[1].timestamp or 0, reverse=reverse)

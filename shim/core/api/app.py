@@ -214,7 +214,7 @@ class App:
         """Every task that a worker of this app can run, with its limits."""
         own = {
             name: task.settings.rule()._replace(profile=task.public_profile())
-            for name, task in list(self.tasks.items())
+            for name, task in self.tasks.copy().items()
         }
         return {**own, **self.other_rules()}
 

@@ -135,7 +135,7 @@ class Published:
 
     def refresh(self, names: Collection[str]) -> Steps[None]:
         if len(self._read) > _MOST_KEPT:
-            self._read = {name: read for name, read in list(self._read.items()) if name in names}
+            self._read = {name: read for name, read in self._read.copy().items() if name in names}
         for name in names:
             if not self.is_fresh(name):
                 profile = yield from lines.profile(name)

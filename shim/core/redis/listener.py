@@ -148,7 +148,7 @@ class Listener:
 
     def _have_all_look(self) -> None:
         with self._lock:
-            for channel, callbacks in list(self._callbacks.items()):
+            for channel, callbacks in self._callbacks.copy().items():
                 for callback in list(callbacks):
                     callback((channel, None))
 
@@ -191,7 +191,7 @@ class Listener:
     def _deliver(self, channel: str, message: bytes) -> None:
         if channel in self._unwanted:
             self._send()
-        for callback, confirmed in list(self._callbacks.get(channel, {}).items()):
+        for callback, confirmed in self._callbacks.get(channel, {}).copy().items():
             if confirmed:
                 callback((channel, message))
 

@@ -73,7 +73,7 @@ class Permits(Generic[T]):
             if ticket in holders:
                 return True
             now = time.monotonic()
-            for lapsed in [holder for holder, until in list(holders.items()) if until < now]:
+            for lapsed in [holder for holder, until in holders.copy().items() if until < now]:
                 self.leave(lapsed)
             if ticket.carrier not in holders:
                 if (

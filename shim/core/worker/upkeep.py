@@ -131,7 +131,7 @@ class Upkeep:
     def step(self) -> float:
         """Do what is due. Returns how long to wait, unless the control socket becomes readable first."""
         self.control.read()
-        for duty, due in list(self._duties.items()):
+        for duty, due in self._duties.copy().items():
             if due <= time.monotonic():
                 try:
                     self.add_duty(duty, duty())
