@@ -339,8 +339,10 @@ class Celery(ConfigMixin, Connections, StandaloneApp):
         """One for the app, or one for each thread if its class is not `thread_safe`."""
         backend = self._backend or getattr(self._local.get(), "backend", None)
         if backend is None:
-            backend = self._local.get().backend = cast("ConfiguredBackend", self._get_backend())
-            self._backend = backend if backend.thread_safe else None
+            backend = cast("ConfiguredBackend", self._get_backend())
+            if backend.thread_safe:  # Another thread may have made one meanwhile.
+                backend = self._backend = self._backend or backend
+            self._local.get().backend = backend
         return backend
 
     def _get_backend(self) -> Backend:

@@ -1,6 +1,7 @@
 import os
 import ssl
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -306,6 +307,15 @@ print(done.get().get())
     for task_id in "ab":
         make_app(redis_url).backend.mark_as_done(task_id, task_id)
     watcher.wait_for("['a', 'b']")
+
+
+def test_threads_that_make_the_backend_together_share_one(make_app, redis_url, monkeypatch):
+    app, together = make_app(redis_url), threading.Barrier(2)
+    make = app._get_backend
+    monkeypatch.setattr(app, "_get_backend", lambda: (together.wait(60), make())[1])
+    with ThreadPoolExecutor(2) as threads:
+        first, second = threads.map(lambda _: app.backend, range(2))
+    assert first is second is app.backend
 
 
 def test_celerys_connection_limits_make_callers_wait(make_app, redis_url):
