@@ -19,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from shim import BrokerError
+from shim.core.redis.outages import patient_for
 from shim.core.redis.requests import Key, command
 from tests.faults.site import SHORT_LEASE, Site, resident_megabytes, side_by_side
 from tests.support.processes import keepers_of
@@ -78,6 +79,8 @@ class Soak:
         self.report = collections.Counter()
         self._over = threading.Event()
 
+    # The proxies run in this process, so its own busy threads can hold up a reply for seconds.
+    @patient_for(60)
     def run(self):
         site = self.site
         drops = random.Random(f"drop {self.seed} {site}")

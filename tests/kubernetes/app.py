@@ -63,7 +63,7 @@ else:
 def hold_gil(seconds):
     (FOLDER / "gil.reached").touch()
     ctypes.PyDLL(None).sleep(seconds)
-    (FOLDER / "gil.left").touch()
+    wait_while("work")  # A signal ends the sleep.
 
 
 @task

@@ -96,8 +96,9 @@ def test_a_job_that_holds_the_gil_is_busy_and_a_frozen_worker_is_stuck(new_pod):
     pod.send("hold_gil", 600)
     wait_until((pod.folder / "gil.reached").exists)
     stays_live(pod, 1.5)
-    worker.signal(signal.SIGTERM)
-    pod.wait_for("/ready", 503, "draining")
+    with pod.gate("work"):
+        worker.signal(signal.SIGTERM)
+        pod.wait_for("/ready", 503, "draining")
 
 
 def test_redis_being_away_or_silent_never_fails_live(new_pod, tmp_path):
