@@ -67,7 +67,15 @@ def linger(task, value, task_id, args, kwargs):
         notes.blpop("released", 60)
 
 
-@app.task(name="rebuild", on_success=linger, bind=True, shim_options={"unique": True})
+def linger_in_retry(*_):
+    """The state RETRY is stored by now, and the run that asked for it is not yet settled."""
+    if notes.delete("hold the retry"):
+        notes.blpop("retry released", 60)
+
+
+@app.task(
+    name="rebuild", on_success=linger, on_retry=linger_in_retry, bind=True, shim_options={"unique": True}
+)
 def rebuild(self, shop, full=False):
     notes.rpush("rebuilt", shop)
     if shop == "flaky":

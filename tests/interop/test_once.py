@@ -32,9 +32,11 @@ try:
 except ConfigError as error:
     notes.set("refused", str(error))
 
+notes.set("hold the retry", 1)
 first = rebuild.delay("flaky")
 wait_until(lambda: first.state == "RETRY")
 assert rebuild.delay(full=False, shop="flaky").id == first.id
+notes.rpush("retry released", 1)
 notes.set("unique", first.id)
 ended = rebuild.delay("a")
 ended.get(60)

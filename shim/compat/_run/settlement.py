@@ -25,6 +25,7 @@ from shim.core.interface.queue import (
     Fate,
     Outcome,
     Put,
+    StopSharing,
     Write,
     effects,
     outcome,
@@ -143,6 +144,8 @@ class Settlement(EndingWriter):
 
     def _save(self, sends: list[Effect], rest: _Rest, now: list[Effect]) -> None:
         fields = [self._state, self._dead_because, effects.pack([*self._follow_ups, *sends]), rest]
+        if self._state != states.RETRY:  # Unique calls join this delivery until its retry takes over.
+            now = [*now, StopSharing(self._attempt.delivery.key)]
         self._fenced = not self._attempt.save_ending(
             msgpack.packb(fields, unicode_errors="surrogatepass"), now
         )

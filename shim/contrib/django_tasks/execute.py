@@ -9,7 +9,16 @@ from django.db import close_old_connections, connections
 
 from shim.contrib.django_tasks import record
 from shim.contrib.django_tasks.framework import base, normalize_json, signals
-from shim.core.interface.queue import CURRENT, Effect, SaveEnding, TaskContext, codec, results, run_patiently
+from shim.core.interface.queue import (
+    CURRENT,
+    Effect,
+    SaveEnding,
+    StopSharing,
+    TaskContext,
+    codec,
+    results,
+    run_patiently,
+)
 from shim.core.interface.runner import Attempt
 
 _FAILURES = (Exception, SystemExit)
@@ -86,8 +95,8 @@ class _Job:
             return None
         self.record.succeed(normalize_json(value))
         # From here on the job has succeeded, even if it is aborted or its worker is lost.
-        ending = SaveEnding(self._attempt.delivery.key, results.success(self.record.value))
-        self._announce(signals.task_finished, ending)
+        key, result = self._attempt.delivery.key, results.success(self.record.value)
+        self._announce(signals.task_finished, SaveEnding(key, result), StopSharing(key))
         return self.record.value
 
     def raised(self, error: BaseException) -> None:

@@ -199,7 +199,7 @@ class SaveState(NamedTuple):
 
 
 class StopSharing(NamedTuple):
-    """No later call joins this running delivery, whose result is about to be stored outside."""
+    """No later call joins this running delivery, whose result can be read before it is settled."""
 
     key: bytes
 

@@ -57,7 +57,7 @@ end
 -- A call that keeps its own id joins no other job. A retry so takes over from the delivery that sent it.
 local function join(job, digest, keeps_id, ordered)
   local key, old = shared_job(digest)
-  if not old or old.id == job.id or old.fate == 'recorded' or call('HEXISTS', STOPS, key) == 1 then
+  if not old or old.id == job.id or call('HEXISTS', STOPS, key) == 1 then
     return put_shared(job, '=', digest, nil, ordered)
   end
   if not keeps_id then return note_join(job.id, old.id) end

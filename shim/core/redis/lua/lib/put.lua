@@ -59,7 +59,6 @@ end
 
 function effect.record(key, ending)
   call('HSET', RECORDED, key, ending)
-  stop_sharing(key, '=')
 end
 
 function effect.unshare(key)
