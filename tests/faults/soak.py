@@ -15,11 +15,12 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import psutil
 
 from shim import BrokerError
-from shim.core.redis.outages import patient_for
+from shim.core.redis import outages
 from shim.core.redis.requests import Key, command
 from tests.faults.site import SHORT_LEASE, Site, resident_megabytes, side_by_side
 from tests.support.processes import keepers_of
@@ -79,8 +80,6 @@ class Soak:
         self.report = collections.Counter()
         self._over = threading.Event()
 
-    # The proxies run in this process, so its own busy threads can hold up a reply for seconds.
-    @patient_for(60)
     def run(self):
         site = self.site
         drops = random.Random(f"drop {self.seed} {site}")
@@ -238,6 +237,8 @@ def soak(jobs, seed):
     """A report for each kind of job."""
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(RedisServer(stack.enter_context(tempfile.TemporaryDirectory())))
+        # The proxies run in this process, so its own busy threads can hold up a reply for seconds.
+        stack.enter_context(mock.patch.object(outages, "PATIENCE", 60))
         soaks = {}
         for db, options in enumerate(SITES.values()):
             proxy = stack.enter_context(Proxy(server))

@@ -288,7 +288,7 @@ def test_a_delay_counts_from_the_commit_of_a_long_transaction(shop):
 
 @pytest.mark.parametrize("how", ["killed", "frozen"])
 def test_commits_do_not_wait_for_a_redis_that_is_away(open_shop, tmp_path, monkeypatch, how):
-    with RedisServer(tmp_path, "--appendonly", "yes") as server:
+    with RedisServer(tmp_path, "--appendonly", "yes", "--appendfsync", "always") as server:
         shop = open_shop(server.url(), connection_options={"socket_timeout": 120})
         shop.commit(shop.post.call("a", 0))
         monkeypatch.setattr("shim.contrib.outbox.commit.PATIENCE", 0.2)
