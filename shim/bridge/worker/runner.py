@@ -14,7 +14,7 @@ from celery.utils.time import rate
 from shim.bridge.worker.call import LEFT_TO_STANDALONE, BridgedCall
 from shim.bridge.worker.coroutines import block_when_traced
 from shim.bridge.worker.results import WAIT, BackendWait
-from shim.core.interface.queue import Outcome
+from shim.core.interface.queue import Outcome, outcome
 from shim.interop.as_native import celery_task
 from shim.interop.runner import CeleryRunner
 from shim.interop.task_options import register_aliases
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from shim.bridge.worker.turns import ShimTurns
     from shim.core.interface.queue import Delivery
     from shim.core.interface.runner import Attempt
-
-_NOT_YET = Outcome("unclaim", "", "")
 
 
 class StandaloneOnly:
@@ -88,7 +86,7 @@ class BridgedRunner(CeleryRunner[BridgedCall]):
         if self.turns is None:
             return await self._run_patiently(attempt)
         with self.turns.turn(attempt.delivery.queue, attempt.consumer.rpartition("/")[0]) as is_ours:
-            return await self._run_patiently(attempt) if is_ours else _NOT_YET
+            return await self._run_patiently(attempt) if is_ours else outcome.unclaimed()
 
     async def _run_patiently(self, attempt: Attempt) -> Outcome | None:
         token = WAIT.set(BackendWait(attempt.delivery.id))
