@@ -8,7 +8,7 @@ import logging
 import time
 from typing import Any
 
-from shim.interop.redis_backend import chord_keys, is_redis
+from shim.interop.redis_backend import chord_keys, is_kind
 
 # A longer claim is a standalone worker's, which its own member can take again.
 _LONGEST_CLAIM = 3600
@@ -19,7 +19,7 @@ logger = logging.getLogger("celery.worker.request")
 
 def wait_out(backend: Any, group_id: str) -> None:
     """Returns once the claim has lapsed, or its holder has sent the body and removed the chord's size."""
-    if not is_redis(backend):
+    if not is_kind(backend, "RedisBackend"):
         return
     try:
         client, keys = backend.client, chord_keys(backend, group_id)

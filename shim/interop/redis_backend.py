@@ -13,9 +13,9 @@ class ChordKeys(NamedTuple):
     claim: bytes
 
 
-def is_redis(backend: object) -> bool:
-    """It goes by the class's name, since this layer can import neither class."""
-    return any(kind.__name__ == "RedisBackend" for kind in type(backend).__mro__)
+def is_kind(backend: object, name: str) -> bool:
+    """`isinstance` by a class's name, since this layer can import neither Celery's class nor shim's."""
+    return any(kind.__name__ == name for kind in type(backend).__mro__)
 
 
 def chord_keys(backend: Any, group_id: str) -> ChordKeys:

@@ -8,7 +8,7 @@ from typing import Any
 from shim.contrib.monitor.search import later_step
 from shim.core.errors import ConfigError
 from shim.core.interface.queue import App, queries, transitions
-from shim.interop.redis_backend import is_redis
+from shim.interop.redis_backend import is_kind
 
 
 class Subject:
@@ -53,9 +53,9 @@ class Subject:
             return {}, ""
         try:
             backend = self.celery.backend
-            if type(backend).__name__ == "DisabledBackend":
+            if is_kind(backend, "DisabledBackend"):
                 return {}, ""
-            if not is_redis(backend):
+            if not is_kind(backend, "RedisBackend"):
                 return (
                     {},
                     f"Results are read only from Redis, and this app's are in {type(backend).__name__}.",
